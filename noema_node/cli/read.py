@@ -1,0 +1,155 @@
+"""Commands that read traces and their history."""
+
+from typing import Any
+
+import click
+
+from ..cortex.api import Cortex
+from ..cortex.views import Hit
+from ..model import terms
+from . import output
+from .base import Function, command
+from .output import line, say, show, table
+from .write import TYPE
+
+LIMIT = click.IntRange(1, 10**9)
+
+
+def _filters(function: Function) -> Function:
+    for option in (
+        click.option("--all", "everywhere", is_flag=True, help="Archive and trash as well."),
+        click.option("--trashed", is_flag=True, help="The trash instead."),
+        click.option("--archived", is_flag=True, help="The archive instead."),
+        click.option("--origin", help="The cortex that created it."),
+        click.option("--author"),
+        click.option("--tag", "tags", multiple=True, help="Repeat to need several."),
+        click.option("--type", type=TYPE),
+    ):
+        function = option(function)
+    return function
+
+
+def _only(everywhere: bool, trashed: bool, archived: bool, **rest: Any) -> dict[str, Any]:
+    if trashed and archived:
+        raise click.UsageError("Give one of --archived and --trashed, or --all.")
+    area = "all" if everywhere else "trash" if trashed else "archive" if archived else "active"
+    return rest | {"area": area}
+
+
+@command()
+@click.argument("id")
+@click.option("--version", help="An earlier version, from `noema events ID`.")
+def get(cortex: Cortex, id: str, version: str | None) -> None:
+    """Print a trace."""
+    trace = cortex.get(id, version)
+    show(trace, lambda: output.document(trace.text))
+
+
+@command("list")
+@_filters
+@click.option("--limit", type=LIMIT)
+def list_traces(cortex: Cortex, **options: Any) -> None:
+    """List traces, newest first."""
+    traces = cortex.list(**_only(**options))
+    rows = [
+        (
+            t.id,
+            t.type,
+            t.updated[:10],
+            t.title + "".join(f" #{tag}" for tag in t.tags) + f" [{t.area}]" * (t.area != "active"),
+        )
+        for t in traces
+    ]
+    show(traces, lambda: table(("ID", "Type", "Updated", "Title"), rows, "No traces."))
+
+
+@command()
+@click.argument("query", nargs=-1, required=True)
+@_filters
+@click.option("--limit", type=LIMIT, default=20, show_default=True)
+def search(cortex: Cortex, query: tuple[str, ...], **options: Any) -> None:
+    """Find traces by their words."""
+    words = " ".join(query)
+    hits = cortex.search(words, **_only(**options))
+    show(hits, lambda: print_hits(hits, words))
+
+
+def print_hits(hits: list[Hit], query: str) -> None:
+    if not hits or not output.is_terminal():
+        table((), [(hit.id, hit.title, hit.snippet) for hit in hits], "No matches.")
+        return
+    from rich.console import Console
+    from rich.padding import Padding
+    from rich.text import Text
+
+    console, pattern = Console(), terms.finder(query)
+    for hit in hits:
+        console.print(Text.assemble((line(hit.title), "bold"), "  ", (hit.id, "cyan")))
+        snippet = Text(line(hit.snippet))
+        snippet.highlight_regex(pattern, "bold yellow")
+        console.print(Padding(snippet, (0, 0, 1, 2), expand=False))
+
+
+def _remarks(event: dict[str, Any]) -> str:
+    remarks = [key for key in ("concurrent", "diverged", "erased") if event[key]]
+    if len(event["parents"]) > 1:
+        remarks.append("joins " + " ".join(event["parents"]))
+    if event["state"] != "live":
+        remarks.append(f"{event['state']}: {event['reason'] or 'for an earlier version'}")
+    return ", ".join(remarks)
+
+
+@command()
+@click.argument("id", required=False)
+@click.option("--limit", type=LIMIT, help="Only the newest.")
+def events(cortex: Cortex, id: str | None, limit: int | None) -> None:
+    """Show the history of a trace, or of the cortex."""
+    found = cortex.events(id, limit)
+    headings = ("Version", "Time (UTC)", "Action", "From", *(() if id else ("Trace",)), "")
+    rows = [
+        (
+            e["version"],
+            e["timestamp"][:19].replace("T", " "),
+            e["action"],
+            e["origin"],
+            *(() if id else (e["trace_id"],)),
+            _remarks(e),
+        )
+        for e in found
+    ]
+    show(found, lambda: table(headings, rows, "No events."))
+
+
+@command()
+@click.argument("id")
+@click.argument("old", required=False, metavar="[V1")
+@click.argument("new", required=False, metavar="V2]")
+def diff(cortex: Cortex, id: str, old: str | None, new: str | None) -> None:
+    """Show the last change to a trace, or compare two versions."""
+    found = cortex.diff(id, old, new)
+
+    def colourful() -> None:
+        colours = {"+": "green", "-": "red", "@": "cyan"}
+        for text in found["diff"].removesuffix("\n").split("\n"):
+            say(text.removesuffix("\r"), fg=colours.get(text[:1]))
+
+    show(found, colourful if found["diff"] else "The two versions have the same text.")
+
+
+@command()
+@click.argument("id")
+def lineage(cortex: Cortex, id: str) -> None:
+    """Show what a trace builds on and links to, and the reverse."""
+    found = cortex.lineage(id)
+    words = {
+        "derived_from": "derived from",
+        "derived_by": "source of",
+        "links": "links to",
+        "backlinks": "linked from",
+    }
+    rows = [
+        (other["id"], relation, other["title"] or "(missing)")
+        for key, relation in words.items()
+        for other in found[key]
+    ]
+    show(found, lambda: table(("ID", "Relation", "Title"), rows, "It has no lineage or links."))

@@ -1,0 +1,1 @@
+"""The write path, its gate, and the public Python API."""

@@ -1,0 +1,161 @@
+"""One transaction: events, heads, the index, and a note of the files that are owed."""
+
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ..model import clock, divergence, names
+from ..model.event import VERSION, Event, make_payload, new_ulid
+from ..model.fold import State, fold
+from ..model.history import MissingPayloadError
+from ..model.trace import Doc
+from ..store import database, index, streams
+from ..store.index import Entry, Indexer
+from ..store.log import Log
+from ..store.streams import Streams
+from .core import Core
+
+
+@contextmanager
+def batch(core: Core) -> Iterator["Batch"]:
+    """The caller holds the write lock. The commit is the acknowledgement."""
+    with database.transaction(core.db):
+        work = Batch(core)
+        yield work
+        work.finish()
+    if work.logged:
+        core.ring()
+
+
+class Batch:
+    def __init__(self, core: Core) -> None:
+        self.core = core
+        self.log = Log(core.db, core.payloads)
+        self.streams = Streams(core.db)
+        self.stream = database.get_meta(core.db, "stream")
+        self.logged = False
+        self._touched: dict[str, None] = {}
+
+    def touch(self, trace_id: str) -> None:
+        """Have this trace folded, indexed and written again."""
+        if trace_id:
+            self._touched[trace_id] = None
+
+    def store(self, event: Event, payload: bytes | None, doc: Doc | None = None) -> None:
+        self.log.append(event, payload, local=event.stream == self.stream, doc=doc)
+        self.streams.extend(event)
+        self.touch(event.trace_id)
+        self.logged = True
+
+    def mint(self) -> None:
+        """Begin a new stream."""
+        self.stream = f"{self.core.manifest.id}.{secrets.token_hex(4)}"
+        database.set_meta(self.core.db, "stream", self.stream)
+        streams.pin(self.core.db, self.core.manifest.id, self.core.signer.key)
+
+    def emit(
+        self,
+        action: str,
+        trace_id: str,
+        doc: Doc | None,
+        parents: Iterable[str] = (),
+        seen: Iterable[str] = (),
+    ) -> Event:
+        """Log a version of a trace. `seen` has the heads that its author had in a divergence."""
+        self.log.judge()
+        settings, parents = self.core.manifest, sorted(parents)
+        heads = [self.log.version(hash).event for hash in self.log.heads(trace_id)]
+        time = min(max([clock.now_ms(), *(head.time + 1 for head in heads)]), clock.LAST_MS)
+        payload = make_payload(doc) if doc else None
+        fields: dict[str, Any] = {"trace_id": trace_id, "parents": parents}
+        if seen:
+            fields["seen"] = sorted(seen)
+        if doc and payload:
+            fields |= {"area": doc.area, "payload": names.sha256(payload)}
+        if any(self.log.version(hash).event.locked for hash in parents):
+            fields["locked"] = True
+        if settings.merge == "never":
+            fields["merge"] = "never"
+        event = self._sign(action, time, fields)
+        self.store(event, payload, doc)
+        return event
+
+    def _sign(self, action: str, time: int, fields: dict[str, Any]) -> Event:
+        settings, signer = self.core.manifest, self.core.signer
+        is_ours = self.stream.startswith(settings.id + ".")
+        if not is_ours or self.streams.keys.get(self.stream, signer.key) != signer.key:
+            self.mint()
+        prev, seq = self.streams.tip(self.stream)
+        return signer.event(
+            {
+                "v": VERSION,
+                "id": new_ulid(),
+                "timestamp": clock.stamp(time, "milliseconds"),
+                "action": action,
+                "cortex_id": settings.id,
+                "origin": settings.name,
+                "stream": self.stream,
+                "seq": seq + 1,
+                **({"prev": prev} if prev else {"prev": None, "key": signer.key}),
+                "vclock": self.streams.clock | {self.stream: seq + 1},
+                **fields,
+            }
+        )
+
+    def state(self, trace_id: str) -> State:
+        self.log.judge()
+        heads = self.log.heads(trace_id)
+        return fold(self.log, heads) if heads else State(None, ())
+
+    def finish(self) -> None:
+        self.log.judge()
+        self.streams.save()
+        indexer, records = Indexer(self.core.db), self.core.records
+        changed: list[str] = []
+        for trace_id in self._touched:
+            try:
+                entries = self.entries(trace_id)
+            except MissingPayloadError:
+                # The file stays as it is, and peers are asked for the payload.
+                continue
+            for entry in entries:
+                indexer.put(entry)
+            changed += [entry.id for entry in entries]
+            for gone in (trace_id, divergence.id_for(trace_id))[len(entries) :]:
+                if indexer.remove(gone) or (gone == trace_id and records.has_file(gone)):
+                    changed.append(gone)
+        for trace_id in dict.fromkeys([*changed, *sorted(indexer.finish())]):
+            if not records.shows(trace_id):
+                records.owe(trace_id)
+
+    def entries(self, trace_id: str) -> list[Entry]:
+        """What the index should hold: nothing, the trace, or the trace and its divergence."""
+        state = self.state(trace_id)
+        if state.doc is None:
+            return []
+        shown = sorted(map(self.log.version, state.shown), key=lambda version: version.rank)
+        first, last = self.log.first(trace_id), shown[-1].event
+        owner = next((v.event.cortex_id for v in shown if v.event.locked), "")
+        entries = [Entry(trace_id, state.doc, state, first, last, owner)]
+        if state.diverged:
+            doc = divergence.render(self.log, trace_id, state)
+            heads = State(doc, tuple(sorted(state.shown + state.diverged)))
+            entries.append(Entry(divergence.id_for(trace_id), doc, heads, last, last))
+        return entries
+
+
+def reindex(core: Core) -> None:
+    """Draw every conclusion again from the log."""
+    query = "SELECT DISTINCT trace_id FROM events WHERE trace_id != ''"
+    trace_ids = [row[0] for row in core.db.execute(query)]
+    with database.transaction(core.db):
+        index.clear(core.db)
+        for start in range(0, len(trace_ids), 1000):
+            core.progress("Indexing", start, len(trace_ids))
+            work = Batch(core)
+            for trace_id in trace_ids[start : start + 1000]:
+                work.log.doubt(trace_id)
+                work.touch(trace_id)
+            work.finish()
+        database.set_meta(core.db, "rules", index.RULES)

@@ -1,0 +1,170 @@
+"""One open cortex: its files, its database and the lock that every writer takes."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..model.errors import NoemaError
+from ..model.event import Signer
+from ..store import database, keys, manifest
+from ..store.disk import Disk
+from ..store.log import Log
+from ..store.manifest import Manifest
+from ..store.payloads import Payloads
+from ..store.records import Records
+from . import setup
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+BELL = "db/bell"
+_LOCK_SECONDS = 600
+
+Progress = Callable[[str, int, int], None]
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turn failures of the disk and the database into errors that a user can act on."""
+    try:
+        yield
+    except UnicodeEncodeError as error:
+        raise NoemaError("That text is not valid UTF-8. Convert it, then try again.") from error
+    except (sqlite3.Error, OSError) as error:
+        raise database.explain(error) from error
+
+
+def _mark(path: str) -> tuple[int, int, int] | None:
+    try:
+        info = os.stat(path)
+    except FileNotFoundError:
+        return None
+    return info.st_ino, info.st_size, info.st_mtime_ns
+
+
+class Core:
+    """Threads take turns on it. It follows `cortex.md`, the key and `db/` as they change."""
+
+    manifest: Manifest
+    db: database.Database
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.disk = Disk(root)
+        # How long a missing or emptied file may be a save in progress.
+        self.grace = 0.5
+        self.progress: Progress = lambda what, done, total: None
+        self.on_commit: Callable[[], object] = lambda: None
+        self.news: list[str] = []
+        self.manifest_error = ""
+        self.inode: int | None = None
+        self.openings = 0
+        self._marks: object = None
+        self._signer: Signer | None = None
+        self._turn = threading.RLock()
+        self._lock: BaseFileLock | None = None
+        self._writing = False
+        with explained():
+            self._refresh()
+
+    def close(self) -> None:
+        with self._turn:
+            if self.inode is not None:
+                self.db.close()
+            self.inode = None
+
+    @property
+    def signer(self) -> Signer:
+        self._signer = self._signer or keys.load(self.root)
+        return self._signer
+
+    def _refresh(self) -> None:
+        marks = [_mark(f"{self.root}/{name}") for name in (manifest.FILE, keys.FILE)]
+        if marks != self._marks:
+            try:
+                self._load()
+            except (NoemaError, OSError) as error:
+                if self._marks is None:
+                    raise
+                # A typo or a half-finished save must not stop a node that is running.
+                self.manifest_error = str(error)
+            self._marks = marks
+        found = _mark(f"{self.root}/{database.PATH}")
+        if found is None or found[0] != self.inode:
+            self._connect()
+
+    def _load(self) -> None:
+        settings = manifest.read(self.root)
+        if not setup.has_identity(self.root, settings):
+            if self._marks is not None:
+                raise NoemaError(
+                    f"{self.root} has lost its id or its key. Put it back, or restart."
+                )
+            with self._file_lock():
+                self.news += setup.take_identity(self.root)
+            settings = manifest.read(self.root)
+        self.manifest, self.manifest_error, self._signer = settings, "", None
+
+    def _connect(self) -> None:
+        self.close()
+        if not (self.root / manifest.FILE).exists():
+            raise NoemaError(f"{self.root} is no longer a cortex. Is its disk mounted?")
+        if not database.is_current(self.root):
+            with self._file_lock():
+                self.news += setup.make_database(self.root)
+        self.db = database.connect(self.root)
+        self.inode = (self.root / database.PATH).stat().st_ino
+        self.openings += 1
+        self.payloads = Payloads(self.db)
+        self.records = Records(self.db)
+
+    @contextmanager
+    def _file_lock(self) -> Iterator[None]:
+        import filelock  # Slow to import, and most reads never lock.
+
+        self._lock = self._lock or filelock.FileLock(self.root / "db/write.lock")
+        try:
+            held = self._lock.acquire(timeout=_LOCK_SECONDS, poll_interval=0.002)
+        except filelock.Timeout as error:
+            raise NoemaError(
+                f"Another Noema process has been writing to {self.root} for ten minutes. "
+                "Wait for it or stop it, then try again."
+            ) from error
+        with held:
+            yield
+
+    @contextmanager
+    def locked(self) -> Iterator[bool]:
+        """Be the only writer in any process. Yields whether this is the outermost hold."""
+        with self._turn, explained():
+            if self._writing:
+                yield False
+                return
+            self._refresh()
+            with self._file_lock():
+                self._writing = True
+                try:
+                    self._refresh()
+                    yield True
+                finally:
+                    self._writing = False
+
+    @contextmanager
+    def reading(self) -> Iterator[Log]:
+        """One consistent view of the database. It never waits for another process."""
+        with self._turn, explained():
+            if not self._writing and (self.inode is None or not self.db.in_transaction):
+                self._refresh()
+            with database.transaction(self.db, "DEFERRED"):
+                yield Log(self.db, self.payloads)
+
+    def ring(self) -> None:
+        """Tell running nodes of a commit. They also poll, so a failure only costs a second."""
+        self.on_commit()
+        with suppress(OSError), open(f"{self.root}/{BELL}/ring", "ab", buffering=0) as bell:
+            if bell.write(b".") and bell.tell() > 4000:
+                bell.truncate(0)

@@ -1,0 +1,215 @@
+"""The changes that a command can make to a trace."""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import count
+
+from ..model import clock, frontmatter, names, trace
+from ..model.errors import ConflictError, NoemaError
+from ..model.fold import version_name
+from ..model.frontmatter import Value
+from ..model.trace import Doc
+from ..store import database, index
+from . import gate, reads
+from .batch import Batch, batch
+from .core import Core
+from .settle import settle
+from .write import take_in, writing
+
+
+def checked(fields: Mapping[str, Value | None]) -> dict[str, Value]:
+    """The fields that were given, as they should be stored."""
+    given = {key: value for key, value in fields.items() if value is not None}
+    for key in trace.LIST_KEYS & given.keys():
+        given[key] = trace.as_list(key, given[key])
+    if "title" in given and not str(given["title"]).strip():
+        raise NoemaError("A trace needs a title. Give one that is not blank.")
+    if "type" in given:
+        given["type"] = str(given["type"]).lower()
+        if given["type"] not in trace.TYPES:
+            raise NoemaError(
+                f"{given['type']!r} is not a type. Use one of: {', '.join(trace.TYPES)}."
+            )
+    return given
+
+
+def admit(work: Batch, trace_id: str, doc: Doc) -> None:
+    if reason := gate.refusal(work, trace_id, doc):
+        raise NoemaError(f"Nothing was saved to {trace_id}: {reason}.")
+
+
+def confirm_written(core: Core, trace_id: str) -> None:
+    with core.reading():
+        reason = core.records.blocked().get(trace_id)
+    if reason:
+        raise NoemaError(
+            f"The change to {trace_id} is in the log, but its file could not be written: {reason}. "
+            "Mend that and run `noema sync`; do not repeat the change."
+        )
+
+
+def add(core: Core, fields: Mapping[str, Value | None], body: str) -> str:
+    given, now = checked(fields), clock.stamp(clock.now_ms())
+    day = now[:10].replace("-", "")
+    with writing(core), batch(core) as work:
+        ids = (names.title_id(str(given["title"]), day, counter) for counter in count(1))
+        trace_id = next(
+            i for i in ids if not work.log.knows(i) and not core.disk.exists(f"traces/{i}.md")
+        )
+        stamps = {"origin": core.manifest.name, "created": now, "updated": now}
+        doc = Doc(
+            "active", f"{trace_id}.md", trace.new_text({"id": trace_id, **given, **stamps}, body)
+        )
+        if problem := frontmatter.split(doc.text).block.problem:
+            raise NoemaError(f"Nothing was saved. The frontmatter is too long: {problem}.")
+        admit(work, trace_id, doc)
+        work.emit("create", trace_id, doc)
+    confirm_written(core, trace_id)
+    return trace_id
+
+
+def refresh(core: Core, ref: str) -> None:
+    """Take in one trace's file, or everything if the trace is not known."""
+    with core.reading():
+        row = reads.exact(core, ref)
+        record = row and core.records.of(row["id"])
+    if record:
+        take_in(core, [record.path])
+    else:
+        take_in(core)
+
+
+@contextmanager
+def changing(core: Core, ref: str) -> Iterator[tuple[Batch, sqlite3.Row]]:
+    """A batch, and the trace as it stands once its file has been taken in."""
+    with writing(core):
+        refresh(core, ref)
+        row = reads.find(core, ref, prefix=False)
+        if (hold := core.records.holds().get(row["path"])) and hold.kind != "deleted":
+            raise NoemaError(f"Nothing was saved, because {row['path']} is held: {hold.reason}.")
+        with batch(core) as work:
+            yield work, row
+    confirm_written(core, row["id"])
+
+
+def change(
+    core: Core,
+    ref: str,
+    how: Callable[[Doc], Doc],
+    base: str | None = None,
+    *,
+    may_diverge: bool = False,
+) -> str:
+    """Apply `how` to the current version, or to `base`, which is then merged with what followed."""
+    with changing(core, ref) as (work, row):
+        trace_id, shown, diverged = row["id"], row["shown"].split(), row["diverged"].split()
+        stale = base is not None and base != version_name(shown)
+        parents = work.log.named(trace_id, base) if base and stale else shown
+        old = reads.at(work.log, parents) if stale else reads.current(core, row)
+        new = how(old)
+        if new != old:
+            admit(work, trace_id, new)
+            work.emit(trace.action(old.area, new.area), trace_id, new, parents, diverged)
+            if stale and not may_diverge and set(work.state(trace_id).diverged) - set(diverged):
+                raise ConflictError(
+                    f"Nothing was saved: {trace_id} has changed since version {base}, in the same "
+                    f"place. Read it again, and base the change on version {version_name(shown)}."
+                )
+    return str(trace_id)
+
+
+def rewrite(edit: Callable[[str], str]) -> Callable[[Doc], Doc]:
+    """Turn an edit of the text into a change that also moves `updated` on."""
+
+    def how(doc: Doc) -> Doc:
+        if doc.area == "trash":
+            raise NoemaError("That trace is in the trash. Run `noema recover ID` first.")
+        text = edit(doc.text)
+        return doc if text == doc.text else replace(doc, text=trace.touched(text, clock.now_ms()))
+
+    return how
+
+
+def update(
+    core: Core, ref: str, fields: Mapping[str, Value | None], body: str | None, base: str | None
+) -> str:
+    given = checked(fields)
+
+    def edit(text: str) -> str:
+        text = text if body is None else trace.with_body(text, body)
+        return frontmatter.patch(text, given) if given else text
+
+    return change(core, ref, rewrite(edit), base)
+
+
+def append(core: Core, ref: str, content: str) -> str:
+    return change(core, ref, rewrite(lambda text: trace.appended(text, content)))
+
+
+def move(core: Core, ref: str, area: str, allowed: Sequence[str]) -> str:
+    """Move a trace to an area. One that is there already stays."""
+
+    def how(doc: Doc) -> Doc:
+        if doc.area not in (*allowed, area):
+            way = "recover" if doc.area == "trash" else "unarchive"
+            raise NoemaError(f"{ref} is in the {doc.area}. Run `noema {way}` to bring it back.")
+        return replace(doc, area=area)
+
+    return change(core, ref, how)
+
+
+def restore(core: Core, ref: str, version: str | None) -> str:
+    """Make an old version current again. With none, put back the logged text."""
+    with writing(core):
+        refresh(core, ref)
+        trace_id: str = reads.find(core, ref, prefix=False)["id"]
+        with core.reading() as log:
+            old = reads.at(log, log.named(trace_id, version)) if version else None
+        was_held = _set_aside(core, trace_id)
+        if old:
+            area = "archive" if reads.find(core, trace_id)["area"] == "archive" else "active"
+            change(core, trace_id, lambda doc: Doc(area, doc.path, old.text))
+        elif not was_held:
+            if reads.find(core, trace_id)["area"] != "trash":
+                raise NoemaError(
+                    f"{trace_id} shows its latest version already. "
+                    f"Choose one from `noema events {trace_id}`, and give it as `--version`."
+                )
+            move(core, trace_id, "active", ["trash"])
+    return trace_id
+
+
+def _set_aside(core: Core, trace_id: str) -> bool:
+    """End a hold on a trace's file. What was saved there stays, under a name that does not sync."""
+    record = core.records.of(trace_id)
+    if record is None or record.path not in core.records.holds():
+        return False
+    if core.disk.exists(record.path):
+        stem = names.suffixed(record.path, str(clock.now_ms()))[:-3]
+        core.disk.move(record.path, f"{stem}.held")
+        core.news.append(f"What was saved in {record.path} is kept as {stem}.held.")
+    with database.transaction(core.db):
+        core.records.drop(trace_id)
+        core.records.hold(record.path, None)
+        core.records.owe(trace_id)
+    settle(core)
+    return True
+
+
+def purge(core: Core, days: float) -> list[str]:
+    """Erase the traces that have been in the trash for at least so many days."""
+    with writing(core):
+        take_in(core)
+        latest = clock.now_ms() - days * clock.DAY_MS if days else clock.LAST_MS
+        query = "SELECT id FROM traces WHERE area = 'trash' AND changed <= ? ORDER BY id"
+        purged = []
+        with batch(core) as work:
+            for (trace_id,) in core.db.execute(query, (latest,)).fetchall():
+                row = index.row(core.db, trace_id)
+                if row and not gate.refusal(work, trace_id, Doc("trash", row["claim"], "")):
+                    heads = row["shown"].split() + row["diverged"].split()
+                    work.emit("purge", trace_id, None, heads)
+                    purged.append(trace_id)
+    return purged

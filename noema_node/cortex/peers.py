@@ -1,0 +1,80 @@
+"""Change the federation settings in `cortex.md`, and what is pinned of a peer."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ..model.errors import NoemaError, NotFoundError
+from ..store import database, manifest, notices, streams
+from ..store.manifest import Peer, child
+from . import setup
+from .core import Core
+
+
+def named(core: Core, name: str) -> Peer:
+    for peer in core.manifest.peers:
+        if peer.name == name:
+            return peer
+    known = ", ".join(peer.name for peer in core.manifest.peers)
+    hint = f"Its peers are: {known}." if known else "Add one with `noema federation add-peer`."
+    raise NotFoundError(f"This cortex has no peer named {name!r}. {hint}")
+
+
+@contextmanager
+def _federation(core: Core) -> Iterator[Any]:
+    with core.locked(), manifest.editing(core.root) as settings:
+        yield child(settings, "federation", {})
+    core.ring()
+
+
+def _entry(federation: Any, name: str) -> Any:
+    return next(
+        p for p in child(federation, "peers", []) if p and str(child(p, "name", "")) == name
+    )
+
+
+def add(core: Core, name: str, url: str, pubkey: str | None = None) -> None:
+    entry = {"name": setup.check_name(name), "endpoint": manifest.check_endpoint(url)}
+    with _federation(core) as federation:
+        if any(peer.name == name for peer in core.manifest.peers):
+            raise NoemaError(f"There is a peer named {name!r} already. Remove it, or pick a name.")
+        child(federation, "peers", []).append(entry | ({"pubkey": pubkey} if pubkey else {}))
+
+
+def remove(core: Core, name: str) -> None:
+    with _federation(core) as federation:
+        named(core, name)
+        child(federation, "peers", []).remove(_entry(federation, name))
+        notices.drop_peer(core.db, name)
+
+
+def pause(core: Core, name: str, paused: bool) -> None:
+    with _federation(core) as federation:
+        named(core, name)
+        entry = _entry(federation, name)
+        entry.pop(manifest.spelling(entry, "mode"), None)
+        if paused:
+            entry["mode"] = "paused"
+
+
+def set_mode(core: Core, mode: str) -> None:
+    if mode not in manifest.MODES:
+        raise NoemaError(f"{mode!r} is not a mode. Use one of: {', '.join(manifest.MODES)}.")
+    with _federation(core) as federation:
+        federation[manifest.spelling(federation, "mode")] = mode
+
+
+def reset(core: Core, name: str) -> None:
+    """Trust the next key that a peer shows. A cortex that is only relayed is named by its id."""
+    with core.locked(), database.transaction(core.db):
+        if streams.pinned(core.db, name):
+            cortex_id = name
+        else:
+            cortex_id = notices.peer(core.db, named(core, name).name).get("id", "")
+            notices.drop_peer(core.db, name)
+        if cortex_id:
+            streams.pin(core.db, cortex_id, "")
+        database.set_meta(
+            core.db, "resets", str(int(database.get_meta(core.db, "resets") or 0) + 1)
+        )
+    core.ring()

@@ -1,0 +1,203 @@
+"""Write the files that the log owes, without overwriting anything that it has not seen."""
+
+import time
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+from ..model import frontmatter, limits, names, trace
+from ..model.plan import Record, Stamp
+from ..model.trace import Doc
+from ..store import database, index
+from . import gate, scan
+from .batch import batch
+from .core import Core
+
+_ROUNDS = 8
+_CHUNK = 2000
+_IN_THE_WAY = "a file that is held or still changing is in the way"
+
+
+@dataclass(slots=True)
+class _Debt:
+    """`target` is empty if the trace is to have no file. `over` is what may be replaced there."""
+
+    trace_id: str
+    record: Record | None
+    target: str = ""
+    data: bytes = b""
+    becomes: tuple[str, list[str], list[str]] | None = None
+    over: Stamp | None = None
+    leaves: bool = False
+    stamp: Stamp | None = None
+    spare: str | None = None
+    seen: bytes | None = None
+
+
+class _SurpriseError(Exception):
+    """The disk has something at this path that was not taken in yet."""
+
+
+def settle(core: Core, *, recovering: bool = False, also: Collection[str] = ()) -> None:
+    """Pay every debt, or note why it is blocked. `also` names blocked ones to try again."""
+    surprises: dict[str, str] = {}
+    owed = [*core.records.owed(), *also]
+    for _ in range(_ROUNDS):
+        if not owed:
+            return
+        earlier, surprises = surprises, {}
+        for start in range(0, len(owed), _CHUNK):
+            _Round(core, recovering, earlier, surprises).pay(owed[start : start + _CHUNK])
+        if surprises:
+            scan.scan(core, set(surprises.values()), Core.locked)
+        owed = list(dict.fromkeys([*core.records.owed(), *surprises]))
+    with database.transaction(core.db):
+        for trace_id in owed:
+            core.records.owe(trace_id, _IN_THE_WAY)
+
+
+class _Round:
+    def __init__(
+        self, core: Core, recovering: bool, earlier: dict[str, str], surprises: dict[str, str]
+    ) -> None:
+        self.core, self.disk = core, core.disk
+        self.recovering, self.earlier, self.surprises = recovering, earlier, surprises
+        self.blocked: dict[str, str] = {}
+
+    def pay(self, trace_ids: Sequence[str]) -> None:
+        core = self.core
+        with database.transaction(core.db, "DEFERRED"):
+            debts = [self.debt(trace_id) for trace_id in dict.fromkeys(trace_ids)]
+            self.holds = core.records.holds()
+        self.listing = self.disk.look(
+            {path for d in debts for path in (d.target, d.record and d.record.path) if path}
+        )
+        debts = [debt for debt in debts if self.attempt(self.check, debt)]
+        # Files leave before any arrives, so that two traces can swap places.
+        for debt in [debt for debt in debts if debt.leaves]:
+            if not self.attempt(self.leave, debt):
+                debts.remove(debt)
+        written = [d for d in debts if d.target and not d.stamp and self.attempt(self.write, d)]
+        left = [debt.record.path for debt in debts if debt.leaves and debt.record]
+        self.disk.flush([debt.target for debt in written], left)
+        late = [(debt, data) for debt in debts if (data := self.late_edit(debt)) is not None]
+        self.note(debts, late)
+        for debt in debts:
+            if debt.spare:
+                self.disk.discard(debt.spare)
+
+    def debt(self, trace_id: str) -> _Debt:
+        debt = _Debt(trace_id, self.core.records.of(trace_id))
+        if row := index.row(self.core.db, trace_id):
+            # A name keeps the Unicode form in which this disk spells it.
+            same = debt.record and names.nfc(debt.record.path) == row["path"]
+            debt.target = debt.record.path if debt.record and same else row["path"]
+            debt.data = index.text(self.core.db, row["n"]).encode()
+            debt.becomes = row["claim"], row["shown"].split(), row["diverged"].split()
+        return debt
+
+    def attempt(self, step: Callable[[_Debt], None], debt: _Debt) -> bool:
+        try:
+            step(debt)
+        except (_SurpriseError, FileExistsError, FileNotFoundError) as error:
+            path = error.args[0] if isinstance(error, _SurpriseError) else debt.target
+            path = path or (debt.record.path if debt.record else "")
+            if path in self.holds and self.earlier.get(debt.trace_id) == path:
+                self.blocked[debt.trace_id] = _IN_THE_WAY
+            else:
+                self.surprises[debt.trace_id] = path
+        except OSError as error:
+            self.blocked[debt.trace_id] = error.strerror or str(error)
+        else:
+            return True
+        return False
+
+    def read(self, path: str) -> tuple[bytes, Stamp] | None:
+        if why := self.listing.why_unknown(path):
+            raise OSError(why)
+        return self.disk.read(path, limits.TRACE_BYTES) if path in self.listing.present else None
+
+    def check(self, debt: _Debt) -> None:
+        record = debt.record
+        if record and (old := self.read(record.path)):
+            debt.seen, stamp = old
+            known = names.sha256(debt.seen) == record.digest
+            if record.path == debt.target:
+                self.aim(debt, debt.seen, stamp, known)
+                return
+            if known:
+                debt.leaves = True
+            elif not (self.recovering and self.was_taken(record.path, debt.seen)):
+                raise _SurpriseError(record.path)
+        elif record and not self.recovering and self.earlier.get(debt.trace_id) != record.path:
+            raise _SurpriseError(record.path)
+        if debt.target and (there := self.read(debt.target)):
+            other = self.core.records.at(debt.target)
+            if not other or (self.recovering and there[0] == debt.data):
+                self.aim(debt, *there, known=False)
+
+    def was_taken(self, path: str, data: bytes) -> bool:
+        """Whether another trace was written to this path just before an unclean stop."""
+        return bool(self.core.records.awaited_at(path, names.sha256(data)))
+
+    def aim(self, debt: _Debt, data: bytes, stamp: Stamp, known: bool) -> None:
+        """Decide on the file that stands at the target."""
+        if data == debt.data:
+            debt.stamp = stamp
+        elif known or (self.recovering and debt.data.startswith(data.rstrip(b"\0"))):
+            debt.over = stamp
+        else:
+            raise _SurpriseError(debt.target)
+
+    def leave(self, debt: _Debt) -> None:
+        assert debt.record
+        debt.spare = self.disk.displace(debt.record.path)
+
+    def write(self, debt: _Debt) -> None:
+        debt.stamp, spare = self.disk.put(debt.target, debt.data, debt.over)
+        if spare and (debt.spare or debt.seen is None):
+            self.disk.discard(spare)
+        elif spare:
+            debt.spare = spare
+
+    def late_edit(self, debt: _Debt) -> bytes | None:
+        """What an editor saved into the old file while it was being replaced, if anything."""
+        if not debt.spare:
+            return None
+        deadline = time.monotonic() + self.core.grace
+        while self.disk.is_being_written(debt.spare) and time.monotonic() < deadline:
+            time.sleep(0.002)
+        try:
+            data, _ = self.disk.read(debt.spare, limits.TRACE_BYTES)
+        except OSError:
+            return None
+        return data if data != debt.seen else None
+
+    def note(self, debts: Sequence[_Debt], late: Sequence[tuple[_Debt, bytes]]) -> None:
+        """Clear the debts. If this commit is lost, the files are only checked again."""
+        records = self.core.records
+        with database.unhurried(self.core.db, not late), batch(self.core) as work:
+            for debt in debts:
+                if debt.leaves or not debt.target:
+                    records.drop(debt.trace_id)
+            for debt in debts:
+                if debt.stamp and debt.becomes:
+                    id_key = frontmatter.split(debt.data.decode()).scalar("id")
+                    claim, shown, seen = debt.becomes
+                    found = debt.target, names.sha256(debt.data), id_key, debt.stamp
+                    records.put(Record(*found, debt.trace_id, claim, tuple(shown), tuple(seen)))
+                    if debt.target in self.holds:
+                        records.hold(debt.target, None)
+                if debt.stamp or not debt.target:
+                    records.paid(debt.trace_id)
+                    if debt.record and debt.record.path in self.holds:
+                        records.hold(debt.record.path, None)
+            for trace_id, reason in self.blocked.items():
+                records.owe(trace_id, reason)
+            for debt, data in late:
+                record, text = debt.record, trace.decoded(data)
+                assert record and debt.spare
+                doc = Doc(names.split(record.path)[0], record.claim, text or "")
+                if text is None or gate.refusal(work, debt.trace_id, doc):
+                    self.disk.move(debt.spare, names.suffixed(record.path, debt.spare))
+                elif text:
+                    work.emit("update", debt.trace_id, doc, record.parents, record.seen)

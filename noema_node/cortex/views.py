@@ -1,0 +1,62 @@
+"""What the API returns."""
+
+import json
+import sqlite3
+from dataclasses import dataclass
+from typing import Any
+
+from ..model.fold import version_name
+
+
+@dataclass(frozen=True)
+class Trace:
+    """`path` is from the cortex root. `version` names this state, for `base` and for history."""
+
+    id: str
+    title: str
+    type: str
+    tags: list[str]
+    tier: str
+    author: str
+    origin: str
+    created: str
+    updated: str
+    area: str
+    path: str
+    version: str
+    diverged: bool
+
+
+@dataclass(frozen=True)
+class FullTrace(Trace):
+    """`text` is the whole file, and `body` what follows its frontmatter."""
+
+    derived_from: list[str]
+    body: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Hit(Trace):
+    score: float
+    snippet: str
+
+
+def fields(row: sqlite3.Row | dict[str, Any]) -> dict[str, Any]:
+    plain = (
+        "id",
+        "title",
+        "type",
+        "tier",
+        "author",
+        "origin",
+        "created",
+        "updated",
+        "area",
+        "path",
+    )
+    return {key: row[key] for key in plain} | {
+        "tags": json.loads(row["tags"]),
+        "version": version_name(row["shown"].split()),
+        "diverged": bool(row["diverged"]),
+    }

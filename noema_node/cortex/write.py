@@ -1,0 +1,53 @@
+"""The one write path: lock, finish what an unclean stop left, commit, write the files."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+from ..store import database, index
+from . import scan
+from .batch import reindex
+from .core import Core
+from .scan import EVERYWHERE
+from .settle import settle
+
+
+@contextmanager
+def writing(core: Core) -> Iterator[None]:
+    """Hold the lock. Whatever is committed meanwhile has its files written at the end."""
+    with core.locked() as outermost:
+        if not outermost:
+            yield
+            return
+        # Every holder of the lock pays its debts, so one that is found here outlived its writer.
+        settle(core, recovering=True)
+        if database.get_meta(core.db, "rules") != index.RULES:
+            reindex(core)
+        try:
+            yield
+        finally:
+            settle(core)
+
+
+def mend(core: Core, *, blocked: bool = False) -> None:
+    """Finish another process's work if it died, and with `blocked` retry what was put off."""
+    with core.reading():
+        due = core.records.owed() or database.get_meta(core.db, "rules") != index.RULES
+        again = core.records.blocked() if blocked else {}
+    if due or again:
+        with writing(core):
+            settle(core, also=again)
+
+
+def take_in(core: Core, paths: Collection[str] = EVERYWHERE, deletes: str = "") -> None:
+    """Log what changed at some paths, waiting out any save that may be in progress."""
+    mend(core)
+    scan.scan(core, paths, writing, deletes)
+    mend(core, blocked=paths is EVERYWHERE)
+
+
+def glance(core: Core, paths: Collection[str], ripe: Collection[str]) -> set[str]:
+    """`take_in` for the watcher, which does its own waiting. Returns the paths to wait for."""
+    found = scan.survey(core, paths)
+    doubtful = scan.take_all(core, found, ripe, "", writing) if found else set()
+    mend(core, blocked=paths is EVERYWHERE or bool(found.other))
+    return doubtful

@@ -1,0 +1,1 @@
+"""Sync between nodes: the protocol, and the peers that carry it."""

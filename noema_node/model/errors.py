@@ -1,0 +1,13 @@
+"""The errors that reach users. Each message gives the cause and the next step."""
+
+
+class NoemaError(Exception):
+    """A refusal or a failure."""
+
+
+class NotFoundError(NoemaError):
+    """No such cortex, trace, version or peer."""
+
+
+class ConflictError(NoemaError):
+    """A write was based on a version that has since changed in a way that does not merge."""

@@ -1,0 +1,13 @@
+"""The stated limits. Those on traces and headers are part of format version 1."""
+
+MIB = 1024 * 1024
+
+TRACE_BYTES = 4 * MIB
+FRONTMATTER_BYTES = 64 * 1024
+FRONTMATTER_DEPTH = 32
+QUERY_CHARS = 10_000
+MESSAGE_BYTES = 32 * MIB
+STREAMS = 4096
+HEADER_BYTES = MIB // 2
+# JSON spells a control character in six bytes, so the largest trace can take 24 MiB.
+PAYLOAD_BYTES = 25 * MIB

@@ -1,0 +1,106 @@
+"""Trace ids, and the paths of trace files."""
+
+import hashlib
+import re
+import unicodedata
+
+AREAS = {"active": "traces", "archive": "archive/traces", "trash": "trash/traces"}
+DIVERGENCE = "divergence--"
+
+# ASCII only: whether an event is void must not depend on a node's Unicode tables.
+_ID = re.compile(r"[a-z0-9][a-z0-9-]{0,199}")
+_DATED = re.compile(r"[0-9]{8}-[a-z0-9][a-z0-9-]{0,190}")
+_BAD_CHARACTER = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]")
+_SUFFIXED = re.compile(r"~[0-9a-f]{8}\.md$")
+_SLUG_CHARS = 60
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def is_id(text: str) -> bool:
+    """Whether an event may name this trace. Divergences are derived, so none may name one."""
+    return bool(_ID.fullmatch(text)) and not text.startswith(DIVERGENCE)
+
+
+def is_dated_id(text: str) -> bool:
+    return bool(_DATED.fullmatch(text))
+
+
+def _slug(text: str) -> tuple[str, bool]:
+    """Return an ASCII slug, and whether it kept every letter."""
+    plain = "".join(
+        c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c)
+    )
+    slug = "-".join(re.findall(r"[a-z0-9]+", plain))
+    whole = 0 < len(slug) <= _SLUG_CHARS and all(c.isascii() for c in plain if c.isalnum())
+    return slug[:_SLUG_CHARS].rstrip("-") or "trace", whole
+
+
+def title_id(title: str, day: str, counter: int) -> str:
+    """Name a new trace. A hash keeps apart titles that differ only where the slug is blind."""
+    slug, whole = _slug(title)
+    mark = "" if whole else "-" + sha256(title.encode())[:6]
+    return f"{day}-{slug}{mark}" + (f"-{counter}" if counter > 1 else "")
+
+
+def path_id(path: str, counter: int) -> str:
+    """Name a file that brings no id. Every machine that holds the file picks the same one."""
+    return f"{_slug(stem(path))[0]}-{sha256(f'{path}:{counter}'.encode())[:10]}"
+
+
+def nfc(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def fold_case(text: str) -> str:
+    """The form in which names are compared, as the strictest file system would."""
+    return nfc(nfc(text).casefold())
+
+
+def stem(path: str) -> str:
+    return path.rpartition("/")[2][:-3]
+
+
+def is_markdown(name: str) -> bool:
+    return name[-3:].lower() == ".md"
+
+
+def is_safe(path: str) -> bool:
+    """Whether a path within an area may be written. Every path from a peer passes through here."""
+    if not is_markdown(path) or len(path) > 1024 or _BAD_CHARACTER.search(path):
+        return False
+    return all(part and part[0] != "." and len(part.encode()) <= 255 for part in path.split("/"))
+
+
+def join(area: str, path: str) -> str:
+    return f"{AREAS[area]}/{path}"
+
+
+def split(path: str) -> tuple[str, str]:
+    """Turn a path from the cortex root into its area and its NFC path within that area."""
+    for area, folder in AREAS.items():
+        if path.startswith(folder + "/"):
+            return area, nfc(path[len(folder) + 1 :])
+    raise ValueError(f"{path} is in no area")
+
+
+def suffixed(path: str, trace_id: str, attempt: int = 1) -> str:
+    """Where a trace goes when another keeps the path that both claim."""
+    folder, slash, _ = path.rpartition("/")
+    name = stem(path).encode()[:240].decode(errors="ignore")
+    return f"{folder}{slash}{name}~{sha256(f'{trace_id}:{attempt}'.encode())[:8]}.md"
+
+
+def looks_suffixed(path: str) -> bool:
+    return bool(_SUFFIXED.search(path))
+
+
+def printable(path: str) -> str:
+    """A name as the system gave it, with any bytes that are not UTF-8 marked."""
+    return path.encode(errors="replace").decode()
+
+
+def is_utf8(path: str) -> bool:
+    return path.isascii() or printable(path) == path

@@ -1,0 +1,147 @@
+"""A node's background work. Of the processes that serve one cortex, one watches and syncs."""
+
+import asyncio
+import logging
+import sqlite3
+import time
+from collections.abc import Callable, Coroutine, Hashable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import aiosqlite
+
+from ..cortex import write
+from ..cortex.core import BELL, Core
+from ..federation.endpoint import Endpoint
+from ..federation.link import keep_in_sync
+from ..model.errors import NoemaError
+from ..store import database
+from ..store.flags import Flag
+from ..store.manifest import Manifest, Peer
+from ..watch.observer import Folders
+from ..watch.watcher import Watcher
+
+log = logging.getLogger("noema")
+
+_TICK = 1.0
+_CALM = 0.3
+
+Job = Callable[[], Coroutine[Any, Any, None]]
+
+
+def _glimpse(core: Core) -> tuple[Manifest, str, str, bool]:
+    with core.reading():
+        resets = database.get_meta(core.db, "resets")
+        return core.manifest, core.manifest_error, resets, bool(core.records.owed())
+
+
+class Node:
+    def __init__(self, local: Endpoint, *, watch: bool = True) -> None:
+        self.local, self._watch = local, watch
+        self._leader = Flag(local.reader.root, "node")
+        self._jobs: dict[Hashable, asyncio.Task[None]] = {}
+        self._rung = asyncio.Event()
+        self._bell: Folders | None = None
+        self._complaint = ""
+
+    async def run(self) -> None:
+        ring = partial(asyncio.get_running_loop().call_soon_threadsafe, self._rung.set)
+        self.local.writer.on_commit = ring
+        listener = asyncio.create_task(self._listen())
+        try:
+            while True:
+                try:
+                    await self._tick(ring)
+                except (NoemaError, OSError) as error:
+                    self._complain(str(error))
+                except Exception:
+                    log.exception("an unexpected failure; the node goes on")
+                await asyncio.sleep(_TICK)
+        finally:
+            self.local.writer.on_commit = lambda: None
+            tasks = [listener, *self._jobs.values()]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            self._leader.close()
+            if self._bell:
+                self._bell.close()
+            with suppress(NoemaError):
+                await self.local.flush()
+
+    def _complain(self, problem: str) -> None:
+        if problem and problem != self._complaint:
+            log.error("%s", problem)
+        self._complaint = problem
+
+    async def _listen(self) -> None:
+        """Wake pollers and links when any process has made the log grow."""
+        reader, end = self.local.reader, None
+        while True:
+            opening, address = reader.openings, (reader.root / database.PATH).as_uri() + "?mode=rw"
+            with suppress(sqlite3.Error):
+                async with aiosqlite.connect(address, uri=True) as db:
+                    while opening == reader.openings:
+                        self._rung.clear()
+                        found = opening, *await db.execute_fetchall("SELECT max(n) FROM events")
+                        if found != end:
+                            end = found
+                            self.local.ring()
+                        await self._rung.wait()
+            await asyncio.sleep(_TICK / 10)
+
+    async def _tick(self, ring: Callable[[], object]) -> None:
+        settings, problem, resets, owed = await self.local.read(_glimpse)
+        self._rung.set()
+        self._assign(self._duties(settings, resets) if self._leader.raise_() else {})
+        if self._bell and not self._bell.is_intact():
+            self._bell.close()
+            self._bell = None
+        if self._bell is None:
+            # Without the bell, another process's commit is noticed at the next tick.
+            with suppress(OSError):
+                self._bell = Folders(self.local.reader.root, [BELL], lambda *_: ring())
+        if owed:
+            await self.local.write(write.mend)
+        await self.local.flush()
+        self._complain(problem)
+
+    def _duties(self, settings: Manifest, resets: str) -> dict[Hashable, Job]:
+        """What should be running, each under a key that changes when it has to start again."""
+        opening = self.local.reader.openings
+        duties: dict[Hashable, Job] = {}
+        if self._watch and settings.watch:
+            duties[opening, settings.debounce] = partial(self._watch_files, settings.debounce)
+        for peer in settings.peers:
+            if not peer.paused:
+                key = opening, peer, settings.mode, settings.verify, settings.interval, resets
+                duties[key] = partial(self._follow, peer)
+        return duties
+
+    def _assign(self, duties: dict[Hashable, Job]) -> None:
+        for key, task in list(self._jobs.items()):
+            if task.done():
+                del self._jobs[key]
+                if not task.cancelled():
+                    log.error("restarting a task", exc_info=task.exception())
+            elif key not in duties and not task.cancelling():
+                task.cancel()
+        for key in duties.keys() - self._jobs.keys():
+            self._jobs[key] = asyncio.create_task(duties[key]())
+
+    async def _watch_files(self, debounce: float | None) -> None:
+        local = self.local
+        await Watcher(
+            local.reader.root,
+            lambda paths, ripe: local.write(write.glance, paths, ripe),
+            lambda: time.monotonic() - local.last_received < _CALM,
+            local.writer.grace,
+            debounce,
+        ).run()
+
+    async def _follow(self, peer: Peer) -> None:
+        from ..federation.http import HttpPeer  # A node with no peers need not import aiohttp.
+
+        async with HttpPeer(peer) as remote:
+            await keep_in_sync(self.local, remote, peer)

@@ -1,0 +1,231 @@
+"""The index: one row per trace, with its text, labels, passages and place on disk."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from itertools import count, zip_longest
+from typing import Any, NamedTuple
+
+from ..model import clock, frontmatter, names, terms, trace
+from ..model.event import Event
+from ..model.fold import State
+from ..model.frontmatter import Parts
+from ..model.trace import Doc
+from .database import Database
+
+# Raise this when the rules below, or those for void events, change: cortexes then reindex.
+RULES = "1"
+PASSAGE_BITS = 16
+
+_NAMING_KEYS = ("tags", "aliases")
+_UNSEARCHED_KEYS = frozenset(
+    {"id", "title", "type", "tier", "origin", "created", "updated", "derived_from", "supersedes"}
+    | {"content_hash", "source_hash", "source_locked", "status", "sensitivity", "project"}
+    | {"valid_from", "valid_until", *_NAMING_KEYS}
+)
+
+
+class Entry(NamedTuple):
+    """What the fold concluded of a trace. `first` began it, and `last` is its newest shown head."""
+
+    id: str
+    doc: Doc
+    state: State
+    first: Event
+    last: Event
+    locked_by: str = ""
+
+
+def claim_key(path: str) -> str:
+    return names.fold_case(path)
+
+
+def row(db: Database, trace_id: str) -> sqlite3.Row | None:
+    found: sqlite3.Row | None = db.execute(
+        "SELECT * FROM traces WHERE id = ?", (trace_id,)
+    ).fetchone()
+    return found
+
+
+def text(db: Database, n: int) -> str:
+    found = db.execute("SELECT text FROM texts WHERE n = ?", (n,)).fetchone()
+    if found is None:
+        raise sqlite3.DatabaseError("a trace is missing from the index")
+    return str(found[0])
+
+
+def describe(entry: Entry, parts: Parts) -> dict[str, Any]:
+    """A trace's row, apart from its place."""
+    doc, last = entry.doc, entry.last
+    # An editor leaves `updated` as it was, so for an edited trace the event's time counts too.
+    stated = trace.time_of(parts, "updated")
+    updated = max(stated or 0, last.time) if last.parents or stated is None else stated
+    created = trace.time_of(parts, "created")
+    return {
+        "id": entry.id,
+        "area": doc.area,
+        "claim": doc.path,
+        "claim_key": claim_key(names.join(doc.area, doc.path)),
+        "digest": names.sha256(doc.text.encode()),
+        "shown": " ".join(entry.state.shown),
+        "diverged": " ".join(entry.state.diverged),
+        "locked_by": entry.locked_by,
+        "changed": last.time,
+        "title": trace.title(parts, doc.path),
+        "type": trace.choice(parts, "type", trace.TYPES, "note"),
+        "tags": json.dumps(trace.listed(parts, "tags")),
+        "tier": trace.choice(parts, "tier", trace.TIERS, "short"),
+        "author": parts.scalar("author"),
+        "origin": parts.scalar("origin") or entry.first.origin,
+        "created": clock.stamp(entry.first.time if created is None else created),
+        "updated": clock.stamp(updated),
+        "warning": parts.warning,
+    }
+
+
+def _labels(doc: Doc, parts: Parts, title: str) -> set[tuple[str, str]]:
+    called = (names.stem(doc.path), title, *trace.listed(parts, "aliases"))
+    return {
+        *(("tag", names.fold_case(tag)) for tag in trace.listed(parts, "tags")),
+        *(("name", names.fold_case(name)) for name in called),
+        *(("link", target.rpartition("/")[2]) for target in trace.links(doc.text)),
+        *(("derived_from", source) for source in trace.listed(parts, "derived_from")),
+    }
+
+
+def _values(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    else:
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _values(item)
+
+
+def heading(path: str, parts: Parts) -> tuple[str, str]:
+    """Row 0 of a trace: what it is called, and the rest of its frontmatter."""
+    title, name = trace.title(parts, path), names.stem(path)
+    called = [title, *(item for key in _NAMING_KEYS for item in trace.listed(parts, key))]
+    if name != title and not names.is_dated_id(name):
+        called.append(name)
+    block = parts.block
+    rest = (
+        v
+        for key, value in block.fields.items()
+        if key not in _UNSEARCHED_KEYS
+        for v in _values(value)
+    )
+    return "\n".join(called), block.text if block.problem else "\n".join(rest)
+
+
+def _rows(path: str, parts: Parts) -> list[tuple[str, str]]:
+    return [heading(path, parts), *(("", passage) for passage in terms.passages(parts.body))]
+
+
+class Indexer:
+    """Writes to the index within one transaction."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._claims: set[str] = set()
+        # FTS5 writes a segment whenever a statement of another kind intervenes or rowids go
+        # back, so its rows are gathered and written together.
+        self._passages: dict[int, tuple[str, str] | None] = {}
+        self._stale: list[int] = []
+
+    def put(self, entry: Entry) -> None:
+        db, doc = self._db, entry.doc
+        parts = frontmatter.split(doc.text)
+        fields = describe(entry, parts)
+        old = row(db, entry.id)
+        self._claims.add(fields["claim_key"])
+        if old is None:
+            fields["path"] = names.join(doc.area, doc.path)
+            marks = ", ".join("?" * len(fields))
+            n = db.execute(
+                f"INSERT INTO traces ({', '.join(fields)}) VALUES ({marks})", [*fields.values()]
+            ).lastrowid
+            assert n is not None
+            before, labelled = [], set()
+        else:
+            n = old["n"]
+            self._claims.add(old["claim_key"])
+            changes = {key: value for key, value in fields.items() if old[key] != value}
+            if changes:
+                settings = ", ".join(f"{key} = ?" for key in changes)
+                db.execute(f"UPDATE traces SET {settings} WHERE n = ?", [*changes.values(), n])
+            if "digest" not in changes and "claim" not in changes:
+                return
+            before = _rows(old["claim"], frontmatter.split(text(db, n)))
+            labelled = set(
+                map(tuple, db.execute("SELECT kind, value FROM labels WHERE trace = ?", (n,)))
+            )
+        db.execute("REPLACE INTO texts VALUES (?, ?)", (n, doc.text))
+        labels = _labels(doc, parts, fields["title"])
+        if labelled - labels:
+            query = "DELETE FROM labels WHERE (kind, value, trace) = (?, ?, ?)"
+            db.executemany(query, [(*label, n) for label in labelled - labels])
+        db.executemany(
+            "INSERT INTO labels VALUES (?, ?, ?)", [(*label, n) for label in labels - labelled]
+        )
+        self._reindex(n, before, _rows(doc.path, parts))
+
+    def remove(self, trace_id: str) -> bool:
+        old = row(self._db, trace_id)
+        if old is None:
+            return False
+        n = old["n"]
+        self._claims.add(old["claim_key"])
+        self._reindex(n, _rows(old["claim"], frontmatter.split(text(self._db, n))), [])
+        self._db.execute("DELETE FROM labels WHERE trace = ?", (n,))
+        self._db.execute("DELETE FROM texts WHERE n = ?", (n,))
+        self._db.execute("DELETE FROM traces WHERE n = ?", (n,))
+        return True
+
+    def _reindex(
+        self, n: int, before: Iterable[tuple[str, str]], after: Iterable[tuple[str, str]]
+    ) -> None:
+        for rowid, (old, new) in enumerate(zip_longest(before, after), n << PASSAGE_BITS):
+            if old != new:
+                self._passages[rowid] = new
+                if old:
+                    self._stale.append(rowid)
+
+    def finish(self) -> set[str]:
+        """Write the passages and settle who gets which path. Returns the traces that moved."""
+        if self._stale:
+            self._db.executemany("DELETE FROM passages WHERE rowid = ?", zip(sorted(self._stale)))
+        self._db.executemany(
+            "INSERT INTO passages (rowid, title, body) VALUES (?, ?, ?)",
+            (
+                (rowid, new[0] and terms.indexed(new[0]), terms.indexed(new[1]))
+                for rowid, new in sorted(self._passages.items())
+                if new
+            ),
+        )
+        claims, self._claims, self._passages, self._stale = self._claims, set(), {}, []
+        if any(map(names.looks_suffixed, claims)):
+            claims.update(
+                r[0] for r in self._db.execute("SELECT claim_key FROM traces WHERE displaced")
+            )
+        return {trace_id for key in claims for trace_id in self._place(key)}
+
+    def _claimants(self, key: str) -> list[sqlite3.Row]:
+        query = "SELECT id, area, claim, path, displaced FROM traces WHERE claim_key = ?"
+        return sorted(self._db.execute(query, (key,)), key=lambda claimant: claimant[0])
+
+    def _place(self, key: str) -> Iterator[str]:
+        """The lowest id keeps a path. The others get a suffix that nobody claims."""
+        for rank, (trace_id, area, claim, path, displaced) in enumerate(self._claimants(key)):
+            place = names.join(area, claim)
+            if rank:
+                places = (names.join(area, names.suffixed(claim, trace_id, i)) for i in count(1))
+                place = next(p for p in places if not self._claimants(claim_key(p)))
+            if (place, bool(rank)) != (path, displaced):
+                query = "UPDATE traces SET path = ?, displaced = ? WHERE id = ?"
+                self._db.execute(query, (place, bool(rank), trace_id))
+                yield trace_id
+
+
+def clear(db: Database) -> None:
+    for table in ("traces", "texts", "labels", "passages"):
+        db.execute(f"DELETE FROM {table}")

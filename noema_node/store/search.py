@@ -1,0 +1,98 @@
+"""Full-text search over passages, and the filters that it shares with listings."""
+
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..model import frontmatter, names, terms
+from . import index
+from .database import Database
+
+_TRACE = f"passages.rowid >> {index.PASSAGE_BITS}"
+_SLOT = (1 << index.PASSAGE_BITS) - 1
+_TITLE_WEIGHT = 4.0
+# A trace ranks by its best passage. The others add a little, so that length alone cannot win.
+_REST_WEIGHT = 0.1
+
+
+@dataclass(frozen=True)
+class Filter:
+    areas: Sequence[str] = ("active",)
+    type: str | None = None
+    tags: Sequence[str] = ()
+    author: str | None = None
+    origin: str | None = None
+
+    def sql(self) -> tuple[str, list[Any]]:
+        clauses = [f"area IN ({', '.join('?' * len(self.areas))})"]
+        values = list(self.areas)
+        for column, value in (
+            ("type", self.type),
+            ("author", self.author),
+            ("origin", self.origin),
+        ):
+            if value is not None:
+                clauses.append(f"{column} = ?")
+                values.append(value)
+        for tag in self.tags:
+            clauses.append(
+                "EXISTS (SELECT 1 FROM labels WHERE (kind, value, trace) = ('tag', ?, traces.n))"
+            )
+            values.append(names.fold_case(tag.lstrip("#")))
+        return " AND ".join(clauses), values
+
+
+def listing(db: Database, only: Filter, limit: int | None) -> list[sqlite3.Row]:
+    where, values = only.sql()
+    query = f"SELECT * FROM traces WHERE {where} ORDER BY updated DESC, changed DESC, id LIMIT ?"
+    return db.execute(query, [*values, -1 if limit is None else limit]).fetchall()
+
+
+def search(
+    db: Database, query: str, only: Filter, limit: int
+) -> list[tuple[sqlite3.Row, float, str]]:
+    """Traces with every word, in any of their passages. If there are none, those with any word."""
+    expressions = [terms.expression(word) for word in terms.words(query)]
+    if not expressions:
+        return []
+    rows = _ranked(db, expressions, only, limit, every=len(expressions) > 1)
+    if not rows and len(expressions) > 1:
+        rows = _ranked(db, expressions, only, limit, every=False)
+    pattern = terms.finder(query)
+    return [(row, row["score"], terms.snippet(_passage(db, row), pattern)) for row in rows]
+
+
+def _ranked(
+    db: Database, expressions: list[str], only: Filter, limit: int, *, every: bool
+) -> list[sqlite3.Row]:
+    where, values = only.sql()
+    having = " INTERSECT ".join(
+        f"SELECT {_TRACE} FROM passages WHERE passages MATCH ?" for _ in expressions
+    )
+    return db.execute(
+        f"""
+        WITH hits AS MATERIALIZED (
+            SELECT {_TRACE} AS n, rowid & {_SLOT} AS slot,
+                -bm25(passages, {_TITLE_WEIGHT}, 1) AS score
+            FROM passages WHERE passages MATCH ? {f"AND {_TRACE} IN ({having})" if every else ""}
+        ), best AS (
+            SELECT n,
+                max(score) + min(max(score), {_REST_WEIGHT} * (sum(score) - max(score))) AS score
+            FROM hits GROUP BY n
+        ), top AS MATERIALIZED (
+            SELECT traces.*, score FROM best CROSS JOIN traces USING (n) WHERE {where}
+            ORDER BY score DESC, id LIMIT ?
+        )
+        SELECT *, (SELECT slot FROM hits WHERE hits.n = top.n AND slot ORDER BY score DESC) AS slot
+        FROM top ORDER BY score DESC, id
+        """,
+        [" OR ".join(expressions), *(expressions if every else ()), *values, limit],
+    ).fetchall()
+
+
+def _passage(db: Database, row: sqlite3.Row) -> str:
+    """The best passage of the body, or its first if only the title matched."""
+    parts = frontmatter.split(index.text(db, row["n"]))
+    passages = terms.passages(parts.body)
+    return passages[(row["slot"] or 1) - 1] if passages else ""

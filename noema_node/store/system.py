@@ -1,0 +1,112 @@
+"""Everything that differs between Linux, macOS and Windows."""
+
+import ctypes
+import errno
+import os
+import re
+import signal
+import stat
+import sys
+from collections.abc import Collection
+
+WINDOWS = sys.platform == "win32"
+LINUX = sys.platform == "linux"
+# Elsewhere a name may open a file that is spelt differently, so only a listing shows the name.
+EXACT_NAMES = LINUX
+# Only inotify says when a writer has closed a file.
+REPORTS_CLOSE = LINUX
+
+READ = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0)
+CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+
+_WINDOWS_REFUSES = re.compile(
+    r'[<>:"|?*]|[ .]/|(^|/)(con|prn|aux|nul|com[0-9¹²³]|lpt[0-9¹²³]) *(\.|/)', re.I
+)
+_JUNCTION = 0xA0000003
+_AT_FDCWD, _NOREPLACE, _EXCHANGE = -100, 1, 2
+_FLUSH_ONE_BY_ONE = 16
+_libc = ctypes.CDLL(None, use_errno=True) if LINUX else None
+_renameat2 = getattr(_libc, "renameat2", None)
+
+
+def can_name(path: str) -> bool:
+    return not (WINDOWS and _WINDOWS_REFUSES.search(path))
+
+
+def is_link(info: os.stat_result) -> bool:
+    return stat.S_ISLNK(info.st_mode) or (
+        WINDOWS and getattr(info, "st_reparse_tag", 0) == _JUNCTION
+    )
+
+
+def is_private(path: os.PathLike[str]) -> bool:
+    """Whether only its owner can read a file. Windows leaves that to the folder's access list."""
+    return WINDOWS or not os.stat(path).st_mode & 0o077
+
+
+def _rename(source: str, target: str, flag: int) -> bool:
+    """Rename with a Linux flag. False means that this system or file system lacks it."""
+    if _renameat2 is None:
+        return False
+    if not _renameat2(_AT_FDCWD, os.fsencode(source), _AT_FDCWD, os.fsencode(target), flag):
+        return True
+    code = ctypes.get_errno()
+    if code in (errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP):
+        return False
+    raise OSError(code, os.strerror(code), target)
+
+
+def rename_new(source: str, target: str) -> None:
+    """Rename, or raise FileExistsError."""
+    if not _rename(source, target, _NOREPLACE):
+        if os.path.lexists(target):
+            raise FileExistsError(target)
+        os.rename(source, target)
+
+
+def rename_over(source: str, target: str) -> bool:
+    """Replace `target`. True means that the old file now stands at `source`, to be looked at.
+
+    Without that exchange, a save in the microseconds since the last look would be overwritten.
+    """
+    if _rename(source, target, _EXCHANGE):
+        return True
+    os.replace(source, target)
+    return False
+
+
+def is_being_written(path: str) -> bool:
+    """Whether any process has a file open for writing. Only Linux can tell, by refusing a lease."""
+    if sys.platform != "linux":
+        return False
+    import fcntl
+
+    try:
+        with open(path, "rb", buffering=0) as file:
+            # The default signal for a broken lease would end this process.
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except OSError as error:
+        return error.errno == errno.EAGAIN
+    return False
+
+
+def flush(files: Collection[str], folders: Collection[str]) -> None:
+    """Put files and folders on the disk. Linux can do so for a whole batch in one call."""
+    batch = _libc is not None and len(files) > _FLUSH_ONE_BY_ONE
+    devices = set()
+    # Windows cannot open a folder, and flushes only a file that is open for writing.
+    for path in (*(() if batch else files), *(() if WINDOWS else folders)):
+        try:
+            handle = os.open(path, os.O_RDWR if WINDOWS else os.O_RDONLY)
+        except (FileNotFoundError, PermissionError):
+            continue
+        try:
+            if _libc is None or not batch:
+                os.fsync(handle)
+            elif (device := os.fstat(handle).st_dev) not in devices:
+                devices.add(device)
+                if _libc.syncfs(handle):
+                    raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), path)
+        finally:
+            os.close(handle)

@@ -1,0 +1,70 @@
+"""File system events, by watchdog. They only say where to look, and how soon."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from watchdog import events
+from watchdog.observers import Observer
+
+# Opens and reads are left out, so that the kernel does not report them at all.
+_KINDS: list[type[events.FileSystemEvent]] = [
+    events.FileCreatedEvent,
+    events.FileModifiedEvent,
+    events.FileClosedEvent,
+    events.FileMovedEvent,
+    events.FileDeletedEvent,
+    events.DirCreatedEvent,
+    events.DirMovedEvent,
+    events.DirDeletedEvent,
+    events.EventsLostEvent,
+]
+
+# Takes a path from the root, or "" if events were lost; what happened; and whether to a folder.
+Listener = Callable[[str, str, bool], object]
+
+
+class Folders(events.FileSystemEventHandler):
+    """Watches some folders of a cortex. The listener is called on another thread."""
+
+    def __init__(self, root: Path, folders: Iterable[str], listener: Listener) -> None:
+        self._root, self._folders, self._listener = root, tuple(folders), listener
+        self._inodes = self._look()
+        self._observer = Observer()
+        self._observer.start()
+        try:
+            for folder, inode in zip(self._folders, self._inodes, strict=True):
+                if inode is not None:
+                    self._observer.schedule(
+                        self, str(root / folder), recursive=True, event_filter=_KINDS
+                    )
+        except OSError:
+            self.close()
+            raise
+
+    def _look(self) -> list[int | None]:
+        paths = (self._root / folder for folder in self._folders)
+        return [path.stat().st_ino if path.is_dir() else None for path in paths]
+
+    def is_intact(self) -> bool:
+        """False once a watched folder has been deleted, replaced or made."""
+        alive = all(emitter.is_alive() for emitter in self._observer.emitters)
+        return alive and self._look() == self._inodes
+
+    def close(self) -> None:
+        self._observer.stop()
+        self._observer.join()
+
+    def dispatch(self, event: events.FileSystemEvent) -> None:
+        if isinstance(event, events.EventsLostEvent):
+            self._listener("", "lost", True)
+        elif event.event_type == "moved":
+            self._tell(event.dest_path, "moved", event.is_directory)
+            self._tell(event.src_path, "deleted", event.is_directory)
+        else:
+            self._tell(event.src_path, event.event_type, event.is_directory)
+
+    def _tell(self, path: str | bytes, kind: str, is_folder: bool) -> None:
+        inside = os.fsdecode(path)[len(str(self._root)) + 1 :].replace(os.sep, "/")
+        if inside and "/." not in inside:
+            self._listener(inside, kind, is_folder)

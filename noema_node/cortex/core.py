@@ -51,12 +51,12 @@ class Core:
 
     manifest: Manifest
     db: database.Database
+    # How long a missing or emptied file may be a save in progress.
+    grace = 0.5
 
     def __init__(self, root: Path) -> None:
         self.root = root
         self.disk = Disk(root)
-        # How long a missing or emptied file may be a save in progress.
-        self.grace = 0.5
         self.progress: Progress = lambda what, done, total: None
         self.on_commit: Callable[[], object] = lambda: None
         self.news: list[str] = []

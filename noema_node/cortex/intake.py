@@ -60,6 +60,7 @@ class _Intake:
         self.look(paths)
         if self.changed:
             self.look(list(self.related()))
+            self.loose |= {record.path: record for record in self.moved()}
         result = plan(list(self.changed.values()), self.loose.values(), records)
         # All are read first, because a file may have moved to where another was recorded.
         before = {path: records.of(trace_id) for path, trace_id in result.files.items()}
@@ -100,6 +101,18 @@ class _Intake:
             if found.id_key and (record := records.of(found.id_key)):
                 yield record.path
             yield from (record.path for record in records.with_digest(found.digest))
+
+    def moved(self) -> Iterator[Record]:
+        """Records whose very file is among the changed, though one in doubt has its old name."""
+        for found in self.changed.values() if self.doubtful or self.holds else ():
+            for record in self.core.records.with_digest(found.digest):
+                there = self.listing.present.get(record.path)
+                if (
+                    there
+                    and there.inode != found.stamp.inode
+                    and record.stamp[:3] == found.stamp[:3]
+                ):
+                    yield record
 
     def refuse(self, path: str, reason: str) -> None:
         self.holds[path] = Hold("refused", reason)

@@ -1,0 +1,199 @@
+"""Random histories over real cortexes. Peers must agree, and no edit may be lost.
+
+Every edit writes a word of its own. A word may vanish only if a node that saw it took it away.
+"""
+
+import re
+import shutil
+import tempfile
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from unittest import mock
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
+from support import YEAR_MS, agree, clock_off, files, place, read, save, sync
+
+from noema_node import Cortex
+from noema_node.cortex import peers, settle
+from noema_node.store.disk import Disk
+
+PICK = st.integers(0, 59)
+NAMES = st.sampled_from(["x.md", "y.md", "X.md", "sub/x.md"])
+
+
+def words(text):
+    return set(re.findall(r"w\d+w", text))
+
+
+class Killed(BaseException):
+    pass
+
+
+class Cortexes(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.folder = Path(tempfile.mkdtemp())
+        self.nodes = [Cortex.init(self.folder / name, name) for name in "abc"]
+        for node in self.nodes:
+            peers.set_mode(node._core, "sync")
+        self.numbers, self.owed, self.backups = count(), set(), {}
+
+    def word(self):
+        self.owed.add(word := f"w{next(self.numbers)}w")
+        return word
+
+    def lines(self):
+        return "".join(f"{self.word()}\n" for _ in range(3))
+
+    def node(self, pick):
+        return self.nodes[pick % len(self.nodes)]
+
+    def trace(self, pick, which, area="active"):
+        node = self.node(pick)
+        found = [t for t in node.list(area=area) if t.type != "divergence"]
+        found.sort(key=lambda trace: trace.path)
+        return node, found[which % len(found)] if found else None
+
+    @initialize()
+    def begin(self):
+        self.nodes[0].add("Shared", self.lines())
+        save(self.nodes[0], "x.md", self.lines())
+        agree(*self.nodes)
+
+    @rule(pick=PICK, title=st.sampled_from("PQ"))
+    def add(self, pick, title):
+        self.node(pick).add(title, self.lines())
+
+    @rule(pick=PICK, name=NAMES)
+    def drop_in_a_file(self, pick, name):
+        if not place(self.node(pick), name).exists():
+            self.node(pick).sync()
+        if not place(self.node(pick), name).exists():
+            save(self.node(pick), name, self.lines())
+
+    @rule(pick=PICK, which=PICK, skew=st.sampled_from([0, YEAR_MS, -YEAR_MS]))
+    def append(self, pick, which, skew):
+        node, trace = self.trace(pick, which)
+        if trace:
+            with clock_off(skew):
+                node.append(trace.id, self.word())
+
+    @rule(pick=PICK, which=PICK, line=PICK, replace=st.booleans())
+    def edit_outside(self, pick, which, line, replace):
+        node, trace = self.trace(pick, which)
+        text = read(node, trace.path) if trace else ""
+        if seen := sorted(words(text)):
+            old = seen[line % len(seen)]
+            self.owed -= {old} if replace else set()
+            new = self.word() + ("" if replace else f"\n{old}")
+            save(node, trace.path, text.replace(old, new))
+
+    @rule(pick=PICK, which=PICK, name=NAMES)
+    def rename(self, pick, which, name):
+        node, trace = self.trace(pick, which)
+        if trace and not place(node, name).exists():
+            place(node, name).parent.mkdir(exist_ok=True)
+            place(node, trace.path).rename(place(node, name))
+
+    @rule(pick=PICK, which=PICK, how=st.sampled_from(["archive", "remove", "unlink"]))
+    def put_away(self, pick, which, how):
+        node, trace = self.trace(pick, which)
+        if trace and how == "unlink":
+            place(node, trace.path).unlink()
+            node.sync()
+        elif trace:
+            getattr(node, how)(trace.id)
+
+    @rule(pick=PICK, which=PICK)
+    def recover(self, pick, which):
+        node, trace = self.trace(pick, which, "trash")
+        if trace:
+            node.recover(trace.id)
+
+    @rule(pick=PICK)
+    def purge(self, pick):
+        node = self.node(pick)
+        node.sync()
+        self.owed -= words(" ".join(t for p, t in files(node).items() if p.startswith("trash")))
+        node.purge()
+
+    @rule(pick=PICK, keep_both=st.booleans())
+    def resolve(self, pick, keep_both):
+        node = self.node(pick)
+        for trace_id in node.status()["diverged"][:1]:
+            if keep_both:
+                node.resolve(trace_id, keep_both=True)
+            else:
+                self.owed -= words(node.get(f"divergence--{trace_id}").text)
+                self.owed -= words(node.get(trace_id).text)
+                node.resolve(trace_id, body=self.lines())
+
+    @rule(one=PICK, other=PICK, pull_only=st.booleans())
+    def exchange(self, one, other, pull_only):
+        if self.node(one) is not self.node(other):
+            assert not sync(self.node(one), self.node(other), pull_only=pull_only).problems
+
+    @rule(pick=PICK, which=PICK, step=st.sampled_from([(Disk, "put"), (settle._Round, "note")]))
+    def crash_in_a_write(self, pick, which, step):
+        node, trace = self.trace(pick, which)
+        if trace:
+            with suppress(Killed), mock.patch.object(*step, side_effect=Killed):
+                node.append(trace.id, self.word())
+
+    def reopen(self, pick, change):
+        """Lose a node's database. Its neighbour has its events, and it may lack others'."""
+        node = self.node(pick)
+        sync(self.node(pick + 1), node, pull_only=True)
+        node.close()
+        change(node.path)
+        self.nodes[self.nodes.index(node)] = Cortex(node.path)
+
+    def copy_of(self, node):
+        node.sync()
+        node.close()
+        return shutil.copytree(node.path, self.folder / f"copy{next(self.numbers)}")
+
+    @rule(pick=PICK)
+    def back_up(self, pick):
+        self.backups[self.node(pick).path] = self.copy_of(self.node(pick))
+
+    @rule(pick=PICK)
+    def restore(self, pick):
+        def put_back(path):
+            shutil.rmtree(path)
+            shutil.copytree(self.backups[path], path)
+
+        if self.node(pick).path in self.backups:
+            self.reopen(pick, put_back)
+
+    @precondition(lambda self: len(self.nodes) < 5)
+    @rule(pick=PICK)
+    def twin(self, pick):
+        self.nodes.append(Cortex(self.copy_of(self.node(pick))))
+
+    @rule(pick=PICK)
+    def rebuild(self, pick):
+        self.reopen(pick, lambda path: shutil.rmtree(path / "db"))
+
+    def teardown(self):
+        try:
+            # A rebuilt node answers its history with events of its own, which need a second pass.
+            for one, other in zip(self.nodes, self.nodes[1:] + self.nodes[:1], strict=True):
+                sync(one, other)
+            found = agree(*self.nodes)
+            assert self.owed <= words(" ".join(found.values()))
+            for node in self.nodes:
+                assert node.status()["held"] == []
+        finally:
+            for node in self.nodes:
+                node.close()
+            shutil.rmtree(self.folder)
+
+
+TestCortexes = Cortexes.TestCase
+TestCortexes.settings = settings(
+    max_examples=settings.default.max_examples // 5, stateful_step_count=40
+)

@@ -1,0 +1,178 @@
+"""What many tests do: save a file, sync two cortexes, run the CLI, wait for a node."""
+
+import asyncio
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from contextlib import closing, contextmanager
+from itertools import pairwise
+from unittest import mock
+
+from click.testing import CliRunner
+
+from noema_node.cli import noema as cli
+from noema_node.federation.endpoint import Endpoint
+from noema_node.federation.link import Link
+from noema_node.model import clock, names
+from noema_node.store import manifest
+from noema_node.store.manifest import Peer
+
+NOEMA = [sys.executable, "-m", "noema_node"]
+YEAR_MS = 365 * clock.DAY_MS
+
+
+def save(cortex, path, text):
+    """Write a file as an editor would. A path without an area is under `traces/`."""
+    file = place(cortex, path)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return file
+
+
+def place(cortex, path):
+    whole = path.startswith(("traces/", "archive/", "trash/"))
+    return cortex.path / (path if whole else f"traces/{path}")
+
+
+def read(cortex, path):
+    try:
+        return place(cortex, path).read_bytes().decode()
+    except FileNotFoundError:
+        return ""
+
+
+def swap(cortex, path, old, new):
+    text = read(cortex, path)
+    assert old in text
+    save(cortex, path, text.replace(old, new))
+
+
+def files(cortex):
+    found = {}
+    for area in names.AREAS.values():
+        for path in (cortex.path / area).rglob("*.md"):
+            name = path.relative_to(cortex.path).as_posix()
+            found[name] = read(cortex, name)
+    return found
+
+
+def actions(cortex, ref=None):
+    return [event["action"] for event in reversed(cortex.events(ref))]
+
+
+def reasons(cortex, kind="warnings"):
+    return " | ".join(f"{found['path']}: {found['reason']}" for found in cortex.status()[kind])
+
+
+def configure(cortex, block, **values):
+    with manifest.editing(cortex.path) as settings:
+        manifest.child(settings, block, {}).update(values)
+
+
+@contextmanager
+def clock_off(ms):
+    real = clock.now_ms
+    with mock.patch.object(clock, "now_ms", lambda: real() + ms):
+        yield
+
+
+def sync(ours, theirs, *, pull_only=False, through=lambda side: side):
+    """One exchange in this process. `through` may stand between the two."""
+
+    async def run():
+        with closing(Endpoint(ours.path)) as local, closing(Endpoint(theirs.path)) as remote:
+            link = Link(local, through(remote), Peer(theirs.name, "http://" + theirs.id))
+            if pull_only:
+                await link.greet()
+                await link.exchange(offer=False)
+            else:
+                await link.once()
+            await local.flush()
+            return link
+
+    ours.sync()
+    theirs.sync()
+    return asyncio.run(run())
+
+
+def agree(*cortexes):
+    """Sync along a chain and back. Returns the files, which must be the same everywhere."""
+    pairs = list(pairwise(cortexes))
+    for pair in pairs + pairs[-2::-1]:
+        sync(*pair)
+    first = files(cortexes[0])
+    for other in cortexes[1:]:
+        assert files(other) == first
+    return first
+
+
+def until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition did not come true"
+        time.sleep(0.01)
+    return result
+
+
+def run(cortex, *arguments, code=0, input=None):
+    """Run a command in this process."""
+    chosen = ["--cortex", str(cortex.path)] if cortex else []
+    result = CliRunner().invoke(
+        cli, [*chosen, *map(str, arguments)], input=input, catch_exceptions=False
+    )
+    assert result.exit_code == code, result.output
+    return result
+
+
+def data(cortex, *arguments, **options):
+    return json.loads(run(cortex, *arguments, "--json", **options).stdout)
+
+
+class Served:
+    """A `noema serve` process on a free loopback port."""
+
+    def __init__(self, cortex, *options, port=0, env=None, command=None):
+        http = ["serve", "--transport", "http", "--host", "127.0.0.1", "--port", str(port)]
+        self._log = cortex.path.parent / f"{cortex.path.name}-{time.monotonic_ns()}.log"
+        with self._log.open("wb") as log:
+            self.process = subprocess.Popen(
+                [*NOEMA, "--cortex", str(cortex.path), *(command or http), *map(str, options)],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=os.environ | (env or {}),
+            )
+
+    @property
+    def log(self):
+        return self._log.read_text(encoding="utf-8")
+
+    @property
+    def url(self):
+        def said():
+            assert self.process.poll() is None, self.log
+            return re.search(r"is up at (https?://[^\s,]+)", self.log)
+
+        return until(said)[1]
+
+    @property
+    def port(self):
+        return int(self.url.rpartition(":")[2])
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(30)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        assert "Traceback" not in self.log, self.log

@@ -1,0 +1,24 @@
+"""The wheel works away from the checkout."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_the_wheel_carries_its_migrations(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path / "dist"]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    (wheel,) = (tmp_path / "dist").glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tmp_path / "site")
+    script = (
+        "import noema_node as n; c = n.Cortex.init('notes', 'notes'); c.add('Kiln')\n"
+        "print(n.__file__, len(c.search('kiln')))"
+    )
+    env = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    said = subprocess.check_output([sys.executable, "-c", script], env=env, text=True)
+    assert said.strip() == f"{tmp_path / 'site/noema_node/__init__.py'} 1"

@@ -14,9 +14,11 @@ from unittest import mock
 from click.testing import CliRunner
 
 from noema_node.cli import noema as cli
+from noema_node.cortex import replay
 from noema_node.federation.endpoint import Endpoint
 from noema_node.federation.link import Link
 from noema_node.model import clock, names
+from noema_node.model.event import Signer
 from noema_node.store import manifest
 from noema_node.store.manifest import Peer
 
@@ -123,7 +125,7 @@ def run(cortex, *arguments, code=0, input=None):
     result = CliRunner().invoke(
         cli, [*chosen, *map(str, arguments)], input=input, catch_exceptions=False
     )
-    assert result.exit_code == code, result.output
+    assert code in (None, result.exit_code), result.output
     return result
 
 
@@ -176,3 +178,41 @@ class Served:
     def __exit__(self, *_):
         self.kill()
         assert "Traceback" not in self.log, self.log
+
+
+class Forger:
+    """A cortex that signs whatever it likes."""
+
+    def __init__(self, cortex_id="FORGER", signer=None):
+        self.signer, self.stream = signer or Signer(bytes(range(32))), f"{cortex_id}.forged"
+        self.prev, self.seq = None, 0
+
+    def event(self, name, path=None, text="text", **fields):
+        payload = json.dumps({"path": path or f"{name}.md", "text": text, "salt": ""})
+        self.seq += 1
+        event = self.signer.event(
+            {
+                "v": 1,
+                "timestamp": clock.stamp(clock.now_ms(), "milliseconds"),
+                "action": "create",
+                "trace_id": name,
+                "cortex_id": self.stream.partition(".")[0],
+                "origin": "forger",
+                "stream": self.stream,
+                "seq": self.seq,
+                **({"prev": self.prev} if self.prev else {"key": self.signer.key}),
+                "area": "active",
+                "payload": names.sha256(payload.encode()),
+                **fields,
+            }
+        )
+        self.prev = event.hash
+        return {"header": event.header, "signature": event.signature, "payload": payload}
+
+    def send(self, cortex, *events):
+        return replay.receive(cortex._core, replay.unpack(events, {}, True)[0], "forger")
+
+
+async def eventually(condition):
+    """`until`, for a test whose event loop has to keep running."""
+    return await asyncio.to_thread(until, condition)

@@ -3,10 +3,10 @@
 import io
 import sys
 
-from . import mend, peers, read, start, write
+from . import keep, mend, peers, read, start, write
 from .base import noema
 
-__all__ = ["main", "mend", "noema", "peers", "read", "start", "write"]
+__all__ = ["keep", "main", "mend", "noema", "peers", "read", "start", "write"]
 
 
 def main() -> None:

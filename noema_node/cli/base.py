@@ -20,7 +20,8 @@ SECTIONS = {
     "Start": "up demo init use cortex",
     "Write": "add update append edit archive unarchive remove recover purge",
     "Read": "search get list events diff lineage",
-    "Mend": "status sync resolve restore",
+    "Mend": "status sync resolve restore verify",
+    "Keep": "backup restore-backup",
     "Serve and sync": "serve federation keygen",
 }
 

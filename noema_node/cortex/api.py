@@ -205,6 +205,25 @@ class Cortex:
         self.sync()
         return status.status(self._core)
 
+    def verify(self, *, repair: bool = False) -> dict[str, Any]:
+        """Check signatures, chains, the index and the files. With `repair`, mend them first."""
+        from .verify import verify
+
+        return verify(self.path, repair, self._core.progress)
+
+    def backup(self, file: str | os.PathLike[str]) -> None:
+        """Write one consistent archive of the cortex, its key included."""
+        from .backup import write_archive
+
+        write_archive(self._core, Path(file))
+
+    @classmethod
+    def restore_backup(cls, file: str | os.PathLike[str], path: str | os.PathLike[str]) -> Self:
+        """Check an archive, and unpack it into a new or empty folder."""
+        from .backup import unpack_archive
+
+        return cls(unpack_archive(Path(file), Path(path)))
+
     def _read(self, trace_id: str) -> FullTrace:
         return reads.get(self._core, trace_id)
 

@@ -6,23 +6,19 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..model.errors import NoemaError
 from ..model.event import Signer
 from ..store import database, keys, manifest
 from ..store.disk import Disk
+from ..store.lock import WriteLock
 from ..store.log import Log
 from ..store.manifest import Manifest
 from ..store.payloads import Payloads
 from ..store.records import Records
 from . import setup
 
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
-
 BELL = "db/bell"
-_LOCK_SECONDS = 600
 
 Progress = Callable[[str, int, int], None]
 
@@ -54,7 +50,7 @@ class Core:
     # How long a missing or emptied file may be a save in progress.
     grace = 0.5
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, lock: WriteLock | None = None) -> None:
         self.root = root
         self.disk = Disk(root)
         self.progress: Progress = lambda what, done, total: None
@@ -66,7 +62,7 @@ class Core:
         self._marks: object = None
         self._signer: Signer | None = None
         self._turn = threading.RLock()
-        self._lock: BaseFileLock | None = None
+        self._lock = lock or WriteLock(root)
         self._writing = False
         with explained():
             self._refresh()
@@ -104,7 +100,7 @@ class Core:
                 raise NoemaError(
                     f"{self.root} has lost its id or its key. Put it back, or restart."
                 )
-            with self._file_lock():
+            with self._lock.held():
                 self.news += setup.take_identity(self.root)
             settings = manifest.read(self.root)
         self.manifest, self.manifest_error, self._signer = settings, "", None
@@ -114,28 +110,13 @@ class Core:
         if not (self.root / manifest.FILE).exists():
             raise NoemaError(f"{self.root} is no longer a cortex. Is its disk mounted?")
         if not database.is_current(self.root):
-            with self._file_lock():
+            with self._lock.held():
                 self.news += setup.make_database(self.root)
         self.db = database.connect(self.root)
         self.inode = (self.root / database.PATH).stat().st_ino
         self.openings += 1
         self.payloads = Payloads(self.db)
         self.records = Records(self.db)
-
-    @contextmanager
-    def _file_lock(self) -> Iterator[None]:
-        import filelock  # Slow to import, and most reads never lock.
-
-        self._lock = self._lock or filelock.FileLock(self.root / "db/write.lock")
-        try:
-            held = self._lock.acquire(timeout=_LOCK_SECONDS, poll_interval=0.002)
-        except filelock.Timeout as error:
-            raise NoemaError(
-                f"Another Noema process has been writing to {self.root} for ten minutes. "
-                "Wait for it or stop it, then try again."
-            ) from error
-        with held:
-            yield
 
     @contextmanager
     def locked(self) -> Iterator[bool]:
@@ -145,7 +126,7 @@ class Core:
                 yield False
                 return
             self._refresh()
-            with self._file_lock():
+            with self._lock.held():
                 self._writing = True
                 try:
                     self._refresh()

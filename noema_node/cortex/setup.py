@@ -40,7 +40,7 @@ def create(root: Path, name: str) -> None:
     check_name(name)
     if registry.is_cortex(root):
         raise NoemaError(f"{root} is a cortex already. Run `noema use` with that path.")
-    _make_folders(root)
+    make_folders(root)
     if not (root / keys.FILE).exists():
         keys.create(root)
     if not (root / "AGENTS.md").exists():
@@ -51,7 +51,7 @@ def create(root: Path, name: str) -> None:
     write_whole(root / manifest.FILE, text.encode())
 
 
-def _make_folders(root: Path) -> None:
+def make_folders(root: Path) -> None:
     for folder in (*names.AREAS.values(), "db/bell"):
         (root / folder).mkdir(parents=True, exist_ok=True)
 
@@ -83,7 +83,7 @@ def take_identity(root: Path) -> list[str]:
 
 def make_database(root: Path) -> list[str]:
     if not (root / database.PATH).exists():
-        _make_folders(root)
+        make_folders(root)
     (root / "db/bell").mkdir(exist_ok=True)
     news = database.migrate(root)
     return [news] if news else []

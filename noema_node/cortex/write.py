@@ -1,8 +1,10 @@
 """The one write path: lock, finish what an unclean stop left, commit, write the files."""
 
+import sqlite3
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+from ..model.errors import NoemaError
 from ..store import database, index
 from . import scan
 from .batch import reindex
@@ -24,8 +26,17 @@ def writing(core: Core) -> Iterator[None]:
             reindex(core)
         try:
             yield
-        finally:
+        except Exception:
+            with suppress(NoemaError, sqlite3.Error, OSError):
+                settle(core)
+            raise
+        try:
             settle(core)
+        except (sqlite3.Error, OSError) as error:
+            raise NoemaError(
+                f"The change is in the log, but writing its file failed ({error}). Free some space "
+                "or check the disk, then run `noema sync`; do not repeat the change."
+            ) from error
 
 
 def mend(core: Core, *, blocked: bool = False) -> None:

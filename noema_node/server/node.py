@@ -16,7 +16,7 @@ from ..cortex.core import BELL, Core
 from ..federation.endpoint import Endpoint
 from ..federation.link import keep_in_sync
 from ..model.errors import NoemaError
-from ..store import database
+from ..store import database, notices
 from ..store.flags import Flag
 from ..store.manifest import Manifest, Peer
 from ..watch.observer import Folders
@@ -34,6 +34,15 @@ def _glimpse(core: Core) -> tuple[Manifest, str, str, bool]:
     with core.reading():
         resets = database.get_meta(core.db, "resets")
         return core.manifest, core.manifest_error, resets, bool(core.records.owed())
+
+
+def _note_watching(core: Core, problem: str) -> None:
+    with core.locked():
+        if problem:
+            log.warning("%s", problem)
+            notices.post(core.db, "watch", "traces", problem)
+        else:
+            notices.withdraw(core.db, "watch")
 
 
 class Node:
@@ -138,6 +147,7 @@ class Node:
             lambda: time.monotonic() - local.last_received < _CALM,
             local.writer.grace,
             debounce,
+            lambda problem: local.write(_note_watching, problem),
         ).run()
 
     async def _follow(self, peer: Peer) -> None:

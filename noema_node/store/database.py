@@ -19,6 +19,14 @@ _MIGRATIONS = sorted(_PACKAGE.glob("migrations/*.sql")) or sorted(
 Database = sqlite3.Connection
 
 
+class DamagedError(NoemaError):
+    def __init__(self, how: str) -> None:
+        super().__init__(
+            f"{PATH} is damaged ({how}). Your files are intact: run `noema verify --repair`."
+        )
+        self.how = how
+
+
 def is_current(root: Path) -> bool:
     """Whether the database is ours and needs no migration."""
     return _identify(root) == (_APPLICATION_ID, len(_MIGRATIONS))
@@ -126,10 +134,4 @@ def explain(error: sqlite3.Error | OSError) -> NoemaError:
         )
     if name.startswith("SQLITE_BUSY"):
         return NoemaError(f"Another program keeps {PATH} locked. Close it and try again.")
-    return damaged(str(error))
-
-
-def damaged(how: str) -> NoemaError:
-    return NoemaError(
-        f"{PATH} is damaged ({how}). Your files are intact: run `noema verify --repair`."
-    )
+    return DamagedError(str(error))

@@ -156,9 +156,7 @@ class Indexer:
             if "digest" not in changes and "claim" not in changes:
                 return
             before = _rows(old["claim"], frontmatter.split(text(db, n)))
-            labelled = set(
-                map(tuple, db.execute("SELECT kind, value FROM labels WHERE trace = ?", (n,)))
-            )
+            labelled = _stored_labels(db, n)
         db.execute("REPLACE INTO texts VALUES (?, ?)", (n, doc.text))
         labels = _labels(doc, parts, fields["title"])
         if labelled - labels:
@@ -196,11 +194,7 @@ class Indexer:
             self._db.executemany("DELETE FROM passages WHERE rowid = ?", zip(sorted(self._stale)))
         self._db.executemany(
             "INSERT INTO passages (rowid, title, body) VALUES (?, ?, ?)",
-            (
-                (rowid, new[0] and terms.indexed(new[0]), terms.indexed(new[1]))
-                for rowid, new in sorted(self._passages.items())
-                if new
-            ),
+            ((rowid, *_searchable(new)) for rowid, new in sorted(self._passages.items()) if new),
         )
         claims, self._claims, self._passages, self._stale = self._claims, set(), {}, []
         if any(map(names.looks_suffixed, claims)):
@@ -227,5 +221,37 @@ class Indexer:
 
 
 def clear(db: Database) -> None:
-    for table in ("traces", "texts", "labels", "passages"):
+    for table in ("traces", "texts", "labels"):
         db.execute(f"DELETE FROM {table}")
+    # Made anew, because deleting rows from a damaged FTS5 table leaves it damaged.
+    (schema,) = db.execute("SELECT sql FROM sqlite_master WHERE name = 'passages'").fetchone()
+    db.execute("DROP TABLE passages")
+    db.execute(schema)
+
+
+def holds(db: Database, entry: Entry) -> bool:
+    """Whether the index has exactly what `put` would write for an entry."""
+    doc, found = entry.doc, row(db, entry.id)
+    parts = frontmatter.split(doc.text)
+    fields = describe(entry, parts)
+    if found is None or any(found[key] != value for key, value in fields.items()):
+        return False
+    n = found["n"]
+    texts = db.execute("SELECT text FROM texts WHERE n = ?", (n,)).fetchall()
+    passages = db.execute(
+        "SELECT title, body FROM passages WHERE rowid >= ? AND rowid < ?",
+        (n << PASSAGE_BITS, n + 1 << PASSAGE_BITS),
+    )
+    return (
+        [stored for (stored,) in texts] == [doc.text]
+        and _stored_labels(db, n) == _labels(doc, parts, fields["title"])
+        and [*map(tuple, passages)] == [*map(_searchable, _rows(doc.path, parts))]
+    )
+
+
+def _stored_labels(db: Database, n: int) -> set[tuple[str, str]]:
+    return set(map(tuple, db.execute("SELECT kind, value FROM labels WHERE trace = ?", (n,))))
+
+
+def _searchable(passage: tuple[str, str]) -> tuple[str, str]:
+    return passage[0] and terms.indexed(passage[0]), terms.indexed(passage[1])

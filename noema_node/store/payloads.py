@@ -4,7 +4,7 @@ import zstandard
 
 from ..model import limits
 from ..model.names import sha256
-from .database import Database, damaged
+from .database import DamagedError, Database
 
 # Reading a payload decompresses its whole chain, so a chain is bounded in links and in bytes.
 _CHAIN_LINKS = 250
@@ -57,7 +57,7 @@ class Payloads:
             if row is None and not frames:
                 return None
             if row is None or len(frames) > _CHAIN_LINKS:
-                raise damaged("a stored version has lost its base")
+                raise DamagedError("a stored version has lost its base")
             wanted, link = wanted or row[0], row[1]
             if (payload := self._cache.get(row[0])) is None:
                 frames.append(row[2])
@@ -68,10 +68,10 @@ class Payloads:
                     reader = zstandard.ZstdDecompressor(dict_data=_dictionary(payload))
                 payload = reader.decompress(frame)
         except zstandard.ZstdError as error:
-            raise damaged("a stored version does not decompress") from error
+            raise DamagedError("a stored version does not decompress") from error
         if frames and payload is not None:
             if sha256(payload) != wanted:
-                raise damaged("a stored version does not match its hash")
+                raise DamagedError("a stored version does not match its hash")
             self._remember(wanted, payload)
         return payload
 

@@ -58,6 +58,9 @@ class Records:
         for path in filter(names.is_utf8, paths):
             yield from self._db.execute(f"SELECT path, stamp FROM files WHERE {_UNDER}", (path,))
 
+    def everything(self) -> Iterator[Record]:
+        return map(_record, self._db.execute("SELECT * FROM files"))
+
     def count(self) -> int:
         query = "SELECT count(*) FROM files WHERE path NOT LIKE 'trash/%'"
         return int(self._db.execute(query).fetchone()[0])

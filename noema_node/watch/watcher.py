@@ -39,7 +39,9 @@ class Watcher:
         is_busy: Callable[[], bool],
         grace: float,
         debounce: float | None,
+        complain: Callable[[str], Awaitable[object]],
     ) -> None:
+        self._complain = complain
         self._root, self._glance, self._is_busy, self._grace = root, glance, is_busy, grace
         closed = _CLOSED if system.REPORTS_CLOSE else _UNSURE
         self._settled = closed if debounce is None else debounce
@@ -52,7 +54,7 @@ class Watcher:
         self._flooded = False
         self._wake = asyncio.Event()
         self._loop = asyncio.get_running_loop()
-        self.problem = ""
+        self._problem: str | None = None
 
     def _heard(self, path: str, kind: str, is_folder: bool) -> None:
         if not self._flooded and (is_folder or names.is_markdown(path)):
@@ -138,11 +140,15 @@ class Watcher:
     async def _start_watching(self) -> None:
         try:
             self._folders = await asyncio.to_thread(Folders, self._root, EVERYWHERE, self._heard)
-            self.problem = ""
+            problem = ""
         except OSError as error:
-            if not self.problem:
-                log.warning("cannot watch for changes (%s), so scanning instead", error.strerror)
-            self.problem = str(error.strerror)
+            problem = (
+                f"changes cannot be watched ({error.strerror}), so the node scans for them, which "
+                "is slower. On Linux, raise fs.inotify.max_user_watches and max_user_instances"
+            )
+        if problem != self._problem:
+            self._problem = problem
+            await self._complain(problem)
 
     async def _stop_watching(self) -> None:
         self._caught_up.lower()

@@ -1,0 +1,64 @@
+"""Commands that check a cortex, back it up and bring it back."""
+
+from pathlib import Path
+
+import click
+
+from ..cortex.api import Cortex
+from ..model.errors import NoemaError
+from ..store import registry
+from . import output
+from .base import attended, chosen, command, core_of
+from .output import line, plural, say, show
+from .start import describe
+
+
+@command()
+@click.option("--repair", is_flag=True, help="Mend what is found. No trace's text is lost.")
+def verify(repair: bool) -> None:
+    """Check signatures, chains, the index and the files."""
+    from ..cortex.verify import verify
+
+    # By its path, because a cortex with a damaged database does not open.
+    with output.progress() as progress:
+        report = verify(registry.find(chosen()), repair, progress)
+
+    def summary() -> None:
+        for step in report["repaired"]:
+            say(step)
+        for finding in report["findings"]:
+            say(line(f"{finding['subject']}: {finding['problem']}"), fg="yellow")
+        if report["ok"]:
+            checked = f"{plural(report['events'], 'event')} and {plural(report['traces'], 'trace')}"
+            say(f"All is well: {checked} were checked.", fg="green")
+
+    show(report, summary)
+    if not report["ok"]:
+        raise NoemaError(" ".join(dict.fromkeys(found["fix"] for found in report["findings"])))
+
+
+@command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+def backup(cortex: Cortex, file: Path) -> None:
+    """Write the cortex and its history to one archive."""
+    cortex.backup(file)
+    size = file.expanduser().stat().st_size
+    show(
+        {"path": str(file.expanduser().resolve()), "bytes": size},
+        f"Wrote {line(file)} ({size / 1e6:,.1f} MB). It holds the signing key, so keep it private.",
+    )
+
+
+@command()
+@click.argument("file", type=click.Path(dir_okay=False))
+@click.option("--path", required=True, type=click.Path(file_okay=False), help="A new folder.")
+def restore_backup(file: str, path: str) -> None:
+    """Check a backup and unpack it."""
+    with Cortex.restore_backup(file, path) as cortex, attended(core_of(cortex)):
+        registry.remember(cortex.name, cortex.path)
+        count = plural(cortex.status()["traces"], "trace")
+        show(
+            describe(cortex),
+            f"Restored {line(cortex.name)} to {line(cortex.path)}, with {count}. "
+            "Its peers bring the rest when it next syncs.",
+        )

@@ -1,0 +1,39 @@
+"""Measure Noema with its default settings. docs/benchmarks.md gives the methods."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+import syncing
+
+PARTS = {
+    "sync": syncing.beside_syncthing,
+    "scale": syncing.scale,
+    "appends": syncing.appends,
+    "ring": syncing.ring,
+}
+
+
+def print_table(name, columns):
+    print(f"\n{name:28}" + "".join(f"{heading:>20}" for heading in columns))
+    for key in dict.fromkeys(key for column in columns.values() for key in column):
+        cells = (f"{c[key]:20,.3f}" if key in c else " " * 20 for c in columns.values())
+        print(f"{key:28}" + "".join(cells), flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"Any of {', '.join(PARTS)}. The default is all.")
+    parser.add_argument("--syncthing", metavar="PATH", help="The program to compare sync with.")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - PARTS.keys():
+        parser.error(f"there is no part named {unknown.pop()}")
+    for name in options.parts or PARTS:
+        with tempfile.TemporaryDirectory(prefix="noema-bench-") as folder:
+            os.environ |= {"HOME": folder, "XDG_CONFIG_HOME": folder}
+            print_table(name, PARTS[name](Path(folder, name), options))
+
+
+if __name__ == "__main__":
+    main()

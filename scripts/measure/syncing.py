@@ -1,0 +1,145 @@
+"""How fast notes are indexed and synced: beside Syncthing, at scale, and in a ring."""
+
+import random
+import time
+from contextlib import ExitStack
+from statistics import median
+
+import rig
+from rig import Node, Proxy, timed, wait
+from syncthing_pair import FOLDER_ID, syncthing_pair
+
+from noema_node import Cortex
+
+SAVES = 40
+IDLE_SECONDS = 120
+TUNED = {"pullerDelayS": "0", "copiers": "8"}
+
+
+def save_latency(here, there):
+    """Milliseconds from a save that replaces a note to its text being in the peer's file."""
+    times = []
+    for number in range(SAVES):
+        name, mark = f"note-{number}.md", f"saved {time.time()}\n"
+        (here / name).write_text((here / name).read_text() + mark)
+
+        def arrived(name=name, mark=mark):
+            try:
+                return (there / name).read_text().endswith(mark)
+            except FileNotFoundError:
+                return False
+
+        times.append(wait(arrived, poll=0.0005) * 1000)
+        time.sleep(0.3)
+    return median(times)
+
+
+def idle(pids):
+    """Per cent of a core, and MiB, once the work is done."""
+    time.sleep(10)
+    before = sum(map(rig.cpu_seconds, pids))
+    time.sleep(IDLE_SECONDS)
+    used = sum(map(rig.cpu_seconds, pids)) - before
+    return {"idle_cpu_percent": 100 * used / IDLE_SECONDS, "idle_mib": sum(map(rig.memory, pids))}
+
+
+def noema_pair(folder, count, with_idle):
+    a, b = rig.make(folder / "a"), rig.make(folder / "b")
+    rig.write_notes(a / "traces", count)
+    found = {"first_index_s": timed(rig.noema, a, "sync")}
+    with Node(a) as first:
+        first.settle()
+        rig.add_peer(b, "a", first.port)
+        with Node(b) as second, Cortex(a) as cortex:
+            # A file is recorded only after it is indexed, written and flushed.
+            recorded = "SELECT coalesce(max(rowid), 0) FROM files"
+            found["catch_up_s"] = wait(lambda: rig.query(b, recorded) >= count, poll=0.05)
+            found["peak_mib"] = rig.memory(second.process.pid, "VmHWM")
+            second.settle()
+            assert rig.folder_of(a) == rig.folder_of(b)
+            assert rig.noema(b, "search", f"mark{count - 1}")
+            found["save_to_peer_ms"] = save_latency(a / "traces", b / "traces")
+            rng, writes, searches = random.Random(2), [], []
+            for number in range(SAVES):
+                writes.append(timed(cortex.add, f"New {number}", rig.prose(rng, 120)))
+                time.sleep(0.1)
+                searches.append(timed(cortex.search, f"mark{rng.randrange(count)}"))
+            found |= {"write_ms": median(writes) * 1000, "search_ms": median(searches) * 1000}
+            return found | (idle([second.process.pid]) if with_idle else {})
+
+
+def syncthing(folder, binary, count):
+    a, b = folder / "a", folder / "b"
+    rig.write_notes(a, count)
+    with syncthing_pair(binary, a, b, 0.01, folder_options=TUNED, start_b=False) as pair:
+
+        def has_all():
+            return pair.b.api(f"/rest/db/status?folder={FOLDER_ID}")["localFiles"] >= count
+
+        catch_up = timed(pair.b.start) + wait(has_all, poll=0.25)
+        wait(pair.b.idle)
+        return {
+            "first_index_s": pair.first_scan_s,
+            "catch_up_s": catch_up,
+            "save_to_peer_ms": save_latency(a, b),
+            **idle(pair.b.pids()),
+        }
+
+
+def beside_syncthing(folder, options):
+    ours = noema_pair(folder / "noema", 10_000, with_idle=True)
+    if not options.syncthing:
+        return {"noema": ours}
+    theirs = syncthing(folder / "syncthing", options.syncthing, 10_000)
+    ratios = {key: theirs[key] / ours[key] for key in theirs}
+    return {"noema": ours, "syncthing": theirs, "syncthing / noema": ratios}
+
+
+def scale(folder, options):
+    small, large = (noema_pair(folder / str(n), n, with_idle=False) for n in (10_000, 100_000))
+    return {"10,000": small, "100,000": large, "ratio": {k: large[k] / small[k] for k in small}}
+
+
+def appends(folder, options):
+    with Cortex.init(folder, "log") as cortex:
+        trace, rng = cortex.add("Log"), random.Random(3)
+        times = [timed(cortex.append, trace.id, rig.prose(rng, 8)) * 1000 for _ in range(2000)]
+        size = (folder / trace.path).stat().st_size
+    first, last = median(times[:50]), median(times[-50:])
+    stored = rig.query(folder, "SELECT sum(length(data)) FROM payloads")
+    return {
+        "noema": {
+            "first_ms": first,
+            "last_ms": last,
+            "last / first": last / first,
+            "file_kb": size / 1000,
+            "stored / file": stored / size,
+        }
+    }
+
+
+def ring(folder, options, size=20, rounds=10):
+    with ExitStack() as stack:
+        paths = [rig.make(folder / f"n{number}") for number in range(size)]
+        nodes = [stack.enter_context(Node(path)) for path in paths]
+        proxies = [Proxy(node) for node in nodes]
+        for number, node in enumerate(nodes):
+            node.settle()
+            rig.add_peer(node.path, "next", proxies[number - 1].port)
+        wait(lambda: all(rig.query(path, "SELECT count(*) FROM peers") == 2 for path in paths))
+        start = time.perf_counter()
+        for turn in range(rounds):
+            for path in paths:
+                (path / f"traces/{path.name}-{turn}.md").write_text(f"{path.name} {turn}\n")
+                time.sleep(0.05)
+        events = size * rounds
+        wait(
+            lambda: all(rig.query(p, "SELECT count(*) FROM files") == events for p in paths),
+            poll=0.5,
+        )
+        seconds = time.perf_counter() - start
+        time.sleep(2)
+        folders = [rig.folder_of(path) for path in paths]
+        assert all(other == folders[0] for other in folders)
+        crossings = sum(proxy.events for proxy in proxies) / events / size
+    return {"noema": {"events": events, "agree_after_s": seconds, "crossings_per_link": crossings}}

@@ -216,3 +216,26 @@ class Forger:
 async def eventually(condition):
     """`until`, for a test whose event loop has to keep running."""
     return await asyncio.to_thread(until, condition)
+
+
+def traces_of(cortex, word):
+    """The files under a cortex that hold a word in any case, and the payloads that do."""
+    found = [
+        path.name
+        for path in cortex.path.rglob("*")
+        if path.is_file()
+        and not path.name.endswith((".lock", "-shm"))
+        and word.encode() in peek(path).lower()
+    ]
+    count = len(cortex.events())
+    with cortex._core.reading():
+        stored = (cortex._core.payloads.get(n + 1) or b"" for n in range(count))
+        return found + [payload for payload in stored if word.encode() in payload.lower()]
+
+
+def peek(path):
+    """Read in another process, because closing a database's file here would drop its locks."""
+    script = "import sys; sys.stdout.buffer.write(open(sys.argv[1], 'rb').read())"
+    if path.suffix != ".db":
+        return path.read_bytes()
+    return subprocess.check_output([sys.executable, "-S", "-c", script, path])

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from support import actions, agree, configure, files, place, read, save, until
+from support import actions, agree, configure, files, place, read, reasons, save, until
 
 from noema_node.store import flags
 
@@ -163,13 +163,14 @@ def test_w13_four_processes_append_without_losing_a_line(a):
 
 
 def test_other_files_dot_files_and_links_are_left_alone(a, b, tmp_path):
-    for path in ("photo.png", ".hidden.md", ".obsidian/notes.md"):
+    for path in ("photo.png", ".hidden.md", ".obsidian/notes.md", ".noema-notes.md"):
         save(a, path, "text")
     (secret := tmp_path / "secret.md").write_text("private")
     place(a, "link.md").symlink_to(secret)
     save(a, "real.md", "text")
     a.sync()
     assert [trace.path for trace in a.list()] == ["traces/real.md"]
+    assert read(a, ".noema-notes.md") == "text"
 
 
 @pytest.mark.parametrize("how", ["flag", "manifest"])
@@ -182,3 +183,33 @@ def test_watching_can_be_turned_off(a, serve, how):
     assert not flags.is_raised(a.path, "watch")
     assert a._core.records.count() == 0
     assert len(a.list()) == 1
+
+
+def test_a_file_that_is_renamed_and_edited_at_once_keeps_its_id(a, logged):
+    file = save(a, "old.md", "one\ntwo\nthree\n")
+    logged("create")
+    trace_id = a.get("old.md").id
+    (new := place(a, ".new")).write_text("ONE\ntwo\nthree\n")
+    file.unlink()
+    new.rename(place(a, "new.md"))
+    logged("create", "update")
+    assert a.get("new.md").id == trace_id
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who has a file open")
+def test_a_file_that_is_open_for_writing_is_not_replaced(a, logged):
+    file = save(a, "log.md", "one\n")
+    logged("create")
+    with file.open("a") as handle:
+        a.append("log.md", "from a command")
+        assert "open for writing" in reasons(a)
+        handle.write("from the handle\n")
+    logged("create", "update", "update")
+    until(lambda: read(a, "log.md") == "one\nfrom a command\nfrom the handle\n")
+
+
+def test_a_lost_closing_fence_is_reported_and_not_healed(a):
+    trace = a.add("Kiln", "text\n")
+    broken = trace.text.replace("\n---\n", "\n")
+    save(a, trace.path, broken)
+    assert "no closing ---" in reasons(a) and read(a, trace.path) == broken

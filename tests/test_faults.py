@@ -301,3 +301,12 @@ def test_a_running_node_outlives_its_database(a, b, serve):
     until(lambda: len(files(a)) == 3 and files(a) == files(b))
     with Cortex(a.path) as again:
         assert again.verify()["ok"]
+
+
+def test_w14_a_new_file_goes_into_the_folder_as_this_disk_spells_it(a, b):
+    save(a, "cafe\u0301/x.md", "x")
+    sync(a, b)
+    save(b, "caf\xe9/y.md", "y")
+    sync(a, b)
+    assert files(a).keys() == {"traces/cafe\u0301/x.md", "traces/cafe\u0301/y.md"}
+    assert actions(a) == ["create"] * 2

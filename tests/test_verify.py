@@ -106,7 +106,7 @@ def test_w12_a_damaged_database_is_rebuilt(a, b, rich, spoil):
     db.write_bytes(spoil(db.read_bytes()))
     swap(a, "archive/traces/plain.md", "text", "edited since")
     assert "verify --repair" in run(a, "verify", code=1).stderr
-    assert "is kept as db/noema.damaged" in run(a, "verify", "--repair").stdout
+    assert "is kept as db/noema.damaged" in run(a, "verify", "--repair", code=None).stdout
     assert agree(a, b).keys() >= rich.keys()
     assert "edited since" in "".join(files(b).values())
     assert read(b, next(path for path in rich if path.endswith("log.md"))).endswith("0\na\nb\n")

@@ -36,10 +36,11 @@ def is_terminal() -> bool:
 
 def say(text: str = "", *, err: bool = False, **style: Any) -> None:
     _end_progress()
-    text = safe(text)
-    click.echo(
-        click.style(text, **style) if style and not os.environ.get("NO_COLOR") else text, err=err
-    )
+    click.echo(_styled(safe(text), **style), err=err)
+
+
+def _styled(text: str, **style: Any) -> str:
+    return click.style(text, **style) if style and not os.environ.get("NO_COLOR") else text
 
 
 def news(items: list[str]) -> None:
@@ -80,18 +81,21 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[object]], empty: str)
     elif not is_terminal():
         sys.stdout.write("".join("\t".join(map(line, row)) + "\n" for row in rows))
     else:
-        from rich.console import Console
-        from rich.table import Table
-        from rich.text import Text
+        from rich.cells import cell_len
 
-        grid = Table(box=None, pad_edge=False, header_style="bold")
-        for number, heading in enumerate(headings):
-            widest = max(len(line(row[number])) for row in rows)
-            whole = widest <= 20 or (number == 0 and widest <= 48)
-            grid.add_column(heading, style="" if number else "cyan", no_wrap=whole, overflow="fold")
-        for row in rows:
-            grid.add_row(*(Text(line(cell)) for cell in row))
-        Console().print(grid)
+        # Long lines are left for the terminal to wrap, so that an id can be copied whole.
+        grid = [headings, *([line(cell) for cell in row] for row in rows)]
+        widths = [min(44, max(map(cell_len, column))) for column in zip(*grid, strict=True)]
+        for number, row in enumerate(grid):
+            cells = [
+                c + " " * (w - cell_len(c) + 1) + " " for c, w in zip(row, widths, strict=True)
+            ]
+            rest = "".join(cells[1:]).rstrip()
+            click.echo(
+                _styled(cells[0], fg="cyan") + rest
+                if number
+                else _styled(cells[0] + rest, bold=True)
+            )
 
 
 @contextmanager

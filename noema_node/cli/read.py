@@ -105,15 +105,14 @@ def _remarks(event: dict[str, Any]) -> str:
 def events(cortex: Cortex, id: str | None, limit: int | None) -> None:
     """Show the history of a trace, or of the cortex."""
     found = cortex.events(id, limit)
-    headings = ("Version", "Time (UTC)", "Action", "From", *(() if id else ("Trace",)), "")
+    headings = ("Version", "Time (UTC)", "Action", "From", "" if id else "Trace")
     rows = [
         (
             e["version"],
             e["timestamp"][:19].replace("T", " "),
             e["action"],
             e["origin"],
-            *(() if id else (e["trace_id"],)),
-            _remarks(e),
+            _remarks(e) if id else f"{e['trace_id']} {_remarks(e)}".strip(),
         )
         for e in found
     ]

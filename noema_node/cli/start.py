@@ -40,6 +40,9 @@ def init(name: str, path: str | None) -> None:
         count = cortex.status()["traces"]
         found = f", with {plural(count, 'trace')}" * bool(count)
         show(describe(cortex), f"Created {name} in {line(cortex.path)}{found}.")
+        stray = {path.name for path in cortex.path.glob("*.md")} - {"cortex.md", "AGENTS.md"}
+        if stray:
+            say("Only notes under traces/ are taken in. Move yours there.", err=True, fg="yellow")
 
 
 @command()

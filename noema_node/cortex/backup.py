@@ -18,7 +18,7 @@ from ..model import clock
 from ..model.errors import NoemaError
 from ..store import database, manifest, system
 from ..store.database import DamagedError
-from ..store.disk import TEMPORARY
+from ..store.disk import TEMPORARY, is_temporary
 from . import setup
 from .core import Core, explained
 from .verify import stored_findings
@@ -26,7 +26,7 @@ from .write import take_in, writing
 
 _LABEL = "noema-backup.json"
 _FORMAT = 1
-_LEFT_OUT = (".git", "db/noema.*", "db/*.lock", "db/bell", f"*{TEMPORARY}*")
+_LEFT_OUT = (".git", "db/noema.*", "db/*.lock", "db/bell")
 
 
 @contextmanager
@@ -40,7 +40,7 @@ def _scratch(beside: Path) -> Iterator[Path]:
 def _contents(root: Path, folder: str = "") -> Iterator[str]:
     for entry in sorted(os.scandir(root / folder), key=lambda entry: entry.name):
         name = folder + entry.name
-        if not any(fnmatch(name, pattern) for pattern in _LEFT_OUT):
+        if not is_temporary(name) and not any(fnmatch(name, pattern) for pattern in _LEFT_OUT):
             if entry.is_dir(follow_symlinks=False):
                 yield from _contents(root, name + "/")
             elif entry.is_file(follow_symlinks=False):

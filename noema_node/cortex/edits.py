@@ -15,7 +15,7 @@ from ..store import database, index
 from . import gate, reads
 from .batch import Batch, batch
 from .core import Core
-from .settle import settle
+from .settle import STILL_OPEN, settle
 from .write import take_in, writing
 
 
@@ -43,7 +43,9 @@ def admit(work: Batch, trace_id: str, doc: Doc) -> None:
 def confirm_written(core: Core, trace_id: str) -> None:
     with core.reading():
         reason = core.records.blocked().get(trace_id)
-    if reason:
+    if reason == STILL_OPEN:
+        core.news.append(f"The change to {trace_id} is in the log. As for its file, {reason}.")
+    elif reason:
         raise NoemaError(
             f"The change to {trace_id} is in the log, but its file could not be written: {reason}. "
             "Mend that and run `noema sync`; do not repeat the change."

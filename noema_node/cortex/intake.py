@@ -7,7 +7,7 @@ from ..model import divergence, frontmatter, limits, names, trace
 from ..model.errors import NotFoundError
 from ..model.fold import fold
 from ..model.history import MissingPayloadError
-from ..model.plan import MASS_DELETE, Found, Record, Stamp, is_mass_delete, plan
+from ..model.plan import MASS_DELETE, Found, Record, Stamp, is_mass_delete, likeness, plan
 from ..model.trace import Doc
 from ..store import index
 from ..store.disk import Listing, unreadable
@@ -22,8 +22,8 @@ _MASS = Hold(
     "to get them back, or `noema sync --confirm-deletes` to move them to the trash",
 )
 _RESERVED = (
-    "it is a divergence file that was edited or moved, and Noema takes no edits from those; "
-    "copy out what you need, then delete it"
+    "it is a divergence file that the log does not explain, and Noema takes no edits from those; "
+    "if db/ was rebuilt, sync with a peer, and otherwise copy out what you need and delete it"
 )
 
 
@@ -61,7 +61,8 @@ class _Intake:
         if self.changed:
             self.look(list(self.related()))
             self.loose |= {record.path: record for record in self.moved()}
-        result = plan(list(self.changed.values()), self.loose.values(), records)
+        changed, salt = list(self.changed.values()), self.core.manifest.id
+        result = plan(changed, self.loose.values(), records, self.alike, salt)
         # All are read first, because a file may have moved to where another was recorded.
         before = {path: records.of(trace_id) for path, trace_id in result.files.items()}
         for path, trace_id in result.files.items():
@@ -113,6 +114,10 @@ class _Intake:
                     and record.stamp[:3] == found.stamp[:3]
                 ):
                     yield record
+
+    def alike(self, found: Found, record: Record) -> float:
+        old = None if _comes_back(record) else self.doc(record)
+        return likeness(self.texts[found.path], old.text) if old else 0
 
     def refuse(self, path: str, reason: str) -> None:
         self.holds[path] = Hold("refused", reason)

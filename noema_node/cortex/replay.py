@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ..model import clock, limits, names
 from ..model.event import Event, MalformedError, decode
-from ..store import notices, streams
+from ..store import database, notices, streams
 from .batch import Batch, batch
 from .core import Core
 from .write import writing
@@ -129,10 +129,12 @@ def _untrusted(work: Batch, event: Event, source: str) -> str:
 def _retire_copies(work: Batch, fresh: Sequence[Event]) -> None:
     """Withdraw traces that this node made of files whose history has only now arrived.
 
-    A rebuilt database names a file by its path, and cannot know that it was once renamed.
+    A rebuilt database names a file by its path, and cannot know that it was once renamed. Only
+    files from a database's first scan count: a later one is a new note, perhaps from a template.
     """
-    log = work.log
-    if not log.has_unshared():
+    log, db = work.log, work.core.db
+    adopted = int(database.get_meta(db, "adopted") or 0)
+    if not adopted:
         return
     log.judge()
     for theirs in (log.version(event.hash) for event in fresh if event.trace_id):
@@ -144,7 +146,9 @@ def _retire_copies(work: Batch, fresh: Sequence[Event]) -> None:
             same_file = mine.path in (doc.path, names.suffixed(doc.path, other))
             # Of two first versions only the newer gives way, so they cannot both go.
             yields = theirs.depth or theirs.rank < ours.rank
-            if same_file and yields and log.known_since(other) > ours.arrival:
+            if same_file and yields and ours.arrival <= min(adopted, log.known_since(other)):
+                reason = f"it was a copy of a version of {other}, and gave way to that trace"
+                notices.post(db, "retired", names.join(mine.area, mine.path), reason, days=1)
                 work.emit("purge", ours.event.trace_id, None, [ours.event.hash])
                 log.judge()
 

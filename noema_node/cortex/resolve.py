@@ -89,13 +89,15 @@ def _chosen(log: Log, heads: list[str], accept: str) -> str:
 
 def _split_off(work: Batch, trace_id: str, kept: Doc, head: str) -> str:
     """Make a version a trace of its own. Two nodes that do so at once make the same trace."""
-    text, new_id = reads.at(work.log, [head]).text, f"{trace_id[:180]}-{head[:6]}"
+    own, new_id = reads.at(work.log, [head]), f"{trace_id[:180]}-{head[:6]}"
+    text = own.text
     parts = frontmatter.split(text)
     if parts.scalar("id") == trace_id and "id" in parts.block.spans:
         text = frontmatter.patch(text, {"id": new_id})
     folder, slash, _ = kept.path.rpartition("/")
     stem = names.stem(kept.path).encode()[:240].decode(errors="ignore")
-    doc = Doc(kept.area, f"{folder}{slash}{stem}-{head[:6]}.md", text)
+    path = own.path if own.path != kept.path else f"{folder}{slash}{stem}-{head[:6]}.md"
+    doc = Doc(kept.area, path, text)
     edits.admit(work, new_id, doc)
     work.emit("create", new_id, doc)
     return new_id

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from ..model import limits, names
+from ..store import database, streams
 from ..store.records import spell
 from .core import Core
 from .intake import take
@@ -72,6 +73,8 @@ def take_all(
     """Take in a survey, holding the lock for one chunk at a time."""
     doubtful: set[str] = set()
     done = 0
+    with core.reading():
+        adopting = not streams.end(core.db)
     for chunk in found.chunks():
         done += len(chunk)
         last = done == len(found.changed)
@@ -79,6 +82,8 @@ def take_all(
             # A missing file may turn up in a later chunk, so only the last decides on deletes.
             if last:
                 doubtful |= take(core, chunk + found.missing + found.other, ripe, deletes)
+                if adopting:
+                    database.set_meta(core.db, "adopted", str(streams.end(core.db)))
                 break
             emptied = set(chunk).intersection(ripe)
             doubtful |= take(core, chunk + found.missing, emptied).intersection(chunk)

@@ -15,6 +15,7 @@ from .core import Core
 _ROUNDS = 8
 _CHUNK = 2000
 _IN_THE_WAY = "a file that is held or still changing is in the way"
+STILL_OPEN = "another program has it open for writing, and it is written once that closes it"
 
 
 @dataclass(slots=True)
@@ -90,7 +91,7 @@ class _Round:
         if row := index.row(self.core.db, trace_id):
             # A name keeps the Unicode form in which this disk spells it.
             same = debt.record and names.nfc(debt.record.path) == row["path"]
-            debt.target = debt.record.path if debt.record and same else row["path"]
+            debt.target = debt.record.path if debt.record and same else self.disk.spelt(row["path"])
             debt.data = index.text(self.core.db, row["n"]).encode()
             debt.becomes = row["claim"], row["shown"].split(), row["diverged"].split()
         return debt
@@ -121,6 +122,10 @@ class _Round:
         if record and (old := self.read(record.path)):
             debt.seen, stamp = old
             known = names.sha256(debt.seen) == record.digest
+            changes = (record.path, debt.seen) != (debt.target, debt.data)
+            # What it wrote after the file was replaced would go nowhere.
+            if known and changes and not self.is_closed(record.path, self.core.grace / 5):
+                raise OSError(STILL_OPEN)
             if record.path == debt.target:
                 self.aim(debt, debt.seen, stamp, known)
                 return
@@ -159,13 +164,19 @@ class _Round:
         elif spare:
             debt.spare = spare
 
+    def is_closed(self, path: str, patience: float) -> bool:
+        deadline = time.monotonic() + patience
+        while self.disk.is_being_written(path):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.002)
+        return True
+
     def late_edit(self, debt: _Debt) -> bytes | None:
         """What an editor saved into the old file while it was being replaced, if anything."""
         if not debt.spare:
             return None
-        deadline = time.monotonic() + self.core.grace
-        while self.disk.is_being_written(debt.spare) and time.monotonic() < deadline:
-            time.sleep(0.002)
+        self.is_closed(debt.spare, self.core.grace)
         try:
             data, _ = self.disk.read(debt.spare, limits.TRACE_BYTES)
         except OSError:

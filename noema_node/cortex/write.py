@@ -10,7 +10,7 @@ from . import scan
 from .batch import reindex
 from .core import Core
 from .scan import EVERYWHERE
-from .settle import settle
+from .settle import STILL_OPEN, settle
 
 
 @contextmanager
@@ -32,6 +32,7 @@ def writing(core: Core) -> Iterator[None]:
             raise
         try:
             settle(core)
+            database.scrub(core.db)
         except (sqlite3.Error, OSError) as error:
             raise NoemaError(
                 f"The change is in the log, but writing its file failed ({error}). Free some space "
@@ -39,11 +40,17 @@ def writing(core: Core) -> Iterator[None]:
             ) from error
 
 
+def is_due(core: Core) -> bool:
+    """Whether a writer left work undone."""
+    stale = database.get_meta(core.db, "rules") != index.RULES
+    return bool(stale or core.records.owed() or database.get_meta(core.db, "scrub"))
+
+
 def mend(core: Core, *, blocked: bool = False) -> None:
     """Finish another process's work if it died, and with `blocked` retry what was put off."""
     with core.reading():
-        due = core.records.owed() or database.get_meta(core.db, "rules") != index.RULES
-        again = core.records.blocked() if blocked else {}
+        due = is_due(core)
+        again = [i for i, why in core.records.blocked().items() if blocked or why == STILL_OPEN]
     if due or again:
         with writing(core):
             settle(core, also=again)

@@ -23,6 +23,13 @@ class _Base:
 
     doc: Doc | None
     usable: bool
+    guessed: bool = False
+
+    def is_coincidence(self, one: Doc, other: Doc) -> bool:
+        """Whether these are two notes that merely began alike: blank, or from one template."""
+        if not (self.guessed and self.doc) or self.doc.text in (one.text, other.text):
+            return False
+        return not self.doc.text.strip() or len({self.doc.path, one.path, other.path}) == 3
 
 
 class _FoldFirstError(Exception):
@@ -87,6 +94,7 @@ class _Fold:
                 text = doc.text if merge.equal(doc.text, other.text) else None
             else:
                 base = self.base([v.event.hash for v in shown], hash)
+                base = None if base and base.is_coincidence(doc, other) else base
                 never = any(v.event.never_merge for v in (*shown, version))
                 text = _merge_text(base, doc.text, other.text, never)
                 # Whoever had this head in a divergence, and then moved the trace, moved both.
@@ -123,7 +131,7 @@ class _Fold:
             return _Base(state.doc, not state.diverged)
         sides = [list(ancestry(self.history, tops)) for tops in (ours, [theirs])]
         doc = self.shared_version(*sides) or self.shared_merge(*sides)
-        return _Base(doc, True) if doc else None
+        return _Base(doc, True, guessed=True) if doc else None
 
     def shared_version(self, ours: list[Version], theirs: list[Version]) -> Doc | None:
         """The newest text that two unrelated histories both hold."""

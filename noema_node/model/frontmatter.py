@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any
@@ -23,6 +23,10 @@ _YAML_WORDS = frozenset({"y", "n", "yes", "no", "on", "off", "true", "false", "n
 _UNPRINTABLE = re.compile(r"[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 Value = str | list[str]
+
+
+class Bare(str):
+    """A value that its author wrote without quotes, such as a number, and that stays so."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,11 +82,13 @@ class _UnreadableError(Exception):
 def split(text: str) -> Parts:
     opening = _OPEN.match(text)
     closing = opening and _CLOSE.search(text, opening.end())
-    if opening and closing:
-        block = read_block(text[opening.end() : closing.start()])
-        if block is not None:
-            return Parts(opening[0], block, closing[0], text[closing.end() :])
-    return Parts(BOM if text.startswith(BOM) else "", Block(), "", text.removeprefix(BOM))
+    if opening and closing and (found := read_block(text[opening.end() : closing.start()])):
+        return Parts(opening[0], found, closing[0], text[closing.end() :])
+    block = Block()
+    if opening and not closing and _KEY_LINE.match(rest := text[opening.end() :]):
+        lines = re.split(r"\n\s*\n", rest[: limits.FRONTMATTER_BYTES], maxsplit=1)[0]
+        block = replace(_broken(lines + "\n", "it has no closing ---", 0) or block, text="")
+    return Parts(BOM if text.startswith(BOM) else "", block, "", text.removeprefix(BOM))
 
 
 def read_block(text: str) -> Block | None:
@@ -188,7 +194,7 @@ def spell(value: Value) -> str:
     """Write a value on one line, so that any YAML reader gets the same text back."""
     if isinstance(value, list):
         return f"[{', '.join(map(spell, value))}]"
-    if _PLAIN.fullmatch(value) and value.lower() not in _YAML_WORDS:
+    if isinstance(value, Bare) or (_PLAIN.fullmatch(value) and value.lower() not in _YAML_WORDS):
         return value
     quoted = json.dumps(value, ensure_ascii=False)
     return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", quoted)

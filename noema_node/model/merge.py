@@ -13,6 +13,7 @@ T = TypeVar("T")
 _PROVENANCE = frozenset({"created", "origin", "author"})
 _COMMENTS_ABOVE = "\n"
 _COMMENT = re.compile(r"(?<=\s)# .*")
+_BARE_ITEM = re.compile(r"(?:[\[,] *|- +)(-?[A-Za-z0-9_.+][A-Za-z0-9_.+:/-]*)(?= *[],\n])")
 
 
 class _Plain(NamedTuple):
@@ -122,11 +123,14 @@ def _merge_entry(key: str, base: str, newer: str, older: str) -> str | None:
     flat = all(isinstance(v, list) and all(isinstance(i, str) for i in v) for v in values)
     # The list is rewritten within the newer entry, which would drop a comment new in the older.
     commented = any(c not in base and c not in newer for c in _COMMENT.findall(older))
-    if not flat or commented:
+    # A list that repeats an item is no set.
+    if not flat or commented or any(len(set(items)) < len(items) for items in values):
         return diff3.merge(base, newer, older) if base else None
     was, mine, other = map(set, values)
     gone = (was - mine) | (was - other)
-    items = [item for item in dict.fromkeys(values[2] + values[1]) if item not in gone]
+    bare = set(_BARE_ITEM.findall(newer + older))
+    kept = (item for item in dict.fromkeys(values[2] + values[1]) if item not in gone)
+    items = [frontmatter.Bare(item) if item in bare else item for item in kept]
     try:
         return frontmatter.patch_block(blocks[1] if newer else blocks[2], key, items, "\n").text
     except NoemaError:

@@ -45,7 +45,7 @@ def title_id(title: str, day: str, counter: int) -> str:
     return f"{day}-{slug}{mark}" + (f"-{counter}" if counter > 1 else "")
 
 
-def path_id(path: str, counter: int) -> str:
+def path_id(path: str, counter: int | str) -> str:
     """Name a file that brings no id. Every machine that holds the file picks the same one."""
     return f"{_slug(stem(path))[0]}-{sha256(f'{path}:{counter}'.encode())[:10]}"
 

@@ -1,6 +1,6 @@
 """The scan planner: given what changed on disk and the record, say which file is which trace."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -9,6 +9,8 @@ from typing import NamedTuple, Protocol
 from . import names
 
 MASS_DELETE = 20
+_ALIKE = 0.5
+_MOST_COMPARISONS = 400
 
 
 class Stamp(NamedTuple):
@@ -68,7 +70,20 @@ class Plan:
     gone: Sequence[Record]
 
 
-def plan(changed: Sequence[Found], loose: Collection[Record], known: Known) -> Plan:
+def likeness(one: str, other: str) -> float:
+    """The share of the longer text that is in lines which both have."""
+    mine, theirs = (Counter(text.splitlines(keepends=True)) for text in (one, other))
+    shared = sum(len(line) * times for line, times in (mine & theirs).items())
+    return shared / max(1, len(one), len(other))
+
+
+def plan(
+    changed: Sequence[Found],
+    loose: Collection[Record],
+    known: Known,
+    alike: Callable[[Found, Record], float],
+    salt: str,
+) -> Plan:
     """Match files that are new or changed to traces.
 
     `loose` has the records whose file is absent or changed. Those left without a file are gone.
@@ -111,8 +126,16 @@ def plan(changed: Sequence[Found], loose: Collection[Record], known: Known) -> P
     match(lambda file: names.nfc(file.path))
     for found in unmatched():
         give(found, known.awaited(found) or known.trashed(found))
+    # Renamed and edited between two looks.
+    if 0 < len(free) * len(new := unmatched()) <= _MOST_COMPARISONS:
+        pairs = [(alike(f, r), f, r) for f in new for r in free.values() if f.id_key == r.id_key]
+        for share, found, record in sorted(pairs, key=lambda pair: -pair[0]):
+            if share >= _ALIKE and found.path not in files:
+                give(found, record.trace_id)
     for found in unmatched():
-        ids = (names.path_id(names.split(found.path)[1], counter) for counter in count(1))
+        # An empty file on its own is a note just begun, and no copy of another machine's.
+        mark = salt if len(changed) == 1 and not found.stamp.size else ""
+        ids = (names.path_id(names.split(found.path)[1], f"{mark}{n}") for n in count(1))
         give(found, next(i for i in ids if i not in taken and not known.is_used(i)))
     return Plan(files, list(free.values()))
 

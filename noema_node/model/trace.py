@@ -127,7 +127,7 @@ def touched(text: str, now: int) -> str:
 def healed(text: str, before: str, trace_id: str, origin: str) -> str:
     """Give back the frontmatter that an editor stripped from a trace that `origin` created."""
     old, new = frontmatter.split(before), frontmatter.split(text)
-    if new.close or old.scalar("id") != trace_id or old.scalar("origin") != origin:
+    if new.close or new.warning or old.scalar("id") != trace_id or old.scalar("origin") != origin:
         return text
     return with_body(before, _LEADING_BREAK.sub("", new.body))
 

@@ -33,7 +33,7 @@ Job = Callable[[], Coroutine[Any, Any, None]]
 def _glimpse(core: Core) -> tuple[Manifest, str, str, bool]:
     with core.reading():
         resets = database.get_meta(core.db, "resets")
-        return core.manifest, core.manifest_error, resets, bool(core.records.owed())
+        return core.manifest, core.manifest_error, resets, write.is_due(core)
 
 
 def _note_watching(core: Core, problem: str) -> None:

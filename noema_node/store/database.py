@@ -110,6 +110,23 @@ def unhurried(db: Database, wanted: bool = True) -> Iterator[None]:
         db.execute("PRAGMA synchronous = FULL")
 
 
+def scrub(db: Database) -> None:
+    """After an erasure, remove what remains of the text in the word list and the WAL.
+
+    `secure_delete` has zeroed the free pages. If a reader keeps the WAL in use, it stays due.
+    """
+    if get_meta(db, "scrub") == "due":
+        with transaction(db):
+            db.execute("INSERT INTO passages (passages) VALUES ('optimize')")
+            set_meta(db, "scrub", "wal")
+    if get_meta(db, "scrub"):
+        db.execute("PRAGMA busy_timeout = 2000")
+        busy = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        db.execute("PRAGMA busy_timeout = 60000")
+        if not busy:
+            set_meta(db, "scrub", "")
+
+
 def get_meta(db: Database, key: str) -> str:
     row = db.execute("SELECT value FROM meta WHERE key = ?", (key,)).fetchone()
     return str(row[0]) if row else ""

@@ -2,9 +2,11 @@
 
 import errno
 import os
+import re
 import secrets
 import stat
 import time
+import unicodedata
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -35,6 +37,10 @@ class Listing:
                 return self.unknown[path]
             path = path.rpartition("/")[0]
         return ""
+
+
+def is_temporary(path: str) -> bool:
+    return path[-15:-8] == TEMPORARY and bool(re.fullmatch(r"/?.{7}[0-9a-f]{8}", path[-16:]))
 
 
 def _stamp(info: os.stat_result) -> Stamp:
@@ -91,7 +97,7 @@ class Disk:
             try:
                 if path in names.AREAS.values():
                     self._walk(path, listing)
-                elif path.rpartition("/")[2].startswith(TEMPORARY):
+                elif is_temporary(path):
                     listing.leftovers.append(path)
                 elif self._crosses_link(path.rpartition("/")[0], folders):
                     listing.unknown[path] = _LINK
@@ -142,7 +148,7 @@ class Disk:
             try:
                 if name[0] != ".":
                     self._note(path, os.lstat(self._root + path), listing)
-                elif name.startswith(TEMPORARY):
+                elif is_temporary(path):
                     listing.leftovers.append(path)
                 elif name.endswith(".icloud"):
                     self._note_stub(folder, name, listing)
@@ -174,6 +180,16 @@ class Disk:
 
     def exists(self, path: str) -> bool:
         return os.path.lexists(self._root + path)
+
+    def spelt(self, path: str) -> str:
+        """A path through the folders that exist, which macOS may have named in NFD."""
+        folder, _, name = path.rpartition("/")
+        if folder.isascii():
+            return path
+        folder = self.spelt(folder)
+        above, _, last = folder.rpartition("/")
+        other = f"{above}/{unicodedata.normalize('NFD', last)}"
+        return f"{other if not self.exists(folder) and self.exists(other) else folder}/{name}"
 
     def _beside(self, path: str) -> str:
         return f"{path.rpartition('/')[0]}/{TEMPORARY}{secrets.token_hex(4)}"

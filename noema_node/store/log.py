@@ -8,7 +8,7 @@ from ..model.errors import NotFoundError
 from ..model.event import CONTENT_ACTIONS, Event, decode, read_payload
 from ..model.history import MissingPayloadError, Version
 from ..model.trace import Doc
-from .database import Database
+from .database import Database, set_meta
 from .payloads import Payloads
 
 _BROKEN = "its payload breaks the format or the limit of 4 MiB"
@@ -171,9 +171,8 @@ class Log:
         if trace_id:
             self._unjudged.add(trace_id)
 
-    def judge(self) -> bool:
-        """Settle states, heads and erasure where they are in doubt. True if any text was erased."""
-        erased_any = False
+    def judge(self) -> None:
+        """Settle states, heads and erasure where they are in doubt."""
         while self._unjudged:
             trace_id = self._unjudged.pop()
             rows = self.db.execute(
@@ -209,10 +208,9 @@ class Log:
             )
             if doomed:
                 self.payloads.erase(doomed)
-                erased_any = True
+                set_meta(self.db, "scrub", "due")
             self._heads.pop(trace_id, None)
             self._waiting.discard(trace_id)
-        return erased_any
 
     def unshared(self, digest: str) -> Sequence[Version]:
         """This node's own first versions with this text that nothing has been built on."""
@@ -221,10 +219,6 @@ class Log:
             (digest,),
         )
         return [_version(row) for row in rows]
-
-    def has_unshared(self) -> bool:
-        query = "SELECT 1 FROM events INDEXED BY events_unshared WHERE local AND head AND depth = 0"
-        return bool(self.db.execute(query + " LIMIT 1").fetchone())
 
     def known_since(self, trace_id: str) -> int:
         query = "SELECT min(n) FROM events INDEXED BY events_by_trace WHERE trace_id = ?"

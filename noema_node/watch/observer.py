@@ -59,8 +59,8 @@ class Folders(events.FileSystemEventHandler):
         if isinstance(event, events.EventsLostEvent):
             self._listener("", "lost", True)
         elif event.event_type == "moved":
-            self._tell(event.dest_path, "moved", event.is_directory)
             self._tell(event.src_path, "deleted", event.is_directory)
+            self._tell(event.dest_path, "moved", event.is_directory)
         else:
             self._tell(event.src_path, event.event_type, event.is_directory)
 

@@ -50,6 +50,7 @@ class Watcher:
         self._folders: Folders | None = None
         self._due: dict[str, tuple[float, float]] = {}
         self._doubts: dict[str, float] = {}
+        self._vanished: set[str] = set()
         self._next_scan = 0.0
         self._flooded = False
         self._wake = asyncio.Event()
@@ -68,6 +69,7 @@ class Watcher:
         first = self._due.get(path, (0, now))[1]
         self._due[path] = min(now + delay, first + max(_LONGEST_WAIT, delay)), first
         self._doubts.pop(path, None)
+        (self._vanished.add if kind == "deleted" else self._vanished.discard)(path)
         self._flooded |= not path or len(self._due) > _BURST
         self._caught_up.lower()
         self._wake.set()
@@ -115,13 +117,18 @@ class Watcher:
         if now >= self._next_scan or len(ripe) > MASS_DELETE:
             await self._scan(ripe)
         elif paths:
+            # A file that has just vanished may be one of these under its old name.
+            if len(self._vanished) + len(self._doubts) <= MASS_DELETE:
+                paths += [*self._vanished, *self._doubts]
             for path in paths:
                 self._due.pop(path, None)
+                self._vanished.discard(path)
             await self._take(list(dict.fromkeys(paths)), ripe)
 
     async def _scan(self, ripe: list[str]) -> None:
         self._flooded = False
         self._due.clear()
+        self._vanished.clear()
         if self._folders is None:
             await self._start_watching()
         start = time.monotonic()

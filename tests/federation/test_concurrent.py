@@ -16,6 +16,7 @@ from support import (
     save,
     swap,
     sync,
+    traces_of,
 )
 
 from noema_node import ConflictError, NoemaError
@@ -247,9 +248,35 @@ def test_two_traces_that_claim_one_path_are_both_kept(a, b):
 
 
 def test_a_purge_reaches_every_node_and_a_late_joiner_gets_no_text(a, b, c, kiln):
+    assert traces_of(b, "overnight")
     a.remove(kiln.id)
     assert a.purge(days=1) == []
     assert a.purge() == [kiln.id]
     assert agree(a, b, c) == {}
     assert [event["erased"] for event in c.events(kiln.id)] == [False, True, True]
     assert reasons(c) == ""
+    assert [traces_of(node, "overnight") for node in (a, b, c)] == [[], [], []]
+
+
+@pytest.mark.parametrize(("template", "fused"), [("", False), ("# New note\n", True)])
+def test_two_notes_that_began_alike_stay_two(a, b, template, fused):
+    for node, name in ((a, "Car"), (b, "Soup")):
+        save(node, "Untitled.md", template)
+        node.sync()
+        place(node, "Untitled.md").rename(place(node, f"{name}.md"))
+        node.sync()
+        save(node, f"{name}.md", f"{template}{name}\n")
+    sync(a, b)
+    assert a.status()["divergences"] == fused
+    for trace_id in a.status()["diverged"]:
+        a.resolve(trace_id, keep_both=True)
+    assert agree(a, b) == {f"traces/{name}.md": f"{template}{name}\n" for name in ("Car", "Soup")}
+
+
+def test_a_new_note_is_not_mistaken_for_an_old_version_of_another(a, b, kiln):
+    file = save(a, "draft.md", "# T")
+    for name in ("inbox.md", "january.md"):
+        a.sync()
+        file = file.rename(place(a, name))
+    save(b, "inbox.md", "# T")
+    assert agree(a, b).keys() == {kiln.path, "traces/inbox.md", "traces/january.md"}

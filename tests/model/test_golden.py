@@ -67,6 +67,8 @@ def front(*lines, body="body\n"):
             front("x: 2", "y: 2", "z: 3"),
         ),
         (front("x: 1"), front("x: 2"), front("x: 3"), None),
+        (front("x: [3]"), front('x: [3, "5"]'), front("x: [3, no]"), front('x: [3, no, "5"]')),
+        (front("x: [3, 3]"), front("x: [3, 3, 5]"), front("x: [3, 3, 7]"), None),
         (
             front("updated: 2026-01-01"),
             front("updated: 2026-01-02", body="new\n"),

@@ -64,7 +64,8 @@ def sync(cortex: Cortex, restore_deleted: bool, confirm_deletes: bool) -> None:
     """Take in the files on disk, once."""
     if restore_deleted and confirm_deletes:
         raise click.UsageError("Give one of --restore-deleted and --confirm-deletes.")
-    cortex.sync(restore_deleted=restore_deleted, confirm_deletes=confirm_deletes)
+    if restore_deleted or confirm_deletes:
+        cortex.sync(restore_deleted=restore_deleted, confirm_deletes=confirm_deletes)
     found = cortex.status()
     show(found, lambda: _print_status(cortex, found))
 

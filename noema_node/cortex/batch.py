@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ..model import clock, divergence, names
@@ -111,23 +111,24 @@ class Batch:
     def finish(self) -> None:
         self.log.judge()
         self.streams.save()
-        indexer, records = Indexer(self.core.db), self.core.records
-        changed: list[str] = []
+        if not self._touched:
+            return
+        found = {}
         for trace_id in self._touched:
-            try:
-                entries = self.entries(trace_id)
-            except MissingPayloadError:
-                # The file stays as it is, and peers are asked for the payload.
-                continue
+            # Without a payload the file stays as it is, and peers are asked for it.
+            with suppress(MissingPayloadError):
+                found[trace_id] = self.entries(trace_id)
+        indexer = Indexer(self.core.db, [*found, *map(divergence.id_for, found)])
+        records, changed = self.core.records, list[str]()
+        for trace_id, entries in found.items():
             for entry in entries:
                 indexer.put(entry)
             changed += [entry.id for entry in entries]
             for gone in (trace_id, divergence.id_for(trace_id))[len(entries) :]:
-                if indexer.remove(gone) or (gone == trace_id and records.has_file(gone)):
+                if indexer.had(gone) or (gone == trace_id and records.has_file(gone)):
+                    indexer.remove(gone)
                     changed.append(gone)
-        for trace_id in dict.fromkeys([*changed, *sorted(indexer.finish())]):
-            if not records.shows(trace_id):
-                records.owe(trace_id)
+        records.owe_unless_shown([*changed, *indexer.finish()])
 
     def entries(self, trace_id: str) -> list[Entry]:
         """What the index should hold: nothing, the trace, or the trace and its divergence."""

@@ -1,5 +1,6 @@
 """Turn what changed on disk into events. No byte of a file changes here."""
 
+import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -51,6 +52,7 @@ class _Intake:
     changed: dict[str, Found] = field(default_factory=dict)
     texts: dict[str, str] = field(default_factory=dict)
     loose: dict[str, Record] = field(default_factory=dict)
+    taken: list[Record] = field(default_factory=list)
     holds: dict[str, Hold] = field(default_factory=dict)
     doubtful: set[str] = field(default_factory=set)
     litter: list[str] = field(default_factory=list)
@@ -64,9 +66,12 @@ class _Intake:
         changed, salt = list(self.changed.values()), self.core.manifest.id
         result = plan(changed, self.loose.values(), records, self.alike, salt)
         # All are read first, because a file may have moved to where another was recorded.
-        before = {path: records.of(trace_id) for path, trace_id in result.files.items()}
+        before = records.by("trace_id", result.files.values())
+        rows = index.rows(self.core.db, result.files.values())
+        self.work.log.load_heads(result.files.values())
         for path, trace_id in result.files.items():
-            self.take_file(self.changed[path], trace_id, before[path])
+            self.take_file(self.changed[path], trace_id, before.get(trace_id), rows.get(trace_id))
+        records.put(*self.taken)
         old = records.holds()
         self.take_deletes(result.gone, old, deletes)
         for path in (self.looked & old.keys()) | self.holds.keys():
@@ -78,12 +83,12 @@ class _Intake:
         self.looked.update(paths)
         self.core.disk.look(paths, self.listing)
         self.litter = self.listing.leftovers
-        stamps = {}
+        stamps, recorded = {}, self.core.records.by("path", filter(names.is_utf8, paths))
         for path in paths:
             if not names.is_utf8(path):
                 self.refuse(names.printable(path), "its name is not UTF-8; rename it")
                 continue
-            record = self.core.records.at(path)
+            record = recorded.get(path)
             if why := self.listing.why_unknown(path):
                 # One warning for a folder, however many traces it hides.
                 if path in self.listing.unknown:
@@ -169,34 +174,34 @@ class _Intake:
         else:
             self.refuse(found.path, _RESERVED)
 
-    def take_file(self, found: Found, trace_id: str, record: Record | None) -> None:
-        core, records = self.core, self.core.records
+    def take_file(
+        self, found: Found, trace_id: str, record: Record | None, row: sqlite3.Row | None
+    ) -> None:
         area, path = names.split(found.path)
         was_area, was_path = names.split(record.path) if record else ("", "")
         # A suffix that Noema added is no part of the name that the trace asks for.
         doc = Doc(
             area, record.claim if record and path == was_path else path, self.texts[found.path]
         )
-        row = index.row(core.db, trace_id)
         if trace_id.startswith(names.DIVERGENCE):
             self.refuse(found.path, _RESERVED)
             return
         if record and (record.digest, was_area, was_path) == (found.digest, area, path):
-            records.put(found.recorded(trace_id, doc.path, record.parents, record.seen))
+            self.taken.append(found.recorded(trace_id, doc.path, record.parents, record.seen))
         elif row and (row["digest"], row["path"]) == (found.digest, names.join(area, path)):
             heads = row["shown"].split(), row["diverged"].split()
-            records.put(found.recorded(trace_id, row["claim"], *heads))
+            self.taken.append(found.recorded(trace_id, row["claim"], *heads))
         else:
             parents, seen = (record.parents, record.seen) if record else ((), ())
             if record and record.id_key == trace_id != found.id_key and (old := self.doc(record)):
                 doc = replace(
-                    doc, text=trace.healed(doc.text, old.text, trace_id, core.manifest.name)
+                    doc, text=trace.healed(doc.text, old.text, trace_id, self.core.manifest.name)
                 )
             if reason := gate.refusal(self.work, trace_id, doc):
                 self.refuse(found.path, reason)
                 return
             event = self.work.emit(trace.action(was_area, area), trace_id, doc, parents, seen)
-            records.put(found.recorded(trace_id, doc.path, [event.hash], seen))
+            self.taken.append(found.recorded(trace_id, doc.path, [event.hash], seen))
         if record and record.path not in self.loose:
             self.retire(record)
 

@@ -70,12 +70,14 @@ def receive(core: Core, arrivals: Sequence[Arrival], source: str) -> Receipt:
         return receipt
     with writing(core), batch(core) as work:
         fresh = []
+        known = streams.stored(core.db, (event.hash for event, *_ in arrivals))
+        work.log.load_heads(event.trace_id for event, *_ in arrivals if event.trace_id)
         for event, payload, intact in arrivals:
             if event.stream in receipt.refused:
                 continue
             if not intact:
                 receipt.refused[event.stream] = "its payload does not match its hash"
-            elif streams.position(core.db, event.hash):
+            elif event.hash in known:
                 if payload is not None and work.log.supply(event, payload):
                     work.touch(event.trace_id)
                     work.logged = True
@@ -88,6 +90,7 @@ def receive(core: Core, arrivals: Sequence[Arrival], source: str) -> Receipt:
                     notices.post(core.db, "twin", "cortex.md", _TWIN)
                 work.store(event, payload)
                 fresh.append(event)
+                known.add(event.hash)
         receipt.stored += len(fresh)
         if fresh:
             _retire_copies(work, fresh)

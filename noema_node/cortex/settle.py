@@ -1,11 +1,12 @@
 """Write the files that the log owes, without overwriting anything that it has not seen."""
 
+import sqlite3
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from ..model import frontmatter, limits, names, trace
-from ..model.plan import Record, Stamp
+from ..model.plan import Found, Record, Stamp
 from ..model.trace import Doc
 from ..store import database, index
 from . import gate, scan
@@ -13,7 +14,11 @@ from .batch import batch
 from .core import Core
 
 _ROUNDS = 8
-_CHUNK = 2000
+_CHUNK = 1000
+_STATES = (
+    "SELECT n, id, path, claim, shown, diverged, text FROM traces LEFT JOIN texts USING (n)"
+    " WHERE id IN ?"
+)
 _IN_THE_WAY = "a file that is held or still changing is in the way"
 STILL_OPEN = "another program has it open for writing, and it is written once that closes it"
 
@@ -32,6 +37,12 @@ class _Debt:
     stamp: Stamp | None = None
     spare: str | None = None
     seen: bytes | None = None
+
+    def written(self) -> Record:
+        assert self.stamp and self.becomes
+        id_key = frontmatter.split(self.data.decode()).scalar("id")
+        file = Found(self.target, names.sha256(self.data), id_key, self.stamp)
+        return file.recorded(self.trace_id, *self.becomes)
 
 
 class _SurpriseError(Exception):
@@ -67,7 +78,9 @@ class _Round:
     def pay(self, trace_ids: Sequence[str]) -> None:
         core = self.core
         with database.transaction(core.db, "DEFERRED"):
-            debts = [self.debt(trace_id) for trace_id in dict.fromkeys(trace_ids)]
+            records = core.records.by("trace_id", trace_ids)
+            rows = {row["id"]: row for row in database.among(core.db, _STATES, trace_ids)}
+            debts = [self.debt(i, records.get(i), rows.get(i)) for i in dict.fromkeys(trace_ids)]
             self.holds = core.records.holds()
         self.listing = self.disk.look(
             {path for d in debts for path in (d.target, d.record and d.record.path) if path}
@@ -86,13 +99,13 @@ class _Round:
             if debt.spare:
                 self.disk.discard(debt.spare)
 
-    def debt(self, trace_id: str) -> _Debt:
-        debt = _Debt(trace_id, self.core.records.of(trace_id))
-        if row := index.row(self.core.db, trace_id):
+    def debt(self, trace_id: str, record: Record | None, row: sqlite3.Row | None) -> _Debt:
+        debt = _Debt(trace_id, record)
+        if row:
             # A name keeps the Unicode form in which this disk spells it.
             same = debt.record and names.nfc(debt.record.path) == row["path"]
             debt.target = debt.record.path if debt.record and same else self.disk.spelt(row["path"])
-            debt.data = index.text(self.core.db, row["n"]).encode()
+            debt.data = (row["text"] or index.text(self.core.db, row["n"])).encode()
             debt.becomes = row["claim"], row["shown"].split(), row["diverged"].split()
         return debt
 
@@ -190,18 +203,13 @@ class _Round:
             for debt in debts:
                 if debt.leaves or not debt.target:
                     records.drop(debt.trace_id)
-            for debt in debts:
-                if debt.stamp and debt.becomes:
-                    id_key = frontmatter.split(debt.data.decode()).scalar("id")
-                    claim, shown, seen = debt.becomes
-                    found = debt.target, names.sha256(debt.data), id_key, debt.stamp
-                    records.put(Record(*found, debt.trace_id, claim, tuple(shown), tuple(seen)))
-                    if debt.target in self.holds:
-                        records.hold(debt.target, None)
-                if debt.stamp or not debt.target:
-                    records.paid(debt.trace_id)
-                    if debt.record and debt.record.path in self.holds:
-                        records.hold(debt.record.path, None)
+            paid = [debt for debt in debts if debt.stamp or not debt.target]
+            records.put(*(debt.written() for debt in paid if debt.stamp))
+            records.paid(debt.trace_id for debt in paid)
+            for debt in paid:
+                for path in (debt.target, debt.record.path if debt.record else ""):
+                    if path in self.holds:
+                        records.hold(path, None)
             for trace_id, reason in self.blocked.items():
                 records.owe(trace_id, reason)
             for debt, data in late:

@@ -178,7 +178,5 @@ def _repair(root: Path, layer: str, subjects: list[str], progress: Progress) -> 
             return "The index was built again from the log."
         with writing(core), database.transaction(core.db):
             core.records.restamp(dict.fromkeys(subjects, Stamp(0, 0, 0, 0)))
-            for (trace_id,) in core.db.execute("SELECT id FROM traces").fetchall():
-                if not core.records.shows(trace_id):
-                    core.records.owe(trace_id)
+            core.records.owe_unless_shown([i for (i,) in core.db.execute("SELECT id FROM traces")])
         return "The files that differed were taken in as they are."

@@ -189,4 +189,5 @@ def offer(
 
 def unknown_tips(core: Core, tips: list[Tip]) -> list[Tip]:
     with core.reading():
-        return [tip for tip in tips if not streams.position(core.db, tip[1])]
+        known = streams.stored(core.db, (hash for _, hash in tips))
+    return [tip for tip in tips if tip[1] not in known]

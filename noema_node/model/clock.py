@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -14,6 +15,7 @@ def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
+@lru_cache(maxsize=16)
 def stamp(ms: int, precision: str = "seconds") -> str:
     """Spell a time in UTC, in a form that sorts as text."""
     return (_EPOCH + ms * _MILLISECOND).isoformat(timespec=precision).replace("+00:00", "Z")

@@ -23,7 +23,6 @@ CORTEX_ID = re.compile(r"[0-9A-Za-z]{1,64}")
 _DOMAIN = b"noema-node/event/1\n"
 _STREAM = re.compile(CORTEX_ID.pattern + r"\.[0-9A-Za-z_-]{1,64}")
 _HASH = re.compile(r"[0-9a-f]{64}")
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
@@ -87,7 +86,7 @@ def decode(header: str, signature: str) -> Event:
 
     def text(key: str) -> str:
         value = fields.get(key)
-        return value if type(value) is str and not _SURROGATE.search(value) else ""
+        return value if type(value) is str and (value.isascii() or names.is_utf8(value)) else ""
 
     stream, seq, prev = text("stream"), fields.get("seq"), text("prev")
     if not _STREAM.fullmatch(stream) or type(seq) is not int or not 0 < seq < 2**53:

@@ -4,8 +4,9 @@ import re
 from typing import NamedTuple, TypeVar
 
 from . import diff3, frontmatter, trace
+from .block import Block
 from .errors import NoemaError
-from .frontmatter import BOM, Block, Parts
+from .frontmatter import BOM, Parts
 
 T = TypeVar("T")
 

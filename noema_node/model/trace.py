@@ -76,7 +76,7 @@ def time_of(parts: Parts, key: str) -> int | None:
 def title(parts: Parts, path: str) -> str:
     if parts.scalar("title").strip():
         return parts.scalar("title")
-    heading = _HEADING.search(_without_fences(parts.body))
+    heading = _HEADING.search(_without_fences(parts.body)) if "#" in parts.body else None
     return (heading and heading[1].strip().rstrip("#").strip()) or names.stem(path)
 
 

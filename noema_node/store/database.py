@@ -1,8 +1,9 @@
 """Open `db/noema.db`, migrate it, and explain its failures."""
 
+import json
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -65,6 +66,7 @@ def migrate(root: Path) -> str:
     if version > len(_MIGRATIONS):
         raise NoemaError(f"{root / PATH} was written by a newer Noema. Upgrade to open it.")
     with closing(sqlite3.connect(root / PATH, timeout=60, isolation_level=None)) as db:
+        db.execute("PRAGMA page_size = 8192")
         db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
         db.execute("PRAGMA journal_mode = WAL")
         for number, script in enumerate(_MIGRATIONS[version:], version + 1):
@@ -80,6 +82,7 @@ def connect(root: Path) -> Database:
     db.executescript(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;"
         "PRAGMA cache_size = -8000; PRAGMA journal_size_limit = 16000000;"
+        "PRAGMA wal_autocheckpoint = 2000;"
     )
     return db
 
@@ -125,6 +128,12 @@ def scrub(db: Database) -> None:
         db.execute("PRAGMA busy_timeout = 60000")
         if not busy:
             set_meta(db, "scrub", "")
+
+
+def among(db: Database, query: str, values: Iterable[str | int]) -> sqlite3.Cursor:
+    """Run a query whose `IN ?` stands for many values. One statement is far cheaper than many."""
+    listed = query.replace("IN ?", "IN (SELECT value FROM json_each(?))")
+    return db.execute(listed, (json.dumps([*values]),))
 
 
 def get_meta(db: Database, key: str) -> str:

@@ -11,7 +11,7 @@ from ..model.event import Event
 from ..model.fold import State
 from ..model.frontmatter import Parts
 from ..model.trace import Doc
-from .database import Database
+from .database import Database, among
 
 # Raise this when the rules below, or those for void events, change: cortexes then reindex.
 RULES = "1"
@@ -45,6 +45,12 @@ def row(db: Database, trace_id: str) -> sqlite3.Row | None:
         "SELECT * FROM traces WHERE id = ?", (trace_id,)
     ).fetchone()
     return found
+
+
+def rows(db: Database, trace_ids: Iterable[str]) -> dict[str, sqlite3.Row]:
+    return {
+        found["id"]: found for found in among(db, "SELECT * FROM traces WHERE id IN ?", trace_ids)
+    }
 
 
 def text(db: Database, n: int) -> str:
@@ -122,13 +128,19 @@ def _rows(path: str, parts: Parts) -> list[tuple[str, str]]:
 
 
 class Indexer:
-    """Writes to the index within one transaction."""
+    """Writes to the index within one transaction, for the traces that it is told of."""
 
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, trace_ids: Iterable[str]) -> None:
         self._db = db
+        self._old = rows(db, trace_ids)
+        self._next = db.execute("SELECT coalesce(max(n), 0) + 1 FROM traces").fetchone()[0]
         self._claims: set[str] = set()
-        # FTS5 writes a segment whenever a statement of another kind intervenes or rowids go
-        # back, so its rows are gathered and written together.
+        self._moved: set[str] = set()
+        # Rows are gathered and written table by table. That is faster, above all for FTS5, which
+        # writes a segment whenever a statement of another kind intervenes or rowids go back.
+        self._new: list[dict[str, Any]] = []
+        self._texts: list[tuple[int, str]] = []
+        self._labels: list[tuple[str, str, int]] = []
         self._passages: dict[int, tuple[str, str] | None] = {}
         self._stale: list[int] = []
 
@@ -136,20 +148,18 @@ class Indexer:
         db, doc = self._db, entry.doc
         parts = frontmatter.split(doc.text)
         fields = describe(entry, parts)
-        old = row(db, entry.id)
+        old = self._old.get(entry.id)
         self._claims.add(fields["claim_key"])
         if old is None:
-            fields["path"] = names.join(doc.area, doc.path)
-            marks = ", ".join("?" * len(fields))
-            n = db.execute(
-                f"INSERT INTO traces ({', '.join(fields)}) VALUES ({marks})", [*fields.values()]
-            ).lastrowid
-            assert n is not None
+            n, self._next = self._next, self._next + 1
+            self._new.append(fields | {"n": n, "path": names.join(doc.area, doc.path)})
             before, labelled = [], set()
         else:
             n = old["n"]
             self._claims.add(old["claim_key"])
             changes = {key: value for key, value in fields.items() if old[key] != value}
+            if "area" in changes or "claim" in changes:
+                self._moved.add(fields["claim_key"])
             if changes:
                 settings = ", ".join(f"{key} = ?" for key in changes)
                 db.execute(f"UPDATE traces SET {settings} WHERE n = ?", [*changes.values(), n])
@@ -157,27 +167,25 @@ class Indexer:
                 return
             before = _rows(old["claim"], frontmatter.split(text(db, n)))
             labelled = _stored_labels(db, n)
-        db.execute("REPLACE INTO texts VALUES (?, ?)", (n, doc.text))
+        self._texts.append((n, doc.text))
         labels = _labels(doc, parts, fields["title"])
         if labelled - labels:
             query = "DELETE FROM labels WHERE (kind, value, trace) = (?, ?, ?)"
             db.executemany(query, [(*label, n) for label in labelled - labels])
-        db.executemany(
-            "INSERT INTO labels VALUES (?, ?, ?)", [(*label, n) for label in labels - labelled]
-        )
+        self._labels += [(*label, n) for label in labels - labelled]
         self._reindex(n, before, _rows(doc.path, parts))
 
-    def remove(self, trace_id: str) -> bool:
-        old = row(self._db, trace_id)
-        if old is None:
-            return False
-        n = old["n"]
-        self._claims.add(old["claim_key"])
-        self._reindex(n, _rows(old["claim"], frontmatter.split(text(self._db, n))), [])
-        self._db.execute("DELETE FROM labels WHERE trace = ?", (n,))
-        self._db.execute("DELETE FROM texts WHERE n = ?", (n,))
-        self._db.execute("DELETE FROM traces WHERE n = ?", (n,))
-        return True
+    def remove(self, trace_id: str) -> None:
+        if old := self._old.get(trace_id):
+            n = old["n"]
+            self._claims.add(old["claim_key"])
+            self._reindex(n, _rows(old["claim"], frontmatter.split(text(self._db, n))), [])
+            self._db.execute("DELETE FROM labels WHERE trace = ?", (n,))
+            self._db.execute("DELETE FROM texts WHERE n = ?", (n,))
+            self._db.execute("DELETE FROM traces WHERE n = ?", (n,))
+
+    def had(self, trace_id: str) -> bool:
+        return trace_id in self._old
 
     def _reindex(
         self, n: int, before: Iterable[tuple[str, str]], after: Iterable[tuple[str, str]]
@@ -189,19 +197,28 @@ class Indexer:
                     self._stale.append(rowid)
 
     def finish(self) -> set[str]:
-        """Write the passages and settle who gets which path. Returns the traces that moved."""
-        if self._stale:
-            self._db.executemany("DELETE FROM passages WHERE rowid = ?", zip(sorted(self._stale)))
-        self._db.executemany(
+        """Write the rows and settle who gets which path. Returns the traces that moved."""
+        db, claims = self._db, self._claims
+        if self._new:
+            columns, marks = ", ".join(self._new[0]), ", ".join("?" * len(self._new[0]))
+            values = [[*fields.values()] for fields in self._new]
+            db.executemany(f"INSERT INTO traces ({columns}) VALUES ({marks})", values)
+        db.executemany("REPLACE INTO texts VALUES (?, ?)", self._texts)
+        db.executemany("INSERT INTO labels VALUES (?, ?, ?)", self._labels)
+        db.executemany("DELETE FROM passages WHERE rowid = ?", zip(sorted(self._stale)))
+        db.executemany(
             "INSERT INTO passages (rowid, title, body) VALUES (?, ?, ?)",
-            ((rowid, *_searchable(new)) for rowid, new in sorted(self._passages.items()) if new),
+            [(rowid, *_searchable(new)) for rowid, new in sorted(self._passages.items()) if new],
         )
-        claims, self._claims, self._passages, self._stale = self._claims, set(), {}, []
         if any(map(names.looks_suffixed, claims)):
-            claims.update(
-                r[0] for r in self._db.execute("SELECT claim_key FROM traces WHERE displaced")
-            )
-        return {trace_id for key in claims for trace_id in self._place(key)}
+            claims.update(r[0] for r in db.execute("SELECT claim_key FROM traces WHERE displaced"))
+        # A trace that is alone in its claim and already stands there needs no look.
+        query = (
+            "SELECT claim_key FROM traces WHERE claim_key IN ? GROUP BY claim_key"
+            " HAVING count(*) > 1 OR max(displaced)"
+        )
+        unsettled = self._moved.union(key for (key,) in among(db, query, claims))
+        return {trace_id for key in unsettled for trace_id in self._place(key)}
 
     def _claimants(self, key: str) -> list[sqlite3.Row]:
         query = "SELECT id, area, claim, path, displaced FROM traces WHERE claim_key = ?"

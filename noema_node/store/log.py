@@ -1,14 +1,14 @@
 """The event log: what is stored, and which versions of each trace are its heads."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..model import history, names
 from ..model.errors import NotFoundError
 from ..model.event import CONTENT_ACTIONS, Event, decode, read_payload
 from ..model.history import MissingPayloadError, Version
 from ..model.trace import Doc
-from .database import Database, set_meta
+from .database import Database, among, set_meta
 from .payloads import Payloads
 
 _BROKEN = "its payload breaks the format or the limit of 4 MiB"
@@ -64,15 +64,21 @@ class Log:
 
     def heads(self, trace_id: str) -> list[str]:
         if trace_id not in self._heads:
-            rows = self.db.execute(
-                "SELECT hash, head FROM events INDEXED BY events_open"
-                " WHERE trace_id = ? AND (head OR state = 'waiting')",
-                (trace_id,),
-            ).fetchall()
-            self._heads[trace_id] = [hash for hash, head in rows if head]
-            if len(self._heads[trace_id]) < len(rows):
-                self._waiting.add(trace_id)
+            self.load_heads([trace_id])
         return self._heads[trace_id]
+
+    def load_heads(self, trace_ids: Iterable[str]) -> None:
+        new: dict[str, list[str]] = {i: [] for i in trace_ids if i not in self._heads}
+        query = (
+            "SELECT trace_id, hash, head FROM events INDEXED BY events_open"
+            " WHERE trace_id IN ? AND (head OR state = 'waiting')"
+        )
+        for trace_id, hash, head in among(self.db, query, new):
+            if head:
+                new[trace_id].append(hash)
+            else:
+                self._waiting.add(trace_id)
+        self._heads |= new
 
     def versions(self, trace_id: str) -> list[Version]:
         rows = self.db.execute(f"SELECT {_VERSION} FROM events WHERE trace_id = ?", (trace_id,))

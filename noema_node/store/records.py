@@ -1,13 +1,13 @@
 """What this node knows of its trace files: the record, the files it owes, the paths it holds."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ..model import names
 from ..model.plan import Found, Record, Stamp
 from . import index
-from .database import Database
+from .database import Database, among
 
 # A path and all below it. "0" is the character after "/".
 _UNDER = "(path = ?1 OR (path > ?1 || '/' AND path < ?1 || '0'))"
@@ -49,6 +49,10 @@ class Records:
     def of(self, trace_id: str) -> Record | None:
         return self._one("trace_id", trace_id)
 
+    def by(self, column: str, values: Iterable[str]) -> dict[str, Record]:
+        rows = among(self._db, f"SELECT * FROM files WHERE {column} IN ?", values)
+        return {row[column]: _record(row) for row in rows}
+
     def with_digest(self, digest: str) -> list[Record]:
         # Limited, because a vault can hold thousands of copies of one template.
         query = "SELECT * FROM files WHERE substr(digest, 1, 10) = ? LIMIT 20"
@@ -65,14 +69,17 @@ class Records:
         query = "SELECT count(*) FROM files WHERE path NOT LIKE 'trash/%'"
         return int(self._db.execute(query).fetchone()[0])
 
-    def put(self, record: Record) -> None:
-        """Replace whatever was recorded for this path and for this trace."""
-        self._db.execute(
+    def put(self, *records: Record) -> None:
+        """Replace whatever was recorded for these paths and for these traces."""
+        self._db.executemany(
             "REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                record.path, record.trace_id, record.digest, record.id_key, spell(record.stamp),
-                record.claim, " ".join(record.parents), " ".join(record.seen),
-            ),
+            [
+                (
+                    r.path, r.trace_id, r.digest, r.id_key, spell(r.stamp), r.claim,
+                    " ".join(r.parents), " ".join(r.seen),
+                )
+                for r in records
+            ],
         )  # fmt: skip
 
     def restamp(self, stamps: Mapping[str, Stamp]) -> None:
@@ -85,8 +92,8 @@ class Records:
     def owe(self, trace_id: str, blocked: str = "") -> None:
         self._db.execute("REPLACE INTO owed VALUES (?, ?)", (trace_id, blocked))
 
-    def paid(self, trace_id: str) -> None:
-        self._db.execute("DELETE FROM owed WHERE trace_id = ?", (trace_id,))
+    def paid(self, trace_ids: Iterable[str]) -> None:
+        among(self._db, "DELETE FROM owed WHERE trace_id IN ?", trace_ids)
 
     def owed(self) -> list[str]:
         return [row[0] for row in self._db.execute("SELECT trace_id FROM owed WHERE blocked = ''")]
@@ -119,15 +126,17 @@ class Records:
             self.is_owed(trace_id) and index.row(self._db, trace_id)
         )
 
-    def shows(self, trace_id: str) -> bool:
-        """Whether the recorded file is the trace's state, so that nothing is owed."""
-        row = self._db.execute(
-            "SELECT files.path, traces.path FROM files CROSS JOIN traces ON id = trace_id"
-            " WHERE trace_id = ? AND (files.digest, files.claim, parents, seen)"
-            " = (traces.digest, traces.claim, shown, diverged)",
-            (trace_id,),
-        ).fetchone()
-        return bool(row) and names.nfc(row[0]) == row[1]
+    def owe_unless_shown(self, trace_ids: Collection[str]) -> None:
+        """Owe each of these traces whose recorded file is not its state."""
+        query = (
+            "SELECT id, files.path, traces.path FROM files CROSS JOIN traces ON id = trace_id"
+            " WHERE trace_id IN ? AND (files.digest, files.claim, parents, seen)"
+            " = (traces.digest, traces.claim, shown, diverged)"
+        )
+        rows = among(self._db, query, trace_ids)
+        shown = {trace_id for trace_id, has, gets in rows if names.nfc(has) == gets}
+        owed = [(trace_id,) for trace_id in trace_ids if trace_id not in shown]
+        self._db.executemany("REPLACE INTO owed VALUES (?, '')", owed)
 
     def awaited(self, found: Found) -> str | None:
         return self.awaited_at(found.path, found.digest)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ..model.event import Event, decode
-from .database import Database
+from .database import Database, among
 from .payloads import Payloads
 
 Tip = tuple[str, str]
@@ -37,6 +37,10 @@ def end(db: Database) -> int:
 def position(db: Database, hash: str) -> tuple[str, int] | None:
     row = db.execute("SELECT stream, seq FROM events WHERE hash = ?", (hash,)).fetchone()
     return (row[0], row[1]) if row else None
+
+
+def stored(db: Database, hashes: Iterable[str]) -> set[str]:
+    return {hash for (hash,) in among(db, "SELECT hash FROM events WHERE hash IN ?", hashes)}
 
 
 def wanted(db: Database, limit: int) -> list[str]:

@@ -11,6 +11,7 @@ from support import Forger
 from noema_node import NoemaError
 from noema_node.cortex import replay
 from noema_node.model import diff3, frontmatter, merge, terms, trace
+from noema_node.model.yaml_reader import read_yaml
 
 PIECES = st.sampled_from(
     [
@@ -46,6 +47,18 @@ def test_a_patch_changes_one_key_or_refuses(text, key, value):
         wanted = {**before.block.fields, key: value}
         assert after.block.fields == {k: v for k, v in wanted.items() if v is not None}
         assert after.body == before.body
+
+
+WORDS = st.lists(st.sampled_from([*"a_1é温²-./ :,[]#\n", ", ", ": "]), max_size=6).map("".join)
+
+
+@given(
+    st.lists(st.builds(str.format, st.sampled_from(["a: x{}\n", "b: [x{}]\n"]), WORDS), max_size=2)
+)
+def test_the_quick_reader_agrees_with_the_parser(lines):
+    text = "first: 12:30\n" + "".join(lines)
+    assert frontmatter.read_simply(text) in (None, read_yaml(text))
+    assert frontmatter.read_simply("first: 12:30\n")
 
 
 @given(VALUES)

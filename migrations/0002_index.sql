@@ -21,15 +21,21 @@ CREATE TABLE traces (
     origin TEXT NOT NULL,
     created TEXT NOT NULL,
     updated TEXT NOT NULL,
+    project TEXT NOT NULL,
+    status TEXT NOT NULL,           -- pending, rejected, quarantined, or empty
+    sensitivity TEXT NOT NULL,
+    valid_from TEXT NOT NULL,
+    valid_until TEXT NOT NULL,
     warning TEXT NOT NULL
 );
 CREATE INDEX traces_by_claim ON traces (claim_key);
 CREATE INDEX traces_displaced ON traces (n) WHERE displaced;
+CREATE INDEX traces_by_status ON traces (status) WHERE status != '';
 CREATE INDEX traces_by_update ON traces (updated);
 
 CREATE TABLE texts (n INTEGER PRIMARY KEY, text TEXT NOT NULL);
 
--- Tags, the names that a trace answers to, and the traces that it points at.
+-- Tags, entities, files, the names that a trace answers to, and the traces that it points at.
 CREATE TABLE labels (
     kind TEXT,
     value TEXT,

@@ -3,14 +3,34 @@
 import io
 import sys
 
-from . import keep, mend, peers, read, start, write
+from . import agents, keep, mend, peers, read, recall, review, serve, start, write
 from .base import noema
 
-__all__ = ["keep", "main", "mend", "noema", "peers", "read", "start", "write"]
+__all__ = [
+    "agents",
+    "keep",
+    "main",
+    "mend",
+    "noema",
+    "peers",
+    "read",
+    "recall",
+    "review",
+    "serve",
+    "start",
+    "write",
+]
 
 
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace", newline="\n")
-    noema(prog_name="noema", windows_expand_args=False)
+    words = sys.argv[3:] if sys.argv[1:2] == ["--cortex"] else sys.argv[1:]
+    if next((word for word in words if not word.startswith("-")), "") != "hook":
+        noema(prog_name="noema", windows_expand_args=False)
+    # A hook that exits with 2 blocks the user's prompt, so whatever fails, it ends well.
+    try:
+        noema(prog_name="noema", windows_expand_args=False, standalone_mode=False)
+    except Exception as error:
+        print(f"noema hook: {error}", file=sys.stderr)

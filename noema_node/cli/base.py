@@ -10,19 +10,21 @@ from typing import Any
 import click
 
 from .. import __version__
-from ..cortex.api import Cortex
+from ..api import Cortex
 from ..cortex.core import Core, explained
 from ..model import limits
 from ..model.errors import NoemaError
 from . import output
 
 SECTIONS = {
-    "Start": "up demo init use cortex",
+    "Start": "up connect demo init use cortex",
     "Write": "add update append edit archive unarchive remove recover purge",
     "Read": "search get list events diff lineage",
+    "Recall": "recall browse neighbors",
+    "Curate": "review",
     "Mend": "status sync resolve restore verify",
     "Keep": "backup restore-backup",
-    "Serve and sync": "serve federation keygen",
+    "Serve and sync": "serve hook federation keygen",
 }
 
 Function = Callable[..., Any]

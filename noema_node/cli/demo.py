@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from ..api import Cortex
 from ..cortex import peers
-from ..cortex.api import Cortex
 from ..model import names
 from ..model.errors import NoemaError
 from .base import core_of

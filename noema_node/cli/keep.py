@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from ..cortex.api import Cortex
+from ..api import Cortex
 from ..model.errors import NoemaError
 from ..store import registry
 from . import output

@@ -5,15 +5,15 @@ from typing import Any
 
 import click
 
+from ..api import Cortex
 from ..cortex import resolve as resolving
-from ..cortex.api import Cortex
 from ..model.errors import NoemaError
 from ..store import flags
 from .base import command, core_of, from_stdin
 from .editor import edited
 from .output import line, plural, say, show
 from .peers import print_peers
-from .write import done
+from .write import allow_secret_option, done
 
 _PATHS_SHOWN = 5
 
@@ -39,6 +39,8 @@ def _print_status(cortex: Cortex, found: dict[str, Any]) -> None:
         f"{found['trashed']:,} in the trash. "
         + ("The node is running." if running else "No node is running; `noema up` starts one.")
     )
+    if found["pending"]:
+        say(f"{found['pending']:,} to review: `noema review list`.")
     if found["diverged"]:
         say(f"\n{plural(found['divergences'], 'divergence')}", bold=True, fg="yellow")
     for trace_id in found["diverged"]:
@@ -60,12 +62,19 @@ def status(cortex: Cortex) -> None:
 @command()
 @click.option("--restore-deleted", is_flag=True, help="Write back the files of a held mass delete.")
 @click.option("--confirm-deletes", is_flag=True, help="Move them to the trash instead.")
-def sync(cortex: Cortex, restore_deleted: bool, confirm_deletes: bool) -> None:
+@click.option("--allow-secret", metavar="PATH", help="Take in a file that is held as a secret.")
+def sync(
+    cortex: Cortex, restore_deleted: bool, confirm_deletes: bool, allow_secret: str | None
+) -> None:
     """Take in the files on disk, once."""
     if restore_deleted and confirm_deletes:
         raise click.UsageError("Give one of --restore-deleted and --confirm-deletes.")
-    if restore_deleted or confirm_deletes:
-        cortex.sync(restore_deleted=restore_deleted, confirm_deletes=confirm_deletes)
+    if restore_deleted or confirm_deletes or allow_secret:
+        cortex.sync(
+            restore_deleted=restore_deleted,
+            confirm_deletes=confirm_deletes,
+            allow_secret=allow_secret,
+        )
     found = cortex.status()
     show(found, lambda: _print_status(cortex, found))
 
@@ -89,6 +98,7 @@ def restore(cortex: Cortex, id: str, version: str | None) -> None:
 @click.option("--keep-both", is_flag=True, help="Make each version a trace of its own.")
 @click.option("--edit", is_flag=True, help="Combine the versions in $EDITOR.")
 @click.option("--base", metavar="VERSION", help="Refuse if the divergence has changed since.")
+@allow_secret_option
 def resolve(
     cortex: Cortex,
     id: str,
@@ -97,6 +107,7 @@ def resolve(
     keep_both: bool,
     edit: bool,
     base: str | None,
+    allow_secret: bool,
 ) -> None:
     """Settle a divergence."""
     if sum((accept is not None, custom is not None, keep_both, edit)) != 1:
@@ -106,10 +117,17 @@ def resolve(
         with edited("divergence", draft) as text:
             if markers & set(text.splitlines()):
                 raise NoemaError("Nothing was resolved: the text still has <<<<<<< markers.")
-            trace, *made = cortex.resolve(id, text=text, base=base or version)
+            trace, *made = cortex.resolve(
+                id, text=text, base=base or version, allow_secret=allow_secret
+            )
     else:
         trace, *made = cortex.resolve(
-            id, accept=accept, body=custom, keep_both=keep_both, base=base
+            id,
+            accept=accept,
+            body=custom,
+            keep_both=keep_both,
+            base=base,
+            allow_secret=allow_secret,
         )
     others = "".join(f" Another version is now {other.id}." for other in made)
     show(

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
+from ..api import Cortex
 from ..cortex import peers, status
-from ..cortex.api import Cortex
 from ..model import clock
 from ..model.errors import NoemaError
 from ..store.manifest import MODES, Peer
@@ -59,9 +59,14 @@ def peer_status(cortex: Cortex) -> None:
 @click.argument("name")
 @click.argument("url")
 @click.option("--pubkey", help="Its key, from `noema keygen` there. The default is the first seen.")
-def add_peer(cortex: Cortex, name: str, url: str, pubkey: str | None) -> None:
+@click.option(
+    "--ca",
+    type=click.Path(exists=True, dir_okay=False, resolve_path=True),
+    help="The certificate that its own is signed with.",
+)
+def add_peer(cortex: Cortex, name: str, url: str, pubkey: str | None, ca: str | None) -> None:
     """Sync with the node at URL from now on."""
-    peers.add(core_of(cortex), name, url, pubkey)
+    peers.add(core_of(cortex), name, url, pubkey=pubkey, ca=ca)
     _changed(
         cortex, f"Added {name}. A running node syncs with it; `noema federation sync` does so once."
     )

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from ..cortex.api import Cortex
-from ..cortex.views import Hit
+from ..api import Cortex
+from ..cortex.views import Hit, Trace
 from ..model import terms
 from . import output
 from .base import Function, command
@@ -50,17 +50,22 @@ def get(cortex: Cortex, id: str, version: str | None) -> None:
 @click.option("--limit", type=LIMIT)
 def list_traces(cortex: Cortex, **options: Any) -> None:
     """List traces, newest first."""
-    traces = cortex.list(**_only(**options))
+    print_traces(cortex.list(**_only(**options)), "No traces.")
+
+
+def print_traces(traces: list[Trace], empty: str) -> None:
     rows = [
         (
             t.id,
             t.type,
             t.updated[:10],
-            t.title + "".join(f" #{tag}" for tag in t.tags) + f" [{t.area}]" * (t.area != "active"),
+            t.title
+            + "".join(f" #{tag}" for tag in t.tags)
+            + "".join(f" [{mark}]" for mark in (t.area, t.status) if mark not in ("", "active")),
         )
         for t in traces
     ]
-    show(traces, lambda: table(("ID", "Type", "Updated", "Title"), rows, "No traces."))
+    show(traces, lambda: table(("ID", "Type", "Updated", "Title"), rows, empty))
 
 
 @command()
@@ -143,6 +148,8 @@ def lineage(cortex: Cortex, id: str) -> None:
     words = {
         "derived_from": "derived from",
         "derived_by": "source of",
+        "supersedes": "supersedes",
+        "superseded_by": "superseded by",
         "links": "links to",
         "backlinks": "linked from",
     }

@@ -1,22 +1,42 @@
 """Commands that change traces."""
 
 from collections.abc import Callable
+from typing import Any
 
 import click
 
-from ..cortex.api import Cortex
+from ..api import Cortex
 from ..cortex.views import FullTrace
-from ..model.trace import TYPES
+from ..model.trace import SENSITIVITIES, TYPES
+from ..recall import project as projects
 from . import output
-from .base import command, confirm, from_stdin
+from .base import Function, command, confirm, from_stdin
 from .editor import edited
 
 TYPE = click.Choice(TYPES, case_sensitive=False)
 
 
+allow_secret_option = click.option(
+    "--allow-secret", is_flag=True, help="Save it although it seems to hold a secret."
+)
+
+
 def done(verb: str, trace: FullTrace) -> None:
-    note = f" It has a divergence: see `noema resolve {trace.id} --help`." * trace.diverged
+    note = f" It has a divergence: see `noema get divergence--{trace.id}`." * trace.diverged
+    note += f" {trace.duplicate_of} says nearly the same." * bool(trace.duplicate_of)
     output.show(trace, f"{verb} {trace.id} ({output.line(trace.path)}).{note}")
+
+
+def _validity(function: Function) -> Function:
+    for option in (
+        allow_secret_option,
+        click.option("--sensitivity", type=click.Choice(SENSITIVITIES)),
+        click.option("--valid-until", metavar="DATE"),
+        click.option("--valid-from", metavar="DATE"),
+        click.option("--project", help="Its repository, or '' for none."),
+    ):
+        function = option(function)
+    return function
 
 
 @command()
@@ -24,24 +44,17 @@ def done(verb: str, trace: FullTrace) -> None:
 @click.option("--type", type=TYPE, default="note", show_default=True)
 @click.option("--tag", "tags", multiple=True, help="Repeat for more.")
 @click.option("--author")
-@click.option(
-    "--derived-from", multiple=True, metavar="ID", help="A trace that this one builds on."
-)
 @click.option("--body", default="", callback=from_stdin, help="The text, or - for stdin.")
-def add(
-    cortex: Cortex,
-    title: str,
-    type: str,
-    tags: tuple[str, ...],
-    author: str | None,
-    derived_from: tuple[str, ...],
-    body: str,
-) -> None:
-    """Create a trace."""
-    made = cortex.add(
-        title, body, type=type, tags=",".join(tags), author=author, derived_from=derived_from
-    )
-    done("Added", made)
+@click.option("--derived-from", multiple=True, metavar="ID", help="A trace that it builds on.")
+@click.option("--supersedes", multiple=True, metavar="ID", help="A trace that it replaces.")
+@click.option("--file", "files", multiple=True, help="A file that it is about.")
+@click.option("--pending", is_flag=True, help="Put it in the review queue.")
+@_validity
+def add(cortex: Cortex, tags: tuple[str, ...], project: str | None, **given: Any) -> None:
+    """Create a trace. Unless it is a preference, it belongs to the repository that you are in."""
+    if project is None and given["type"] != "preference":
+        project = projects.of(".", cortex.path)
+    done("Added", cortex.add(tags=",".join(tags), project=project, **given))
 
 
 @command()
@@ -55,37 +68,43 @@ def add(
 @click.option(
     "--base", metavar="VERSION", help="The version that you read. Later changes are kept."
 )
+@_validity
 def update(
     cortex: Cortex,
     id: str,
-    title: str | None,
-    type: str | None,
     tags: tuple[str, ...],
-    body: str | None,
     base: str | None,
+    allow_secret: bool,
+    **given: Any,
 ) -> None:
     """Change a trace's title, type, tags or body."""
-    if title is None and type is None and body is None and not tags:
-        raise click.UsageError("Give at least one of --title, --type, --tag and --body.")
-    listed = ",".join(tags) if tags else None
-    done("Updated", cortex.update(id, title=title, type=type, tags=listed, body=body, base=base))
+    given["tags"] = ",".join(tags) if tags else None
+    if all(value is None for value in given.values()):
+        raise click.UsageError("Give at least one thing to change, such as --title or --body.")
+    done("Updated", cortex.update(id, base=base, allow_secret=allow_secret, **given))
 
 
 @command()
 @click.argument("id")
 @click.option("--content", required=True, callback=from_stdin, help="The lines, or - for stdin.")
-def append(cortex: Cortex, id: str, content: str) -> None:
+@allow_secret_option
+def append(cortex: Cortex, id: str, content: str, allow_secret: bool) -> None:
     """Add lines to the end of a trace."""
-    done("Appended to", cortex.append(id, content))
+    done("Appended to", cortex.append(id, content, allow_secret=allow_secret))
 
 
 @command()
 @click.argument("id")
-def edit(cortex: Cortex, id: str) -> None:
+@allow_secret_option
+def edit(cortex: Cortex, id: str, allow_secret: bool) -> None:
     """Open a trace in $EDITOR."""
+    edit_in_editor(cortex, id, allow_secret)
+
+
+def edit_in_editor(cortex: Cortex, id: str, allow_secret: bool = False) -> None:
     before = cortex.get(id)
     with edited(before.id, before.text) as text:
-        after = cortex.write(before.id, text, base=before.version)
+        after = cortex.write(before.id, text, base=before.version, allow_secret=allow_secret)
     done("No change to" if text == before.text else "Updated", after)
 
 

@@ -1,1 +1,1 @@
-"""The write path, its gate, and the public Python API."""
+"""The write path and its gate, and the reads."""

@@ -3,10 +3,11 @@
 import os
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ..model import trace
 from ..model.errors import NoemaError
 from ..model.event import Signer
 from ..store import database, keys, manifest
@@ -16,9 +17,11 @@ from ..store.log import Log
 from ..store.manifest import Manifest
 from ..store.payloads import Payloads
 from ..store.records import Records
+from ..store.uses import Uses
 from . import setup
 
 BELL = "db/bell"
+ANY_COMMAND = "command"
 
 Progress = Callable[[str, int, int], None]
 
@@ -55,6 +58,10 @@ class Core:
         self.disk = Disk(root)
         self.progress: Progress = lambda what, done, total: None
         self.on_commit: Callable[[], object] = lambda: None
+        # The most sensitive level that reads may show. An agent's server lowers it.
+        self.ceiling = "restricted"
+        self._uses = Uses()
+        self._secret_in: str | None = None
         self.news: list[str] = []
         self.manifest_error = ""
         self.inode: int | None = None
@@ -142,6 +149,26 @@ class Core:
                 self._refresh()
             with database.transaction(self.db, "DEFERRED"):
                 yield Log(self.db, self.payloads)
+
+    def may_show(self, row: sqlite3.Row) -> bool:
+        return trace.within(row["sensitivity"], self.ceiling)
+
+    def count_uses(self, reads: Iterable[str] = (), recalls: Iterable[str] = ()) -> None:
+        with self._turn, explained():
+            self._uses.count(self.db, reads, recalls)
+
+    @contextmanager
+    def allowing_secret(self, path: str | None) -> Iterator[None]:
+        """Let what looks like a secret in from the file at a path, or from `ANY_COMMAND`."""
+        with self._turn:
+            before, self._secret_in = self._secret_in, path
+            try:
+                yield
+            finally:
+                self._secret_in = before
+
+    def allows_secret(self, origin: str) -> bool:
+        return self._secret_in == origin
 
     def ring(self) -> None:
         """Tell running nodes of a commit. They also poll, so a failure only costs a second."""

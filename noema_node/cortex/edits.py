@@ -14,9 +14,9 @@ from ..model.trace import Doc
 from ..store import database, index
 from . import gate, reads
 from .batch import Batch, batch
-from .core import Core
+from .core import ANY_COMMAND, Core
 from .settle import STILL_OPEN, settle
-from .write import take_in, writing
+from .write import is_due, take_in, writing
 
 
 def checked(fields: Mapping[str, Value | None]) -> dict[str, Value]:
@@ -26,18 +26,23 @@ def checked(fields: Mapping[str, Value | None]) -> dict[str, Value]:
         given[key] = trace.as_list(key, given[key])
     if "title" in given and not str(given["title"]).strip():
         raise NoemaError("A trace needs a title. Give one that is not blank.")
-    if "type" in given:
-        given["type"] = str(given["type"]).lower()
-        if given["type"] not in trace.TYPES:
-            raise NoemaError(
-                f"{given['type']!r} is not a type. Use one of: {', '.join(trace.TYPES)}."
-            )
+    for key, choices in (("type", trace.TYPES), ("sensitivity", trace.SENSITIVITIES)):
+        if given.get(key):
+            given[key] = str(given[key]).lower()
+            if given[key] not in choices:
+                raise NoemaError(
+                    f"{given[key]!r} is not a {key}. Use one of: {', '.join(choices)}."
+                )
+    for key in ("valid_from", "valid_until"):
+        if given.get(key) and clock.parse(str(given[key])) is None:
+            raise NoemaError(f"{given[key]!r} is not a time. Write it like 2026-03-29.")
     return given
 
 
-def admit(work: Batch, trace_id: str, doc: Doc) -> None:
-    if reason := gate.refusal(work, trace_id, doc):
-        raise NoemaError(f"Nothing was saved to {trace_id}: {reason}.")
+def admit(work: Batch, trace_id: str, doc: Doc, parents: Sequence[str] = ()) -> None:
+    # The id is left out, because it is made of the title, and that may be the secret.
+    if reason := gate.refusal(work, trace_id, doc, parents, ANY_COMMAND):
+        raise NoemaError(f"Nothing was saved: {reason}.")
 
 
 def confirm_written(core: Core, trace_id: str) -> None:
@@ -55,6 +60,8 @@ def confirm_written(core: Core, trace_id: str) -> None:
 def add(core: Core, fields: Mapping[str, Value | None], body: str) -> str:
     given, now = checked(fields), clock.stamp(clock.now_ms())
     day = now[:10].replace("-", "")
+    if given.get("supersedes"):
+        given["supersedes"] = [_existing(core, ref) for ref in given["supersedes"]]
     with writing(core), batch(core) as work:
         ids = (names.title_id(str(given["title"]), day, counter) for counter in count(1))
         trace_id = next(
@@ -72,15 +79,22 @@ def add(core: Core, fields: Mapping[str, Value | None], body: str) -> str:
     return trace_id
 
 
+def _existing(core: Core, ref: str) -> str:
+    refresh(core, ref)
+    with core.reading():
+        return str(reads.find(core, ref, prefix=False)["id"])
+
+
 def refresh(core: Core, ref: str) -> None:
     """Take in one trace's file, or everything if the trace is not known."""
     with core.reading():
         row = reads.exact(core, ref)
         record = row and core.records.of(row["id"])
-    if record:
-        take_in(core, [record.path])
-    else:
+        due = is_due(core) or (record and record.path in core.records.holds())
+    if not record:
         take_in(core)
+    elif due or not core.disk.has(record.path, record.digest):
+        take_in(core, [record.path])
 
 
 @contextmanager
@@ -112,7 +126,7 @@ def change(
         old = reads.at(work.log, parents) if stale else reads.current(core, row)
         new = how(old)
         if new != old:
-            admit(work, trace_id, new)
+            admit(work, trace_id, new, parents)
             work.emit(trace.action(old.area, new.area), trace_id, new, parents, diverged)
             if stale and not may_diverge and set(work.state(trace_id).diverged) - set(diverged):
                 raise ConflictError(
@@ -141,9 +155,15 @@ def update(
 
     def edit(text: str) -> str:
         text = text if body is None else trace.with_body(text, body)
-        return frontmatter.patch(text, given) if given else text
+        changes = {key: value if value or key == "tags" else None for key, value in given.items()}
+        return frontmatter.patch(text, changes) if changes else text
 
     return change(core, ref, rewrite(edit), base)
+
+
+def set_keys(core: Core, ref: str, keys: Mapping[str, Value | None]) -> str:
+    """Change keys that say nothing new of the subject, so `updated` stays."""
+    return change(core, ref, lambda doc: replace(doc, text=frontmatter.patch(doc.text, keys)))
 
 
 def append(core: Core, ref: str, content: str) -> str:
@@ -172,7 +192,8 @@ def restore(core: Core, ref: str, version: str | None) -> str:
         was_held = _set_aside(core, trace_id)
         if old:
             area = "archive" if reads.find(core, trace_id)["area"] == "archive" else "active"
-            change(core, trace_id, lambda doc: Doc(area, doc.path, old.text))
+            with core.allowing_secret(ANY_COMMAND):
+                change(core, trace_id, lambda doc: Doc(area, doc.path, old.text))
         elif not was_held:
             if reads.find(core, trace_id)["area"] != "trash":
                 raise NoemaError(

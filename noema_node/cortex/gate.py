@@ -1,12 +1,20 @@
 """The one gate that every local change passes before it is logged."""
 
-from ..model import limits, names
+from collections.abc import Iterable
+from contextlib import suppress
+
+from ..model import limits, names, secrets
+from ..model.history import MissingPayloadError
 from ..model.trace import Doc
 from .batch import Batch
 
+TOO_LARGE = "it is over the limit of 4 MiB for a trace; split it"
 
-def refusal(work: Batch, trace_id: str, doc: Doc) -> str:
-    """Why a change may not be logged, with the way out. Empty if it may."""
+
+def refusal(
+    work: Batch, trace_id: str, doc: Doc, parents: Iterable[str] = (), origin: str = ""
+) -> str:
+    """Why a change may not be logged, and the way out. `origin` is its file, or a command."""
     if len(doc.text.encode()) > limits.TRACE_BYTES:
         return TOO_LARGE
     if trace_id.startswith(names.DIVERGENCE):
@@ -14,7 +22,24 @@ def refusal(work: Batch, trace_id: str, doc: Doc) -> str:
         return f"it is a divergence, which Noema writes; settle it with `noema resolve {source}`"
     if work.log.is_forgotten(trace_id):
         return "its id was forgotten for good; delete the file, or remove its `id` line"
+    if work.core.allows_secret(origin):
+        return ""
+    return _new_secret(work, doc, [*parents, *work.log.heads(trace_id)])
+
+
+def _new_secret(work: Batch, doc: Doc, earlier: list[str]) -> str:
+    """One that is in the log already was let through before, and stops no later edit."""
+    known = None
+    for kind, start, end in secrets.find(doc.text):
+        if known is None:
+            known = ""
+            for hash in earlier:
+                with suppress(MissingPayloadError):
+                    known += old.text if (old := work.log.doc(hash)) else ""
+        if doc.text[start:end] not in known:
+            return (
+                f"line {doc.text.count(chr(10), 0, start) + 1} of its file looks like {kind}; take "
+                "that out. If it is a false alarm, repeat the command with --allow-secret, or for "
+                "a held file run `noema sync --allow-secret PATH`"
+            )
     return ""
-
-
-TOO_LARGE = "it is over the limit of 4 MiB for a trace; split it"

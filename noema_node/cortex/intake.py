@@ -197,7 +197,7 @@ class _Intake:
                 doc = replace(
                     doc, text=trace.healed(doc.text, old.text, trace_id, self.core.manifest.name)
                 )
-            if reason := gate.refusal(self.work, trace_id, doc):
+            if reason := gate.refusal(self.work, trace_id, doc, parents, found.path):
                 self.refuse(found.path, reason)
                 return
             event = self.work.emit(trace.action(was_area, area), trace_id, doc, parents, seen)
@@ -207,11 +207,7 @@ class _Intake:
 
     def retire(self, record: Record) -> None:
         """Remove the copy in the trash of a file that has come back, unless it was edited."""
-        try:
-            data, _ = self.core.disk.read(record.path, limits.TRACE_BYTES)
-        except OSError:
-            return
-        if names.sha256(data) == record.digest:
+        if self.core.disk.has(record.path, record.digest):
             self.litter.append(record.path)
 
     def doc(self, record: Record) -> Doc | None:
@@ -249,7 +245,7 @@ class _Intake:
         self.core.records.owe(record.trace_id)
         if meant and not _comes_back(record) and (doc := self.doc(record)):
             doc = replace(doc, area="trash")
-            if not gate.refusal(self.work, record.trace_id, doc):
+            if not gate.refusal(self.work, record.trace_id, doc, record.parents):
                 self.work.emit("trash", record.trace_id, doc, record.parents, record.seen)
 
 

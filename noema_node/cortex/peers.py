@@ -33,12 +33,12 @@ def _entry(federation: Any, name: str) -> Any:
     )
 
 
-def add(core: Core, name: str, url: str, pubkey: str | None = None) -> None:
+def add(core: Core, name: str, url: str, **more: str | None) -> None:
     entry = {"name": setup.check_name(name), "endpoint": manifest.check_endpoint(url)}
     with _federation(core) as federation:
         if any(peer.name == name for peer in core.manifest.peers):
             raise NoemaError(f"There is a peer named {name!r} already. Remove it, or pick a name.")
-        child(federation, "peers", []).append(entry | ({"pubkey": pubkey} if pubkey else {}))
+        child(federation, "peers", []).append(entry | {k: v for k, v in more.items() if v})
 
 
 def remove(core: Core, name: str) -> None:

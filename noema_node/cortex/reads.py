@@ -3,7 +3,7 @@
 import difflib
 import os
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import Any
 
@@ -19,23 +19,38 @@ from .core import Core
 from .views import FullTrace, fields
 
 
-def exact(core: Core, ref: str) -> sqlite3.Row | None:
-    """The trace with this id, or at this path from the root, `traces/` or the working directory."""
-    if (row := index.row(core.db, ref)) or not names.is_markdown(ref):
-        return row
+def _paths(core: Core, ref: str) -> list[str]:
+    """What a path may mean: from the working directory, from the root, or within an area."""
     here = os.path.realpath(ref).replace(os.sep, "/").removeprefix(f"{core.root.as_posix()}/")
     ref = ref.replace(os.sep, "/").removeprefix("./")
-    for path in (here, ref, *(names.join(area, ref) for area in names.AREAS)):
+    return [here, ref, *(names.join(area, ref) for area in names.AREAS)]
+
+
+def held_path(core: Core, ref: str) -> str:
+    with core.reading():
+        holds = core.records.holds()
+    for path in _paths(core, ref):
+        if path in holds:
+            return path
+    raise NotFoundError(f"{ref} is not held. `noema status` lists the files that are.")
+
+
+def exact(core: Core, ref: str) -> sqlite3.Row | None:
+    """The trace with this id, or at this path."""
+    if (row := index.row(core.db, ref)) or not names.is_markdown(ref) or "\0" in ref:
+        return row
+    for path in _paths(core, ref):
         if record := core.records.at(path) or core.records.at(names.nfc(path)):
             return index.row(core.db, record.trace_id)
     return None
 
 
 def find(core: Core, ref: str, *, prefix: bool = True) -> sqlite3.Row:
-    if row := exact(core, ref):
+    if (row := exact(core, ref)) and core.may_show(row):
         return row
     query = "SELECT * FROM traces WHERE id > ?1 AND id < ?1 || '~' ORDER BY id LIMIT 6"
     rows: list[sqlite3.Row] = core.db.execute(query, (ref,)).fetchall() if ref else []
+    rows = [*filter(core.may_show, rows)]
     if len(rows) == 1 and prefix:
         return rows[0]
     if rows:
@@ -64,9 +79,9 @@ def at(log: Log, heads: Iterable[str]) -> Doc:
     return doc
 
 
-def get(core: Core, ref: str, version: str | None = None) -> FullTrace:
+def get(core: Core, ref: str, version: str | None = None, *, own: bool = False) -> FullTrace:
     with core.reading() as log:
-        row = find(core, ref)
+        row = (own and exact(core, ref)) or find(core, ref)
         if version is None:
             doc, found = current(core, row), fields(row)
             parts = frontmatter.split(doc.text)
@@ -77,8 +92,10 @@ def get(core: Core, ref: str, version: str | None = None) -> FullTrace:
             last = max(map(log.version, heads), key=lambda v: v.rank).event
             entry = Entry(row["id"], doc, fold(log, heads), log.first(row["id"]), last)
             found = fields(index.describe(entry, parts) | {"path": names.join(doc.area, doc.path)})
-    sources = trace.listed(parts, "derived_from")
-    return FullTrace(**found, derived_from=sources, body=trace.body(parts), text=doc.text)
+            if not trace.within(found["sensitivity"], core.ceiling):
+                raise NotFoundError(f"That version of {row['id']} is too sensitive to be shown.")
+    found |= {key: trace.listed(parts, key) for key in ("derived_from", "supersedes")}
+    return FullTrace(**found, body=trace.body(parts), text=doc.text)
 
 
 def events(core: Core, ref: str | None, limit: int | None) -> list[dict[str, Any]]:
@@ -142,19 +159,29 @@ def _before(log: Log, heads: list[str]) -> list[str]:
     return list(log.version(heads[0]).event.parents)
 
 
-def labelled(core: Core, kind: str, value: str) -> list[sqlite3.Row]:
+def listed(core: Core, row: sqlite3.Row, key: str) -> list[str]:
+    return trace.listed(frontmatter.split(current(core, row).text), key)
+
+
+def labelled(core: Core, kind: str, value: str, limit: int = -1) -> list[sqlite3.Row]:
     query = (
         "SELECT traces.* FROM labels CROSS JOIN traces ON n = trace"
-        " WHERE kind = ? AND value = ? AND area != 'trash' ORDER BY id"
+        " WHERE kind = ? AND value = ? AND area != 'trash' LIMIT ?"
     )
-    return core.db.execute(query, (kind, value)).fetchall()
+    rows = filter(core.may_show, core.db.execute(query, (kind, value, limit)))
+    return sorted(rows, key=lambda row: row["id"])
+
+
+def _shown(core: Core, trace_id: str) -> sqlite3.Row | None:
+    row = index.row(core.db, trace_id)
+    return row if row and core.may_show(row) else None
 
 
 def link_target(core: Core, source: sqlite3.Row, link: str) -> sqlite3.Row | None:
     """The trace that a wikilink means. Of several with that name, the nearest to its source."""
     rows = labelled(core, "name", link.rpartition("/")[2])
     if not rows:
-        return index.row(core.db, link)
+        return _shown(core, link)
 
     def nearness(row: sqlite3.Row) -> tuple[bool, int, int]:
         path = "/" + names.fold_case(row["claim"])[:-3]
@@ -165,16 +192,15 @@ def link_target(core: Core, source: sqlite3.Row, link: str) -> sqlite3.Row | Non
     return max(rows, key=nearness)
 
 
-def links(core: Core, row: sqlite3.Row) -> dict[str, sqlite3.Row | None]:
-    return {
-        link: link_target(core, row, link) for link in trace.links(index.text(core.db, row["n"]))
-    }
+def links(core: Core, row: sqlite3.Row) -> Iterator[tuple[str, sqlite3.Row | None]]:
+    for link in trace.links(index.text(core.db, row["n"])):
+        yield link, link_target(core, row, link)
 
 
-def backlinks(core: Core, row: sqlite3.Row) -> list[sqlite3.Row]:
+def backlinks(core: Core, row: sqlite3.Row, limit: int = -1) -> list[sqlite3.Row]:
     query = "SELECT value FROM labels WHERE trace = ? AND kind = 'name'"
     called = {row["id"], *(found[0] for found in core.db.execute(query, (row["n"],)))}
-    sources = {s["id"]: s for name in sorted(called) for s in labelled(core, "link", name)}
+    sources = {s["id"]: s for name in sorted(called) for s in labelled(core, "link", name, limit)}
 
     def points_here(source: sqlite3.Row) -> bool:
         named = trace.links(index.text(core.db, source["n"]))
@@ -192,11 +218,14 @@ def lineage(core: Core, ref: str) -> dict[str, Any]:
 
     with core.reading():
         row = find(core, ref)
-        sources = trace.listed(frontmatter.split(current(core, row).text), "derived_from")
-        linked = {b["id"]: b for b in (brief(*pair) for pair in links(core, row).items())}
+        linked = {b["id"]: b for b in (brief(*pair) for pair in links(core, row))}
         return {
             **brief("", row),
-            "derived_from": [brief(source, index.row(core.db, source)) for source in sources],
+            **{
+                key: [brief(other, _shown(core, other)) for other in listed(core, row, key)]
+                for key in ("derived_from", "supersedes")
+            },
+            "superseded_by": [brief("", r) for r in labelled(core, "supersedes", row["id"])],
             "derived_by": [brief("", r) for r in labelled(core, "derived_from", row["id"])],
             "links": list(linked.values()),
             "backlinks": [brief("", source) for source in backlinks(core, row)],

@@ -98,6 +98,6 @@ def _split_off(work: Batch, trace_id: str, kept: Doc, head: str) -> str:
     stem = names.stem(kept.path).encode()[:240].decode(errors="ignore")
     path = own.path if own.path != kept.path else f"{folder}{slash}{stem}-{head[:6]}.md"
     doc = Doc(kept.area, path, text)
-    edits.admit(work, new_id, doc)
+    edits.admit(work, new_id, doc, [head])
     work.emit("create", new_id, doc)
     return new_id

@@ -87,6 +87,8 @@ def take_all(
                 break
             emptied = set(chunk).intersection(ripe)
             doubtful |= take(core, chunk + found.missing, emptied).intersection(chunk)
+        # Others poll for the lock, and would never find it free.
+        time.sleep(0.005)
         core.progress("Reading files", done, len(found.changed))
     return doubtful
 

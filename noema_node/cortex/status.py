@@ -11,6 +11,9 @@ from .replay import SKEW_MS
 
 # A node that runs reports on each peer at least once per interval.
 _SLACK_MS = 15_000
+_PENDING = (
+    "SELECT count(*) FROM traces WHERE status != '' AND status = 'pending' AND area = 'active'"
+)
 
 
 def status(core: Core) -> dict[str, Any]:
@@ -35,6 +38,7 @@ def status(core: Core) -> dict[str, Any]:
             "events": streams.end(db),
             "divergences": len(diverged),
             "diverged": diverged,
+            "pending": db.execute(_PENDING).fetchone()[0],
             "held": [{"path": path, "reason": reason} for path, reason in held],
             "warnings": [{"path": path, "reason": reason} for path, reason in _warnings(core)],
             "peers": peers(core),

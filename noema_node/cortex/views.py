@@ -25,15 +25,23 @@ class Trace:
     path: str
     version: str
     diverged: bool
+    project: str
+    status: str
+    sensitivity: str
 
 
 @dataclass(frozen=True)
 class FullTrace(Trace):
-    """`text` is the whole file, and `body` what follows its frontmatter."""
+    """`text` is the whole file, and `body` what follows its frontmatter.
+
+    A trace that was just added has `duplicate_of` if an older one says nearly the same.
+    """
 
     derived_from: list[str]
+    supersedes: list[str]
     body: str
     text: str
+    duplicate_of: str | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,9 @@ def fields(row: sqlite3.Row | dict[str, Any]) -> dict[str, Any]:
         "updated",
         "area",
         "path",
+        "project",
+        "status",
+        "sensitivity",
     )
     return {key: row[key] for key in plain} | {
         "tags": json.loads(row["tags"]),

@@ -9,6 +9,7 @@ import aiohttp
 from ..model import limits
 from ..model.errors import NoemaError
 from ..store.manifest import Peer
+from .credentials import Credentials, credentials
 from .endpoint import Endpoint
 from .link import Link, explain
 from .protocol import BadMessageError, Message, text_in
@@ -36,8 +37,9 @@ def decode(data: bytes | bytearray) -> Message:
 
 
 class HttpPeer:
-    def __init__(self, peer: Peer) -> None:
-        self._address = peer.endpoint
+    def __init__(self, local: Endpoint, peer: Peer) -> None:
+        self._local, self._peer, self._address = local, peer, peer.endpoint
+        self._credentials: Credentials | None = None
         self._session = aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar())
 
     async def __aenter__(self) -> Self:
@@ -47,6 +49,8 @@ class HttpPeer:
         await self._session.close()
 
     async def cortex_identity(self) -> Message:
+        """Each connection begins here, so credentials that have changed are read here."""
+        self._credentials = await self._local.read(credentials, self._peer, self._credentials)
         return await self._call("cortex_identity", None, GREETING_SECONDS)
 
     async def sync_events(self, message: Message) -> Message:
@@ -57,12 +61,14 @@ class HttpPeer:
         return await self._call("offer_events", message, ANSWER_SECONDS)
 
     async def _call(self, route: str, message: Message | None, seconds: float) -> Message:
+        assert self._credentials
         try:
             async with self._session.request(
                 "GET" if message is None else "POST",
                 self._address + ROUTE + route,
                 data=None if message is None else aiohttp.BytesPayload(encode(message)),
-                headers={"Content-Type": "application/json"},
+                headers={"Content-Type": "application/json", **self._credentials.headers},
+                ssl=self._credentials.tls or True,
                 timeout=aiohttp.ClientTimeout(
                     seconds, sock_connect=CONNECT_SECONDS, ceil_threshold=1e9
                 ),
@@ -77,6 +83,13 @@ class HttpPeer:
             raise NoemaError(
                 f"{self._address} did not answer in time. Check the network"
             ) from error
+        except aiohttp.ClientConnectorCertificateError as error:
+            raise NoemaError(
+                f"the certificate of {self._address} is not trusted "
+                f"({getattr(error.certificate_error, 'verify_message', '')}). Set the peer's `ca`"
+            ) from error
+        except aiohttp.ClientSSLError as error:
+            raise NoemaError(f"TLS with {self._address} failed. Should that be http://?") from error
         except aiohttp.ClientConnectorError as error:
             raise NoemaError(
                 f"nothing answers at {self._address}. Is `noema up` running there?"
@@ -101,7 +114,7 @@ def _refusal(status: int, data: bytearray, address: str) -> str:
 
 async def sync_once(local: Endpoint, peer: Peer) -> Message:
     """One full exchange with a peer. A failure is part of the result."""
-    async with HttpPeer(peer) as remote:
+    async with HttpPeer(local, peer) as remote:
         link, error = Link(local, remote, peer), None
         try:
             await link.once()

@@ -21,14 +21,14 @@ def stamp(ms: int, precision: str = "seconds") -> str:
     return (_EPOCH + ms * _MILLISECOND).isoformat(timespec=precision).replace("+00:00", "Z")
 
 
-def parse(text: str) -> int | None:
+def parse(text: str, *, end_of_day: bool = False) -> int | None:
     """Read an ISO 8601 date or time. One without a zone is UTC, so that all nodes agree."""
     try:
         moment = datetime.fromisoformat(text)
         moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         return None
-    return (moment - _EPOCH) // _MILLISECOND
+    return (moment - _EPOCH) // _MILLISECOND + (DAY_MS - 1) * (end_of_day and len(text) <= 10)
 
 
 def ahead(ours: Mapping[str, int], theirs: Mapping[str, int]) -> int:

@@ -21,6 +21,7 @@ TYPES = (
 )
 TIERS = ("short", "mid", "long")
 SENSITIVITIES = ("public", "internal", "confidential", "restricted")
+STATUSES = ("pending", "rejected", "quarantined")
 LIST_KEYS = frozenset({"tags", "aliases", "derived_from", "supersedes", "files"})
 
 # A fence that is never closed runs to the end of the file, as in CommonMark.
@@ -68,9 +69,13 @@ def sensitivity(parts: Parts) -> str:
     return choice(parts, "sensitivity", SENSITIVITIES, "restricted" if stated else "internal")
 
 
+def within(level: str, ceiling: str) -> bool:
+    return SENSITIVITIES.index(level) <= SENSITIVITIES.index(ceiling)
+
+
 def time_of(parts: Parts, key: str) -> int | None:
     value = parts.scalar(key)
-    return clock.parse(value) if value else None
+    return clock.parse(value, end_of_day=key == "valid_until") if value else None
 
 
 def title(parts: Parts, path: str) -> str:

@@ -1,31 +1,19 @@
-"""The HTTP routes, and who may reach them."""
+"""The HTTP routes."""
 
-import ipaddress
 from collections.abc import Awaitable, Callable
-from urllib.parse import urlsplit
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
+from aiohttp.typedefs import Handler, Middleware
 
 from ..federation.endpoint import Endpoint
 from ..federation.http import ROUTE, decode, encode
 from ..federation.protocol import BadMessageError, Message, RefusedError
 from ..model import limits
 from ..model.errors import NoemaError
+from .door import Door
+from .mcp_http import McpRoute
 
-
-def is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
-
-
-def _names_loopback(url: str) -> bool:
-    try:
-        return is_loopback(urlsplit(url).hostname)
-    except ValueError:
-        return False
+_TOO_LARGE = "The request is over the limit of 32 MiB"
 
 
 def reply(message: Message, status: int = 200) -> web.Response:
@@ -36,22 +24,24 @@ def refuse(status: int, reason: str) -> web.Response:
     return reply({"error": reason}, status)
 
 
-@web.middleware
-async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """Keep web pages out: a browser names a foreign host or origin, or cannot send JSON."""
-    origin = request.headers.get("Origin")
-    if not _names_loopback("//" + request.host):
-        return refuse(403, "Without TLS this node answers only to a loopback address")
-    if origin is not None and origin != f"{request.scheme}://{request.host}":
-        return refuse(403, "This node does not answer to web pages")
-    if request.method == "POST" and request.content_type != "application/json":
-        return refuse(415, "Send JSON, with Content-Type: application/json")
-    if (request.content_length or 0) > limits.MESSAGE_BYTES:
-        return refuse(413, _TOO_LARGE)
-    return await handler(request)
+def _guard(door: Door) -> Middleware:
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        refusal = door.refusal(request)
+        # A web page cannot send JSON to another origin without asking first.
+        if not refusal and request.method == "POST" and request.content_type != "application/json":
+            refusal = 415, "Send JSON, with Content-Type: application/json"
+        if not refusal and (request.content_length or 0) > limits.MESSAGE_BYTES:
+            refusal = 413, _TOO_LARGE
+        if refusal is None:
+            return await handler(request)
+        response = refuse(*refusal)
+        response.force_close()
+        if response.status == 401:
+            response.headers["WWW-Authenticate"] = "Bearer"
+        return response
 
-
-_TOO_LARGE = "The request is over the limit of 32 MiB"
+    return guard
 
 
 @web.middleware
@@ -75,7 +65,7 @@ def _posted(route: Callable[[Message], Awaitable[Message]]) -> Handler:
     return handle
 
 
-def make_app(local: Endpoint) -> web.Application:
+def make_app(local: Endpoint, door: Door, mcp: McpRoute) -> web.Application:
     async def identity(_: web.Request) -> web.Response:
         return reply(await local.cortex_identity())
 
@@ -83,9 +73,13 @@ def make_app(local: Endpoint) -> web.Application:
         local.closing = True
         local.ring()
 
-    app = web.Application(middlewares=[_guard, _explain], client_max_size=limits.MESSAGE_BYTES)
+    app = web.Application(
+        middlewares=[_guard(door), _explain], client_max_size=limits.MESSAGE_BYTES
+    )
     app.router.add_get(ROUTE + "cortex_identity", identity)
     app.router.add_post(ROUTE + "sync_events", _posted(local.sync_events))
     app.router.add_post(ROUTE + "offer_events", _posted(local.offer_events))
+    app.router.add_post("/mcp", mcp.handle)
     app.on_shutdown.append(end_polls)
+    app.on_cleanup.append(mcp.close)
     return app

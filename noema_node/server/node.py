@@ -53,6 +53,7 @@ class Node:
         self._rung = asyncio.Event()
         self._bell: Folders | None = None
         self._complaint = ""
+        self.started = asyncio.Event()
 
     async def run(self) -> None:
         ring = partial(asyncio.get_running_loop().call_soon_threadsafe, self._rung.set)
@@ -66,6 +67,7 @@ class Node:
                     self._complain(str(error))
                 except Exception:
                     log.exception("an unexpected failure; the node goes on")
+                self.started.set()
                 await asyncio.sleep(_TICK)
         finally:
             self.local.writer.on_commit = lambda: None
@@ -153,5 +155,5 @@ class Node:
     async def _follow(self, peer: Peer) -> None:
         from ..federation.http import HttpPeer  # A node with no peers need not import aiohttp.
 
-        async with HttpPeer(peer) as remote:
+        async with HttpPeer(self.local, peer) as remote:
             await keep_in_sync(self.local, remote, peer)

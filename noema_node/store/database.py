@@ -113,6 +113,15 @@ def unhurried(db: Database, wanted: bool = True) -> Iterator[None]:
         db.execute("PRAGMA synchronous = FULL")
 
 
+@contextmanager
+def impatient(db: Database, seconds: int) -> Iterator[None]:
+    db.execute(f"PRAGMA busy_timeout = {seconds * 1000}")
+    try:
+        yield
+    finally:
+        db.execute("PRAGMA busy_timeout = 60000")
+
+
 def scrub(db: Database) -> None:
     """After an erasure, remove what remains of the text in the word list and the WAL.
 
@@ -123,9 +132,8 @@ def scrub(db: Database) -> None:
             db.execute("INSERT INTO passages (passages) VALUES ('optimize')")
             set_meta(db, "scrub", "wal")
     if get_meta(db, "scrub"):
-        db.execute("PRAGMA busy_timeout = 2000")
-        busy = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-        db.execute("PRAGMA busy_timeout = 60000")
+        with impatient(db, 2):
+            busy = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
         if not busy:
             set_meta(db, "scrub", "")
 

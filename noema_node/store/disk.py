@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..model import names
+from ..model import limits, names
 from ..model.plan import Stamp
 from . import system
 
@@ -164,6 +164,12 @@ class Disk:
             if info.st_size > limit:
                 return file.read(limit + 1), _trusted(info)
             return file.read(), _trusted(info)
+
+    def has(self, path: str, digest: str) -> bool:
+        try:
+            return names.sha256(self.read(path, limits.TRACE_BYTES)[0]) == digest
+        except OSError:
+            return False
 
     def stamp(self, path: str) -> Stamp:
         return _stamp(os.lstat(self._root + path))

@@ -6,22 +6,26 @@ from collections.abc import Iterable, Iterator
 from itertools import count, zip_longest
 from typing import Any, NamedTuple
 
-from ..model import clock, frontmatter, names, terms, trace
+from ..model import clock, entities, frontmatter, names, terms, trace
 from ..model.event import Event
 from ..model.fold import State
 from ..model.frontmatter import Parts
 from ..model.trace import Doc
-from .database import Database, among
+from .database import Database, among, get_meta, set_meta
 
 # Raise this when the rules below, or those for void events, change: cortexes then reindex.
 RULES = "1"
 PASSAGE_BITS = 16
 
 _NAMING_KEYS = ("tags", "aliases")
+_POINTING_KEYS = ("derived_from", "supersedes", "files")
+# Entities come from the start of a trace, so that an append to a long one stays cheap.
+_NAMING_CHARS = 20_000
 _UNSEARCHED_KEYS = frozenset(
     {"id", "title", "type", "tier", "origin", "created", "updated", "derived_from", "supersedes"}
     | {"content_hash", "source_hash", "source_locked", "status", "sensitivity", "project"}
-    | {"valid_from", "valid_until", *_NAMING_KEYS}
+    | {"valid_from", "valid_until", "source", "reviewed", "amends", "amends_version", "evidence"}
+    | {"author", *_NAMING_KEYS}
 )
 
 
@@ -64,9 +68,11 @@ def describe(entry: Entry, parts: Parts) -> dict[str, Any]:
     """A trace's row, apart from its place."""
     doc, last = entry.doc, entry.last
     # An editor leaves `updated` as it was, so for an edited trace the event's time counts too.
-    stated = trace.time_of(parts, "updated")
-    updated = max(stated or 0, last.time) if last.parents or stated is None else stated
     created = trace.time_of(parts, "created")
+    stated = trace.time_of(parts, "updated") or created
+    updated = max(stated or 0, last.time) if last.parents or stated is None else stated
+    period = {key: trace.time_of(parts, key) for key in ("valid_from", "valid_until")}
+    unread = [key for key, time in period.items() if time is None and parts.scalar(key)]
     return {
         "id": entry.id,
         "area": doc.area,
@@ -85,7 +91,12 @@ def describe(entry: Entry, parts: Parts) -> dict[str, Any]:
         "origin": parts.scalar("origin") or entry.first.origin,
         "created": clock.stamp(entry.first.time if created is None else created),
         "updated": clock.stamp(updated),
-        "warning": parts.warning,
+        "project": parts.scalar("project"),
+        "status": trace.choice(parts, "status", trace.STATUSES, ""),
+        "sensitivity": trace.sensitivity(parts),
+        **{key: "" if time is None else clock.stamp(time) for key, time in period.items()},
+        "warning": parts.warning
+        or "; ".join(f"`{key}` is no date like 2026-03-29" for key in unread),
     }
 
 
@@ -95,7 +106,11 @@ def _labels(doc: Doc, parts: Parts, title: str) -> set[tuple[str, str]]:
         *(("tag", names.fold_case(tag)) for tag in trace.listed(parts, "tags")),
         *(("name", names.fold_case(name)) for name in called),
         *(("link", target.rpartition("/")[2]) for target in trace.links(doc.text)),
-        *(("derived_from", source) for source in trace.listed(parts, "derived_from")),
+        *((key, value) for key in _POINTING_KEYS for value in trace.listed(parts, key)),
+        *(
+            ("entity", entity)
+            for entity in entities.named(f"{title}\n{parts.body[:_NAMING_CHARS]}")
+        ),
     }
 
 
@@ -210,6 +225,8 @@ class Indexer:
             "INSERT INTO passages (rowid, title, body) VALUES (?, ?, ?)",
             [(rowid, *_searchable(new)) for rowid, new in sorted(self._passages.items()) if new],
         )
+        if grown := sum(map(bool, self._passages.values())) - len(self._stale):
+            set_meta(db, "passages", str(int(get_meta(db, "passages") or 0) + grown))
         if any(map(names.looks_suffixed, claims)):
             claims.update(r[0] for r in db.execute("SELECT claim_key FROM traces WHERE displaced"))
         # A trace that is alone in its claim and already stands there needs no look.
@@ -244,6 +261,7 @@ def clear(db: Database) -> None:
     (schema,) = db.execute("SELECT sql FROM sqlite_master WHERE name = 'passages'").fetchone()
     db.execute("DROP TABLE passages")
     db.execute(schema)
+    set_meta(db, "passages", "0")
 
 
 def holds(db: Database, entry: Entry) -> bool:

@@ -1,12 +1,16 @@
-"""The signing key."""
+"""The signing key, and the shared key."""
 
 import base64
+import os
+import re
 import secrets
 from pathlib import Path
 
 from ..model.errors import NoemaError
 from ..model.event import Signer
+from . import system
 from .disk import write_whole
+from .manifest import Access
 
 FILE = "noema-signing.key"
 
@@ -28,3 +32,18 @@ def load(root: Path) -> Signer:
             "or delete it: this cortex then takes a new id and key, and keeps its traces."
         )
     return Signer(seed)
+
+
+def shared(root: Path, access: Access) -> str:
+    """The key that callers must show in keyed mode, or nothing."""
+    key, source = os.environ.get("NOEMA_MCP_KEY", "").strip(), "NOEMA_MCP_KEY"
+    if not key and not access.shared_key_file:
+        return ""
+    if not key:
+        source = str(file := root / Path(access.shared_key_file).expanduser())
+        if not system.is_private(file):
+            raise NoemaError(f"Other users can read {file}. Run `chmod 600` on it (mode 0600).")
+        key = file.read_text(encoding="utf-8-sig", errors="replace").strip()
+    if not re.fullmatch(r"[ -~]+", key):
+        raise NoemaError(f"{source} must hold the shared key as one line of ASCII.")
+    return key

@@ -20,10 +20,23 @@ MODES = ("sync", "publish", "subscribe")
 
 # Every key, by the block that it stands in.
 KEYS = {
-    "": ("id", "name", "created", "version", "purpose", "owner", "watch", "federation"),
+    "": (
+        "id",
+        "name",
+        "created",
+        "version",
+        "purpose",
+        "owner",
+        "watch",
+        "federation",
+        "access",
+        "review",
+    ),
     "watch": ("enabled", "debounce_ms"),
     "federation": ("mode", "verify", "merge", "interval", "peers"),
-    "federation.peers": ("name", "endpoint", "pubkey", "mode"),
+    "federation.peers": ("name", "endpoint", "pubkey", "ca", "mode"),
+    "access": ("shared_key_file", "tls_cert_path", "tls_key_path", "max_sensitivity"),
+    "review": ("agent_writes",),
 }
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "": 1}
@@ -36,6 +49,17 @@ class Peer:
     endpoint: str
     pubkey: str = ""
     paused: bool = False
+    ca: str = ""
+
+
+@dataclass(frozen=True)
+class Access:
+    """Paths are from the cortex root."""
+
+    shared_key_file: str
+    tls_cert_path: str
+    tls_key_path: str
+    max_sensitivity: str
 
 
 @dataclass(frozen=True)
@@ -50,6 +74,8 @@ class Manifest:
     merge: str
     interval: float
     peers: tuple[Peer, ...]
+    access: Access
+    review_agents: bool
     warnings: tuple[str, ...]
 
 
@@ -143,6 +169,7 @@ def _peer(section: _Section) -> Peer:
         check_endpoint(section.text("endpoint")),
         section.text("pubkey"),
         section.choice("mode", ("sync", "paused")) == "paused",
+        section.text("ca"),
     )
 
 
@@ -171,7 +198,7 @@ def read(root: Path) -> Manifest:
         peers = tuple(map(_peer, federation.sections("peers")))
         if len({peer.name for peer in peers}) < len(peers):
             raise NoemaError("two of `federation.peers` have the same name")
-        debounce = watch.number("debounce_ms")
+        debounce, access = watch.number("debounce_ms"), top.section("access")
         return Manifest(
             id=top.text("id"),
             name=top.text("name") or root.name,
@@ -183,6 +210,15 @@ def read(root: Path) -> Manifest:
             merge=federation.choice("merge", ("auto", "never")),
             interval=federation.seconds("interval", 30),
             peers=peers,
+            access=Access(
+                access.text("shared_key_file"),
+                access.text("tls_cert_path"),
+                access.text("tls_key_path"),
+                max_sensitivity=access.choice(
+                    "max_sensitivity", ("internal", "public", "confidential", "restricted")
+                ),
+            ),
+            review_agents=top.section("review").flag("agent_writes", False),
             warnings=tuple(sorted(warnings)),
         )
     except NoemaError as error:

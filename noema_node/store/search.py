@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..model import frontmatter, names, terms
+from ..model import frontmatter, names, terms, trace
 from . import index
 from .database import Database
 
@@ -23,10 +23,20 @@ class Filter:
     tags: Sequence[str] = ()
     author: str | None = None
     origin: str | None = None
+    statuses: Sequence[str] | None = None
+    ceiling: str = "restricted"
 
     def sql(self) -> tuple[str, list[Any]]:
-        clauses = [f"area IN ({', '.join('?' * len(self.areas))})"]
-        values = list(self.areas)
+        clauses, values = [], list[str]()
+        levels = [level for level in trace.SENSITIVITIES if trace.within(level, self.ceiling)]
+        for name, among in (
+            ("area", self.areas),
+            ("status", self.statuses),
+            ("sensitivity", levels),
+        ):
+            if among is not None:
+                clauses.append(f"{name} IN ({', '.join('?' * len(among))})")
+                values += among
         for column, value in (
             ("type", self.type),
             ("author", self.author),
@@ -43,10 +53,11 @@ class Filter:
         return " AND ".join(clauses), values
 
 
-def listing(db: Database, only: Filter, limit: int | None) -> list[sqlite3.Row]:
+def listing(db: Database, only: Filter, limit: int | None, offset: int = 0) -> list[sqlite3.Row]:
     where, values = only.sql()
-    query = f"SELECT * FROM traces WHERE {where} ORDER BY updated DESC, changed DESC, id LIMIT ?"
-    return db.execute(query, [*values, -1 if limit is None else limit]).fetchall()
+    query = f"SELECT * FROM traces WHERE {where} ORDER BY updated DESC, changed DESC, id"
+    page = -1 if limit is None else limit, offset
+    return db.execute(query + " LIMIT ? OFFSET ?", [*values, *page]).fetchall()
 
 
 def search(

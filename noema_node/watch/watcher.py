@@ -47,6 +47,7 @@ class Watcher:
         self._settled = closed if debounce is None else debounce
         # Raised while nothing is pending, which lets commands skip their own scan.
         self._caught_up = Flag(root, "watch")
+        self._on_duty = Flag(root, "watcher")
         self._folders: Folders | None = None
         self._due: dict[str, tuple[float, float]] = {}
         self._doubts: dict[str, float] = {}
@@ -78,6 +79,7 @@ class Watcher:
         try:
             while True:
                 self._wake.clear()
+                self._on_duty.raise_()
                 try:
                     await self._step()
                 except Exception as error:
@@ -94,6 +96,7 @@ class Watcher:
                         await self._wake.wait()
         finally:
             self._caught_up.close()
+            self._on_duty.close()
             await self._stop_watching()
 
     def _ripe_at(self) -> float:

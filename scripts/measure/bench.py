@@ -5,6 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
+import locomo
 import syncing
 
 PARTS = {
@@ -12,6 +13,7 @@ PARTS = {
     "scale": syncing.scale,
     "appends": syncing.appends,
     "ring": syncing.ring,
+    "locomo": locomo.evidence,
 }
 
 
@@ -26,6 +28,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"Any of {', '.join(PARTS)}. The default is all.")
     parser.add_argument("--syncthing", metavar="PATH", help="The program to compare sync with.")
+    parser.add_argument("--locomo", metavar="DIR", help="A folder of LoCoMo conversations.")
     options = parser.parse_args()
     if unknown := set(options.parts) - PARTS.keys():
         parser.error(f"there is no part named {unknown.pop()}")

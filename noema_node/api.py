@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import builtins
 import os
-import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from ..model import names
-from ..model.errors import NoemaError
-from ..store import flags, registry, search
-from . import edits, reads, resolve, setup, status, write
-from .core import Core, explained
-from .views import FullTrace, Hit, Trace, fields
+from .cortex import edits, lookout, reads, resolve, setup, status, write
+from .cortex.core import ANY_COMMAND, Core, explained
+from .cortex.views import FullTrace, Hit, Trace, fields
+from .curation import review
+from .model.errors import NoemaError
+from .recall import duplicates, graph
+from .recall import project as projects
+from .recall import query as recalling
+from .recall.pack import Pack
+from .store import registry, search
 
 Strings = Sequence[str] | str
 
@@ -35,7 +39,7 @@ class Cortex:
         """Open a cortex by path or name. The default is the one that the CLI would use."""
         with explained():
             self._core = Core(registry.find(cortex))
-        self._fresh_until = 0.0
+        self._lookout = lookout.Lookout(self._core)
 
     @classmethod
     def open(cls, cortex: str | os.PathLike[str] | None = None) -> Self:
@@ -79,11 +83,35 @@ class Cortex:
         tags: Strings = (),
         author: str | None = None,
         derived_from: Strings = (),
+        supersedes: Strings = (),
+        project: str | None = None,
+        files: Strings = (),
+        valid_from: str | None = None,
+        valid_until: str | None = None,
+        sensitivity: str | None = None,
+        source: str | None = None,
+        pending: bool = False,
+        allow_secret: bool = False,
     ) -> FullTrace:
         """Create a trace. It never replaces one."""
-        given = {"title": title, "type": type, "author": author, "tags": _list(tags)}
-        given["derived_from"] = _list(derived_from)
-        return self._read(edits.add(self._core, given, body))
+        given = {
+            "title": title,
+            "type": type,
+            "author": author,
+            "tags": _list(tags),
+            "derived_from": _list(derived_from),
+            "supersedes": _list(supersedes),
+            "project": project and projects.normalise(project),
+            "files": _list(files),
+            "valid_from": valid_from,
+            "valid_until": valid_until,
+            "sensitivity": sensitivity,
+            "source": source,
+            "status": "pending" * pending,
+        }
+        with self._allowing(allow_secret):
+            made = self._read(edits.add(self._core, given, body))
+        return replace(made, duplicate_of=duplicates.duplicate_of(self._core, made.id))
 
     def update(
         self,
@@ -93,21 +121,37 @@ class Cortex:
         type: str | None = None,
         tags: Strings | None = None,
         body: str | None = None,
+        project: str | None = None,
+        valid_from: str | None = None,
+        valid_until: str | None = None,
+        sensitivity: str | None = None,
         base: str | None = None,
+        allow_secret: bool = False,
     ) -> FullTrace:
         """Change what is given. A change to an older `base` merges, or raises `ConflictError`."""
-        given = {"title": title, "type": type, "tags": _list(tags)}
-        return self._read(edits.update(self._core, id, given, body, base))
+        given = {
+            "title": title,
+            "type": type,
+            "tags": _list(tags),
+            "project": project and projects.normalise(project),
+            "valid_from": valid_from,
+            "valid_until": valid_until,
+            "sensitivity": sensitivity,
+        }
+        with self._allowing(allow_secret):
+            return self._read(edits.update(self._core, id, given, body, base))
 
-    def write(self, id: str, text: str, *, base: str) -> FullTrace:
+    def write(self, id: str, text: str, *, base: str, allow_secret: bool = False) -> FullTrace:
         """Replace the whole file, as an editor would. What does not merge becomes a divergence."""
-        changed = edits.change(
-            self._core, id, lambda doc: replace(doc, text=text), base, may_diverge=True
-        )
+        with self._allowing(allow_secret):
+            changed = edits.change(
+                self._core, id, lambda doc: replace(doc, text=text), base, may_diverge=True
+            )
         return self._read(changed)
 
-    def append(self, id: str, content: str) -> FullTrace:
-        return self._read(edits.append(self._core, id, content))
+    def append(self, id: str, content: str, *, allow_secret: bool = False) -> FullTrace:
+        with self._allowing(allow_secret):
+            return self._read(edits.append(self._core, id, content))
 
     def archive(self, id: str) -> FullTrace:
         return self._read(edits.move(self._core, id, "archive", ["active"]))
@@ -139,16 +183,20 @@ class Cortex:
         text: str | None = None,
         keep_both: bool = False,
         base: str | None = None,
+        allow_secret: bool = False,
     ) -> builtins.list[FullTrace]:
         """Settle a divergence in one of four ways. Returns the trace, and any split off from it."""
-        ids = resolve.resolve(
-            self._core, id, accept=accept, body=body, text=text, keep_both=keep_both, base=base
-        )
+        with self._allowing(allow_secret):
+            ids = resolve.resolve(
+                self._core, id, accept=accept, body=body, text=text, keep_both=keep_both, base=base
+            )
         return [self._read(trace_id) for trace_id in ids]
 
     def get(self, id: str, version: str | None = None) -> FullTrace:
         edits.refresh(self._core, id)
-        return reads.get(self._core, id, version)
+        found = reads.get(self._core, id, version)
+        self._core.count_uses(reads=[found.id])
+        return found
 
     def list(
         self,
@@ -158,10 +206,12 @@ class Cortex:
         author: str | None = None,
         origin: str | None = None,
         area: str = "active",
+        status: str | None = None,
         limit: int | None = None,
     ) -> builtins.list[Trace]:
         """Traces, newest first. `area` is active, archive, trash or all."""
-        only = _filter(type, tags, author, origin, area)
+        only = lookout.only(type, _list(tags), author, origin, area)
+        only = only if status is None else replace(only, statuses=[status])
         with self._current().reading():
             return [Trace(**fields(row)) for row in search.listing(self._core.db, only, limit)]
 
@@ -177,10 +227,51 @@ class Cortex:
         limit: int = 20,
     ) -> builtins.list[Hit]:
         """The best matches. Quotes keep words together, and nothing else in a query is syntax."""
-        only = _filter(type, tags, author, origin, area)
+        only = lookout.only(type, _list(tags), author, origin, area)
         with self._current().reading():
             found = search.search(self._core.db, query, only, limit)
         return [Hit(**fields(row), score=score, snippet=snippet) for row, score, snippet in found]
+
+    def recall(
+        self,
+        query: str,
+        *,
+        budget: int | None = None,
+        mode: str = "default",
+        project: str | None = None,
+        files: Sequence[str] = (),
+        as_of: str | None = None,
+        history: bool = False,
+        max_sensitivity: str | None = None,
+        also: Sequence[Cortex] = (),
+        explain: bool = False,
+    ) -> Pack:
+        """The best passages as markdown, within `budget` tokens of four characters each."""
+        scope = recalling.scope_for(self._core, project, max_sensitivity, as_of, history)
+        cores = [cortex._current() for cortex in (self, *also)]
+        files = [files] if isinstance(files, str) else files
+        return recalling.recall(
+            cores, query, scope, mode=mode, budget=budget, files=files, explain=explain
+        )
+
+    def browse(self, entity: str | None = None, limit: int = 50) -> builtins.list[dict[str, Any]]:
+        """The names, paths and identifiers that most traces have, or the traces that have one."""
+        return graph.browse(self._current(), entity, search.Filter(), limit)
+
+    def neighbors(self, id: str, hops: int = 1, limit: int = 100) -> builtins.list[dict[str, Any]]:
+        """The traces that links, lineage and `supersedes` lead to, in either direction."""
+        return graph.neighbors(self._current(), id, hops, limit)
+
+    def accept(self, id: str) -> FullTrace:
+        """Let a pending trace into recall. One that proposes a change is applied to its target."""
+        return self._read(review.accept(self._core, id))
+
+    def reject(self, id: str) -> FullTrace:
+        return self._read(review.reject(self._core, id))
+
+    def merge(self, id: str, into: str) -> FullTrace:
+        """Add a pending trace's body and tags to another trace, and move it to the trash."""
+        return self._read(review.merge(self._core, id, into))
 
     def events(
         self, id: str | None = None, limit: int | None = None
@@ -193,13 +284,26 @@ class Cortex:
     def lineage(self, id: str) -> dict[str, Any]:
         return reads.lineage(self._current(), id)
 
-    def sync(self, *, restore_deleted: bool = False, confirm_deletes: bool = False) -> None:
-        """Take in the disk now. Either flag ends the hold on a mass delete."""
+    def sync(
+        self,
+        *,
+        restore_deleted: bool = False,
+        confirm_deletes: bool = False,
+        allow_secret: str | None = None,
+    ) -> None:
+        """Take in the disk now. Either flag ends the hold on a mass delete.
+
+        `allow_secret` is the path of a file that is held over a false alarm.
+        """
         if restore_deleted and confirm_deletes:
             raise NoemaError("Either restore the deleted files or confirm the deletes, not both.")
         deletes = "restore" if restore_deleted else "confirm" if confirm_deletes else ""
         with explained():
             write.take_in(self._core, deletes=deletes)
+            if allow_secret is not None:
+                path = reads.held_path(self._core, allow_secret)
+                with self._core.allowing_secret(path):
+                    write.take_in(self._core, [path])
 
     def status(self) -> dict[str, Any]:
         self.sync()
@@ -207,47 +311,30 @@ class Cortex:
 
     def verify(self, *, repair: bool = False) -> dict[str, Any]:
         """Check signatures, chains, the index and the files. With `repair`, mend them first."""
-        from .verify import verify
+        from .cortex.verify import verify
 
         return verify(self.path, repair, self._core.progress)
 
     def backup(self, file: str | os.PathLike[str]) -> None:
         """Write one consistent archive of the cortex, its key included."""
-        from .backup import write_archive
+        from .cortex.backup import write_archive
 
         write_archive(self._core, Path(file))
 
     @classmethod
     def restore_backup(cls, file: str | os.PathLike[str], path: str | os.PathLike[str]) -> Self:
         """Check an archive, and unpack it into a new or empty folder."""
-        from .backup import unpack_archive
+        from .cortex.backup import unpack_archive
 
         return cls(unpack_archive(Path(file), Path(path)))
 
+    def _allowing(self, secret: bool) -> AbstractContextManager[None]:
+        return self._core.allowing_secret(ANY_COMMAND if secret else None)
+
     def _read(self, trace_id: str) -> FullTrace:
-        return reads.get(self._core, trace_id)
+        """What a write left. Its writer may see it, whatever sensitivity it was given."""
+        return reads.get(self._core, trace_id, own=True)
 
     def _current(self) -> Core:
-        """Look at the disk, unless a watcher does. A large cortex is looked at less often."""
-        start = time.monotonic()
-        if start >= self._fresh_until and not flags.is_raised(self.path, "watch"):
-            self.sync()
-            cost = time.monotonic() - start
-            self._fresh_until = (
-                time.monotonic() + min(20 * cost, 5) if cost > 0.02 and self._is_large() else 0
-            )
+        self._lookout.look()
         return self._core
-
-    def _is_large(self) -> bool:
-        with self._core.reading():
-            return self._core.records.count() > 2000
-
-
-def _filter(
-    type: str | None, tags: Strings, author: str | None, origin: str | None, area: str
-) -> search.Filter:
-    if area not in (*names.AREAS, "all"):
-        raise NoemaError(f"{area!r} is not an area. Use active, archive, trash or all.")
-    given = edits.checked({"type": type, "tags": _list(tags)})
-    areas = tuple(names.AREAS) if area == "all" else (area,)
-    return search.Filter(areas, type and str(given["type"]), given["tags"], author, origin)

@@ -1,0 +1,92 @@
+"""Commands that draw context from memory."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import click
+
+from ..api import Cortex
+from ..model.trace import SENSITIVITIES
+from ..recall import project as projects
+from ..recall.modes import MODES
+from ..recall.pack import Pack
+from . import output
+from .base import command
+from .output import line, say, show, table
+from .read import LIMIT
+
+also_option = click.option(
+    "--also", multiple=True, metavar="CORTEX", help="Recall from this cortex too."
+)
+ceiling_option = click.option(
+    "--max-sensitivity", type=click.Choice(SENSITIVITIES), help="The default is internal."
+)
+project_option = click.option("--project", help="The default is this repository's. * means all.")
+
+
+def here(cortex: Cortex, project: str | None) -> str:
+    return projects.of(".", cortex.path) if project is None else project
+
+
+def print_pack(pack: Pack) -> None:
+    """Only the pack goes to stdout, so that it can be piped into a prompt."""
+    if pack.text:
+        output.document(pack.text)
+    else:
+        say("Nothing to recall.", err=True)
+    for item in pack.items:
+        if "explain" in item:
+            shares = " + ".join(f"{name} {share:.2f}" for name, share in item["explain"].items())
+            say(f"{item['id']}: {item['score']:.2f} = {shares}", err=True, fg="cyan")
+    if pack.withheld:
+        counts = ", ".join(f"{n} {why.replace('_', ' ')}" for why, n in pack.withheld.items())
+        say(f"Withheld: {counts}.", err=True, fg="yellow")
+    for note in pack.notes:
+        say(line(note), err=True, fg="yellow")
+
+
+@command()
+@click.argument("query", nargs=-1, required=True)
+@click.option("--budget", type=LIMIT, metavar="TOKENS", help="The default is the mode's: 1200.")
+@click.option("--mode", type=click.Choice([*MODES]), default="default")
+@project_option
+@click.option("--file", "files", multiple=True, help="A file in hand. Repeat for more.")
+@click.option("--as-of", metavar="TIME", help="Recall what was valid then.")
+@click.option("--history", is_flag=True, help="Include superseded and expired traces.")
+@also_option
+@ceiling_option
+@click.option("--explain", is_flag=True, help="Show what each score is made of.")
+def recall(
+    cortex: Cortex,
+    query: tuple[str, ...],
+    project: str | None,
+    also: tuple[str, ...],
+    **options: Any,
+) -> None:
+    """Print the best passages for a task, within a budget."""
+    with ExitStack() as stack:
+        others = [stack.enter_context(Cortex(choice)) for choice in also]
+        pack = cortex.recall(" ".join(query), project=here(cortex, project), also=others, **options)
+    show(pack, lambda: print_pack(pack))
+
+
+@command()
+@click.argument("entity", required=False)
+@click.option("--limit", type=LIMIT, default=50, show_default=True)
+def browse(cortex: Cortex, entity: str | None, limit: int) -> None:
+    """List names, paths and identifiers, or the traces that have one."""
+    found = cortex.browse(entity, limit)
+    keys = ("entity", "traces") if entity is None else ("id", "type", "title")
+    rows = [[item[key] for key in keys] for item in found]
+    show(found, lambda: table([key.title() for key in keys], rows, "Nothing was found."))
+
+
+@command()
+@click.argument("id")
+@click.option("--hops", type=click.IntRange(1, 10), default=1, show_default=True)
+@click.option("--limit", type=LIMIT, default=100, show_default=True)
+def neighbors(cortex: Cortex, id: str, hops: int, limit: int) -> None:
+    """Follow a trace's links and lineage, in both directions."""
+    found = cortex.neighbors(id, hops, limit)
+    rows = [(n["id"], n["hops"], n["relation"].replace("_", " "), n["title"]) for n in found]
+    show(found, lambda: table(("ID", "Hops", "Relation", "Title"), rows, "It has no links."))

@@ -1,0 +1,1 @@
+"""Decide what stays in memory."""

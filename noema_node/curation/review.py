@@ -1,0 +1,77 @@
+"""The review queue: traces with `status: pending`, which recall withholds."""
+
+from collections.abc import Mapping
+
+from ..cortex import edits, reads
+from ..cortex.core import Core
+from ..cortex.views import FullTrace
+from ..cortex.write import writing
+from ..model import frontmatter, trace
+from ..model.errors import NoemaError
+from ..model.frontmatter import Bare, Value
+
+
+def _waiting(core: Core, ref: str) -> FullTrace:
+    edits.refresh(core, ref)
+    found = reads.get(core, reads.find(core, ref, prefix=False)["id"])
+    if not found.status:
+        raise NoemaError(
+            f"{found.id} is not waiting for review. `noema review list` shows what is."
+        )
+    return found
+
+
+def propose(
+    core: Core, original: FullTrace, fields: Mapping[str, Value | None], body: str | None
+) -> str:
+    """Queue a change to a trace. The trace stays as it is until the change is accepted."""
+    parts = frontmatter.split(original.text)
+    kept: dict[str, Value | None] = {
+        "title": original.title,
+        "type": original.type,
+        "tags": original.tags,
+        "project": original.project,
+        "sensitivity": parts.scalar("sensitivity") and original.sensitivity,
+    }
+    given = {key: value for key, value in fields.items() if value is not None}
+    marks = {"status": "pending", "amends": original.id, "amends_version": original.version}
+    return edits.add(core, kept | given | marks, original.body if body is None else body)
+
+
+def accept(core: Core, ref: str) -> str:
+    with writing(core):
+        found = _waiting(core, ref)
+        parts = frontmatter.split(found.text)
+        if not (target := parts.scalar("amends")):
+            return edits.set_keys(core, found.id, {"status": None, "reviewed": Bare("true")})
+        base = reads.get(core, target, parts.scalar("amends_version") or None)
+        keys = [
+            key for key in ("title", "type", "tags") if getattr(found, key) != getattr(base, key)
+        ]
+        edits.update(core, target, {k: getattr(found, k) for k in keys}, found.body, base.version)
+        edits.move(core, found.id, "trash", ["active", "archive"])
+        return target
+
+
+def reject(core: Core, ref: str) -> str:
+    """The trace stays, so that the same thing is not proposed again."""
+    with writing(core):
+        return edits.set_keys(core, _waiting(core, ref).id, {"status": "rejected"})
+
+
+def merge(core: Core, ref: str, into: str) -> str:
+    """Add a waiting trace's body and tags to another trace, and move it to the trash."""
+    with writing(core):
+        found = _waiting(core, ref)
+        if reads.find(core, into, prefix=False)["id"] == found.id:
+            raise NoemaError("A trace cannot be merged into itself. Name another.")
+
+        def add(text: str) -> str:
+            tags = trace.listed(frontmatter.split(text), "tags")
+            if new := [tag for tag in found.tags if tag not in tags]:
+                text = frontmatter.patch(text, {"tags": tags + new})
+            return trace.appended(text, "\n" + (found.body.strip() or found.title))
+
+        merged = edits.change(core, into, edits.rewrite(add))
+        edits.move(core, found.id, "trash", ["active", "archive"])
+        return merged

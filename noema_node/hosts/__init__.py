@@ -1,0 +1,1 @@
+"""The programs that run agents: their settings and their hooks."""

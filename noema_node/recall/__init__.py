@@ -1,0 +1,1 @@
+"""Choose what an agent should remember now, and fit it into a budget."""

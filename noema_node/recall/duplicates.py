@@ -1,0 +1,45 @@
+"""Notice that a new trace says what an older one does."""
+
+import re
+from collections import Counter
+
+from ..cortex import reads
+from ..cortex.core import Core
+from ..model import frontmatter, names, terms
+from ..store import database, index
+
+_ALIKE = 0.75
+_PROBES = 6
+
+
+def _words(title: str, body: str) -> set[str]:
+    return (
+        set(re.findall(r"\w+", terms.indexed(f"{title} {body[:20_000]}").lower()))
+        - terms.STOP_WORDS
+    )
+
+
+def duplicate_of(core: Core, trace_id: str) -> str | None:
+    """Candidates share the title or the longest words, which are as a rule the rarest."""
+    with core.reading():
+        db, row = core.db, index.row(core.db, trace_id) or reads.find(core, trace_id)
+        parts = frontmatter.split(index.text(db, row["n"]))
+        mine = _words(row["title"], parts.body)
+        votes = Counter(
+            {
+                r["n"]: _PROBES
+                for r in reads.labelled(core, "name", names.fold_case(row["title"]), 3)
+            }
+        )
+        for word in sorted(mine, key=lambda word: (-len(word), word))[:_PROBES]:
+            query = "SELECT rowid FROM passages WHERE passages MATCH ? ORDER BY rowid DESC LIMIT 50"
+            votes.update({r >> index.PASSAGE_BITS for (r,) in db.execute(query, (f'"{word}"',))})
+        del votes[row["n"]]
+        likely = [n for n, count in votes.most_common(5) if 2 * count >= min(len(mine), _PROBES)]
+        query = "SELECT * FROM traces WHERE n IN ? AND area != 'trash' ORDER BY n"
+        replaced = reads.listed(core, row, "supersedes")
+        for other in filter(core.may_show, database.among(db, query, likely).fetchall()):
+            theirs = _words(other["title"], frontmatter.split(index.text(db, other["n"])).body)
+            if len(mine & theirs) >= _ALIKE * len(mine | theirs) and other["id"] not in replaced:
+                return str(other["id"])
+    return None

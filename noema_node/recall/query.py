@@ -1,0 +1,64 @@
+"""A recall from start to end, over one cortex or several."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..cortex.core import Core
+from ..model import clock, trace
+from ..model.errors import NoemaError
+from . import project as projects
+from .modes import MODES
+from .pack import Pack, fit
+from .rank import Passage, Ranking, tally
+from .scope import Scope
+
+# Passages that score under this share of the best would only fill the budget with noise.
+_FLOOR = 0.2
+
+
+def scope_for(
+    core: Core,
+    project: str | None,
+    ceiling: str | None,
+    as_of: str | None = None,
+    history: bool = False,
+) -> Scope:
+    now = clock.parse(as_of, end_of_day=True) if as_of else clock.now_ms()
+    if now is None:
+        raise NoemaError(f"{as_of!r} is not a time. Write it like 2026-03-29 or 2026-03-29T14:23Z.")
+    if ceiling and ceiling not in trace.SENSITIVITIES:
+        raise NoemaError(f"{ceiling!r} is no level. Use one of: {', '.join(trace.SENSITIVITIES)}.")
+    ceiling = ceiling or core.manifest.access.max_sensitivity
+    return Scope(now, projects.normalise(project or ""), ceiling, bool(as_of), history)
+
+
+def recall(
+    cores: Sequence[Core],
+    query: str,
+    scope: Scope,
+    *,
+    mode: str = "default",
+    budget: int | None = None,
+    files: Sequence[str] = (),
+    explain: bool = False,
+    at_least: float = 0,
+) -> Pack:
+    """`at_least` is a score below which nothing counts as a match."""
+    if mode not in MODES:
+        raise NoemaError(f"{mode!r} is not a mode. Use one of: {', '.join(MODES)}.")
+    if budget is not None and budget < 1:
+        raise NoemaError("The budget is a number of tokens, from 1 up.")
+    passages: list[Passage] = []
+    withheld, shown = [], []
+    for core in cores:
+        with core.reading():
+            ranking = Ranking(core, query, scope, MODES[mode], files)
+            passages += ranking.run()
+        withheld.append(ranking.withheld)
+        shown.append({source.row["id"] for source in ranking.sources.values()})
+    scored = sorted(((passage.score, passage) for passage in passages), key=lambda pair: -pair[0])
+    floor = max(at_least, _FLOOR * scored[0][0]) if scored else 0
+    pack = fit((p for score, p in scored if score >= floor), budget or MODES[mode].budget, explain)
+    for core, trace_ids in zip(cores, shown, strict=True):
+        core.count_uses(recalls=trace_ids.intersection(item["id"] for item in pack.items))
+    return replace(pack, withheld=tally(withheld))

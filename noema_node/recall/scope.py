@@ -1,0 +1,68 @@
+"""Which traces a recall may show, and why not the others."""
+
+import sqlite3
+from dataclasses import dataclass
+
+from ..model import clock, trace
+from ..store import database
+from ..store.database import Database
+from . import project
+
+_OLD_DAYS = 180
+
+
+@dataclass(frozen=True)
+class Scope:
+    """With no `project`, every project is in scope."""
+
+    now: int
+    project: str = ""
+    ceiling: str = "internal"
+    as_of: bool = False
+    history: bool = False
+
+    def successors(self, db: Database, trace_ids: list[str]) -> dict[str, sqlite3.Row]:
+        """For each trace that is superseded by now, the newest trace that supersedes it."""
+        query = (
+            "SELECT value, traces.* FROM labels CROSS JOIN traces ON n = trace"
+            " WHERE kind = 'supersedes' AND value IN ? AND value != id"
+            " AND area != 'trash' AND status = '' ORDER BY valid_from, id"
+        )
+        rows = database.among(db, query, trace_ids)
+        return {row["value"]: row for row in rows if self._has_begun(row)}
+
+    def _has_begun(self, row: sqlite3.Row) -> bool:
+        # A peer's fast clock must not hide what it wrote, so `created` counts only for `as_of`.
+        start = row["valid_from"] or (row["created"] if self.as_of else "")
+        return bool(start <= clock.stamp(self.now))
+
+    def lapse(self, row: sqlite3.Row, superseded: bool) -> str:
+        if superseded:
+            return "superseded"
+        return "expired" if "" < row["valid_until"] < clock.stamp(self.now) else ""
+
+    def objection(self, row: sqlite3.Row, superseded: bool) -> str:
+        if not trace.within(row["sensitivity"], self.ceiling):
+            return "sensitive"
+        if row["status"]:
+            return str(row["status"])
+        if self.project not in ("", project.EVERY) and row["project"] and not self.owns(row):
+            return "other_project"
+        if not self._has_begun(row):
+            return "not_yet_valid"
+        return "" if self.history else self.lapse(row, superseded)
+
+    def owns(self, row: sqlite3.Row) -> bool:
+        return bool(self.project) and project.normalise(row["project"]) == self.project
+
+    def age_days(self, row: sqlite3.Row) -> float:
+        return max(0, self.now - (clock.parse(row["updated"]) or 0)) / clock.DAY_MS
+
+    def marks(self, row: sqlite3.Row, superseded: bool) -> list[str]:
+        found = {
+            self.lapse(row, superseded): True,
+            "diverged": bool(row["diverged"]),
+            "old": self.age_days(row) > _OLD_DAYS,
+            "edited since": self.as_of and row["updated"] > clock.stamp(self.now),
+        }
+        return [mark for mark, holds in found.items() if mark and holds]

@@ -1,0 +1,35 @@
+"""Serve one agent on stdin and stdout, and watch and sync if no other process does."""
+
+import asyncio
+import os
+import signal
+import sys
+from typing import NoReturn
+
+from mcp.server.stdio import stdio_server
+
+from ..federation.endpoint import Endpoint
+from .mcp import make_server
+from .node import Node
+from .tools import Agent, tools
+
+
+def _leave(*_: object) -> NoReturn:
+    """End at once, also in the midst of indexing. The write path is made to be cut off."""
+    sys.stderr.flush()
+    os._exit(0)
+
+
+async def serve_stdio(local: Endpoint, agent: Agent, *, watch: bool, read_only: bool) -> None:
+    offered = {name: tool for name, tool in tools.items() if not (read_only and tool.writes)}
+    server = make_server(agent, lambda: offered)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _leave)
+    async with asyncio.TaskGroup() as tasks:
+        node = Node(local, watch=watch)
+        tasks.create_task(node.run())
+        # By then the watcher has its flag up, and a tool will not start a scan of its own.
+        await node.started.wait()
+        async with stdio_server() as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
+        _leave()

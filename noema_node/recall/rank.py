@@ -174,7 +174,7 @@ class Ranking:
                 if re.match(rf"\W*{re.escape(entity)}\b", text):
                     return 1
             elif entity in text:
-                return 1
+                return 2
         return 0
 
     def lifts(self, row: sqlite3.Row) -> Shares:

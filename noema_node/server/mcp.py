@@ -45,6 +45,7 @@ def make_server(agent: Agent, offered: Callable[[], dict[str, Tool]]) -> Server[
         greeting = ctx.session.client_params
         client = greeting.client_info.name[:60] if greeting and greeting.client_info else "agent"
         job = threads[tool.writes].submit(run, tool, params.arguments or {}, client)
+        agent.calls += 1
         try:
             result = await asyncio.wrap_future(job)
         except NoemaError as error:
@@ -52,6 +53,8 @@ def make_server(agent: Agent, offered: Callable[[], dict[str, Tool]]) -> Server[
         except Exception:
             log.exception("%s failed", params.name)
             return _said("The tool failed unexpectedly. See the server's log.", is_error=True)
+        finally:
+            agent.calls -= 1
         words = result["text"] if "text" in result else json.dumps(result, ensure_ascii=False)
         return _said(words, structured_content=result)
 

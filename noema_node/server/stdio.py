@@ -4,8 +4,10 @@ import asyncio
 import os
 import signal
 import sys
-from typing import NoReturn
+from collections.abc import AsyncIterator
+from typing import Any, NoReturn, cast
 
+import anyio
 from mcp.server.stdio import stdio_server
 
 from ..federation.endpoint import Endpoint
@@ -20,6 +22,17 @@ def _leave(*_: object) -> NoReturn:
     os._exit(0)
 
 
+async def _lines(agent: Agent) -> AsyncIterator[str]:
+    """The SDK drops calls in progress when stdin ends, so the end waits a moment for them."""
+    async for line in anyio.wrap_file(sys.stdin.buffer):
+        yield line.decode(errors="replace")
+    for _ in range(60):
+        was_busy = agent.calls
+        await asyncio.sleep(0.05)
+        if not (was_busy or agent.calls):
+            return
+
+
 async def serve_stdio(local: Endpoint, agent: Agent, *, watch: bool, read_only: bool) -> None:
     offered = {name: tool for name, tool in tools.items() if not (read_only and tool.writes)}
     server = make_server(agent, lambda: offered)
@@ -30,6 +43,6 @@ async def serve_stdio(local: Endpoint, agent: Agent, *, watch: bool, read_only: 
         tasks.create_task(node.run())
         # By then the watcher has its flag up, and a tool will not start a scan of its own.
         await node.started.wait()
-        async with stdio_server() as (incoming, outgoing):
+        async with stdio_server(cast(Any, _lines(agent))) as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
         _leave()

@@ -49,6 +49,7 @@ class Agent:
     def __init__(self, path: Any, ceiling: str | None, project: str, also: Sequence[str]) -> None:
         self.reader, self.writer, *self.also = map(Cortex, (path, path, *also))
         self._ceiling, self.project, self.name = ceiling, project, "agent"
+        self.calls = 0
         for cortex in (self.reader, *self.also):
             cortex._lookout.patience = 2
 

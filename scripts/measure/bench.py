@@ -5,6 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
+import agents
 import locomo
 import syncing
 
@@ -13,6 +14,8 @@ PARTS = {
     "scale": syncing.scale,
     "appends": syncing.appends,
     "ring": syncing.ring,
+    "agents": agents.beside_basic_memory,
+    "recall": agents.recall_at_scale,
     "locomo": locomo.evidence,
 }
 
@@ -28,6 +31,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"Any of {', '.join(PARTS)}. The default is all.")
     parser.add_argument("--syncthing", metavar="PATH", help="The program to compare sync with.")
+    parser.add_argument("--basic-memory", metavar="PATH", help="The program to compare tools with.")
     parser.add_argument("--locomo", metavar="DIR", help="A folder of LoCoMo conversations.")
     options = parser.parse_args()
     if unknown := set(options.parts) - PARTS.keys():

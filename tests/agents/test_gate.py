@@ -8,7 +8,7 @@ from noema_node.model import secrets
 # Put together here, so that this file holds nothing that a scanner would take for real.
 TAIL = "q7Zx" * 9
 SECRETS = {
-    "private key": f"-----BEGIN OPENSSH PRIVATE KEY-----\n{TAIL}\n-----END OPENSSH PRIVATE KEY-----",
+    "private key": f"-----BEGIN RSA PRIVATE KEY-----\n{TAIL}\n-----END RSA PRIVATE KEY-----",
     "AWS": "AKIA" + "Q7ZX" * 4,
     "GitHub": f"token ghp_{TAIL}",
     "Anthropic": f"sk-ant-api03-{TAIL}",

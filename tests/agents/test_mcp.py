@@ -155,19 +155,21 @@ def test_the_ceiling_holds_for_every_tool(a):
     a.update(was.id, body="open", sensitivity="public")
     open_ = a.add("Open", "PayRoll, see [[Salary]]", derived_from=[was.id])
     a.update(a.add("Follower", "PayRoll", derived_from=[open_.id]).id, sensitivity="restricted")
+    by_id = "get_trace", "trace_history", "trace_lineage", "delete_trace"
     with raw_http(a) as tools:
         said = [
             tools.raw(name, **arguments)
             for name, arguments in [
-                *((name, {"query": "payroll hush"}) for name in ("recall_context", "search_traces")),
-                *((name, {"id": ref}) for name in ("get_trace", "trace_history", "trace_lineage", "delete_trace") for ref in (hidden.id, hidden.path, "2")),
+                ("recall_context", {"query": "payroll hush"}),
+                ("search_traces", {"query": "payroll hush"}),
+                *((name, {"id": ref}) for name in by_id for ref in (hidden.id, hidden.path, "2")),
                 ("get_trace", {"id": was.id, "version": was.version}),
                 ("trace_lineage", {"id": open_.id}),
                 ("list_traces", {"area": "all"}),
                 ("browse", {"entity": "PayRoll"}),
                 ("sync_events", {}),
             ]
-        ]  # fmt: skip
+        ]
         assert not [
             word
             for word in ("Hush", "Salary", "Follower")

@@ -1,0 +1,136 @@
+"""What an agent waits for: beside basic-memory, and at scale."""
+
+import json
+import os
+import random
+import subprocess
+import time
+from contextlib import contextmanager
+from statistics import median
+
+import rig
+from rig import NOEMA, timed
+
+from noema_node import Cortex
+
+NOTES = 1000
+CALLS = 30
+OFFLINE = {
+    "BASIC_MEMORY_NO_PROMOS": "1",
+    "BASIC_MEMORY_CLOUD_PROMO_OPT_OUT": "true",
+    "BASIC_MEMORY_AUTO_UPDATE": "false",
+    "BASIC_MEMORY_LOGFIRE_ENABLED": "false",
+    "BASIC_MEMORY_FORCE_LOCAL": "true",
+    "BASIC_MEMORY_DEFAULT_SEARCH_TYPE": "text",
+    "BASIC_MEMORY_SEMANTIC_SEARCH_ENABLED": "false",
+    "FASTMCP_CHECK_FOR_UPDATES": "off",
+    "HF_HUB_OFFLINE": "1",
+    "DO_NOT_TRACK": "1",
+}
+
+
+@contextmanager
+def stdio(command, env):
+    """Yields the process, a function that asks it, and the seconds until it said hello."""
+    start = time.perf_counter()
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, env=env, text=True, bufsize=1, **pipes) as process:
+
+        def send(**message):
+            process.stdin.write(json.dumps({"jsonrpc": "2.0", **message}) + "\n")
+
+        def ask(method, **params):
+            send(id=1, method=method, params=params)
+            while "id" not in (answer := json.loads(process.stdout.readline())):
+                continue
+            assert not answer["result"].get("isError"), answer
+            return answer["result"]
+
+        client = {"name": "bench", "version": "1"}
+        ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client)
+        started = time.perf_counter() - start
+        send(method="notifications/initialized")
+        try:
+            yield process, ask, started
+        finally:
+            process.kill()
+
+
+def measure(env, index, serve, search, calls):
+    """`calls` has, for each kind, a function from a number to a tool, its arguments and a word
+    that its result must have."""
+
+    def run(command):
+        return subprocess.run(command, env=env, check=True, capture_output=True, text=True).stdout
+
+    found, starts = {"index_s": timed(run, index)}, []
+    assert "note-7" in run([*search, "mark7"])
+    found["cli_search_s"] = median(timed(run, [*search, f"mark{n}"]) for n in range(5))
+    for _ in range(3):
+        with stdio(serve, env) as (_, _, started):
+            starts.append(started)
+    with stdio(serve, env) as (process, ask, _):
+        time.sleep(20)
+        found |= {"mcp_start_s": median(starts), "idle_mib": rig.memory(process.pid)}
+        found["tools_list_chars"] = len(json.dumps(ask("tools/list")))
+        for kind, call in calls.items():
+            times = []
+            for number in range(CALLS):
+                name, arguments, expected = call(number)
+                start = time.perf_counter()
+                result = ask("tools/call", name=name, arguments=arguments)
+                times.append(time.perf_counter() - start)
+                assert expected in json.dumps(result), result
+                time.sleep(0.05)
+            found[f"{kind}_ms"] = median(times) * 1000
+    return found
+
+
+def beside_basic_memory(folder, options):
+    rng, path = random.Random(4), rig.make(folder / "noema")
+    rig.write_notes(path / "traces", NOTES)
+    noema = [*NOEMA, "--cortex", path]
+    calls = {
+        "read": lambda n: ("get_trace", {"id": f"note-{n}.md"}, f"mark{n}"),
+        "search": lambda n: ("search_traces", {"query": f"mark{n + 500}"}, f"note-{n + 500}"),
+        "write": lambda n: (
+            "create_trace",
+            {"title": f"New {n}", "body": rig.prose(rng, 120)},
+            "new",
+        ),
+    }
+    ours = measure(os.environ, [*noema, "sync"], [*noema, "serve"], [*noema, "search"], calls)
+    if not (program := options.basic_memory):
+        return {"noema": ours}
+    rig.write_notes(folder / "notes", NOTES)
+    env = os.environ | OFFLINE | {"BASIC_MEMORY_HOME": str(folder / "notes")}
+    calls = {
+        "read": lambda n: ("read_note", {"identifier": f"note-{n}"}, f"mark{n}"),
+        "search": lambda n: ("search_notes", {"query": f"mark{n + 500}"}, f"note-{n + 500}"),
+        "write": lambda n: (
+            "write_note",
+            {"title": f"New {n}", "content": rig.prose(rng, 120), "directory": "new"},
+            "new",
+        ),
+    }
+    index, search = [program, "reindex", "--search"], [program, "tool", "search-notes"]
+    theirs = measure(env, index, [program, "mcp"], search, calls)
+    ratios = {key: theirs[key] / ours[key] for key in ours}
+    return {"noema": ours, "basic-memory": theirs, "theirs / ours": ratios}
+
+
+def recall_at_scale(folder, options):
+    """Queries are three of the thirty commonest words, each of which is in 25 to 80% of notes."""
+    found = {}
+    for count in (10_000, 100_000):
+        path, rng = rig.make(folder / str(count)), random.Random(5)
+        rig.write_notes(path / "traces", count)
+        with rig.Node(path) as node, Cortex(path) as cortex:
+            node.settle()
+            queries = [" ".join(rng.sample(rig.WORDS[:30], 3)) for _ in range(CALLS)]
+            assert cortex.recall(queries[0]).items
+            found[f"{count:,}"] = {
+                "recall_ms": median(timed(cortex.recall, q) for q in queries) * 1000
+            }
+    small, large = (column["recall_ms"] for column in found.values())
+    return found | {"ratio": {"recall_ms": large / small}}

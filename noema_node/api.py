@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from .cortex import edits, lookout, reads, resolve, setup, status, write
+from .cortex import custody, edits, lookout, reads, resolve, setup, status, write
 from .cortex.core import ANY_COMMAND, Core, explained
 from .cortex.views import FullTrace, Hit, Trace, fields
 from .curation import review
@@ -173,6 +173,17 @@ class Cortex:
     def restore(self, id: str, version: str | None = None) -> FullTrace:
         """Make an old version current. With none, bring back the logged text of a held file."""
         return self._read(edits.restore(self._core, id, version))
+
+    def lock(self, id: str) -> FullTrace:
+        """Let only this cortex change a trace."""
+        return self._read(custody.lock(self._core, id))
+
+    def unlock(self, id: str) -> FullTrace:
+        return self._read(custody.unlock(self._core, id))
+
+    def forget(self, id: str) -> str:
+        """Erase a trace and its history on every node, for good. Returns its id."""
+        return custody.forget(self._core, id)
 
     def resolve(
         self,

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 import time
@@ -17,6 +18,7 @@ from click.testing import CliRunner
 
 from noema_node.cli import noema as cli
 from noema_node.cortex import replay
+from noema_node.federation import joining, membership
 from noema_node.federation.endpoint import Endpoint
 from noema_node.federation.link import Link
 from noema_node.model import clock, names
@@ -217,6 +219,10 @@ class Forger:
         self.signer, self.stream = signer or Signer(bytes(range(32))), f"{cortex_id}.forged"
         self.prev, self.seq = None, 0
 
+    @classmethod
+    def as_member(cls, cortex):
+        return cls(cortex.id, cortex._core.signer)
+
     def event(self, name, path=None, text="text", **fields):
         payload = json.dumps({"path": path or f"{name}.md", "text": text, "salt": ""})
         self.seq += 1
@@ -237,7 +243,11 @@ class Forger:
             }
         )
         self.prev = event.hash
-        return {"header": event.header, "signature": event.signature, "payload": payload}
+        return {
+            "header": event.header,
+            "signature": event.signature,
+            "payload": payload if name else None,
+        }
 
     def send(self, cortex, *events):
         return replay.receive(cortex._core, replay.unpack(events, {}, True)[0], "forger")
@@ -269,3 +279,20 @@ def peek(path):
     if path.suffix != ".db":
         return path.read_bytes()
     return subprocess.check_output([sys.executable, "-S", "-c", script, path])
+
+
+def enrol(inviter, newcomer, role="writer"):
+    """Invite and join in this process, and let the newcomer hear of it."""
+
+    async def ask(token, request):
+        return membership.admit(inviter._core, request)
+
+    token, _ = membership.invite(inviter._core, {"address": "https://127.0.0.1:1"}, role, 60)
+    with mock.patch.object(joining, "_ask", ask):
+        asyncio.run(joining.join(token, newcomer.path, newcomer.name))
+    sync(newcomer, inviter)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]

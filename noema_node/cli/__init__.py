@@ -3,7 +3,7 @@
 import io
 import sys
 
-from . import agents, keep, mend, peers, read, recall, review, serve, start, write
+from . import agents, keep, mend, peers, read, recall, review, serve, start, team, write
 from .base import noema
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "review",
     "serve",
     "start",
+    "team",
     "write",
 ]
 

@@ -17,14 +17,15 @@ from ..model.errors import NoemaError
 from . import output
 
 SECTIONS = {
-    "Start": "up connect demo init use cortex",
+    "Start": "up connect invite join demo init use cortex",
     "Write": "add update append edit archive unarchive remove recover purge",
     "Read": "search get list events diff lineage",
     "Recall": "recall browse neighbors",
     "Curate": "review",
     "Mend": "status sync resolve restore verify",
-    "Keep": "backup restore-backup",
-    "Serve and sync": "serve hook federation keygen",
+    "Keep": "backup restore-backup service",
+    "Serve and sync": "serve hook federation",
+    "Trust": "members revoke keygen lock unlock forget",
 }
 
 Function = Callable[..., Any]

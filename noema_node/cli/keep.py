@@ -1,4 +1,4 @@
-"""Commands that check a cortex, back it up and bring it back."""
+"""Commands that check a cortex, back it up, and keep its node running."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from ..api import Cortex
 from ..model.errors import NoemaError
 from ..store import registry
 from . import output
-from .base import attended, chosen, command, core_of
+from .base import attended, chosen, command, core_of, group
 from .output import line, plural, say, show
 from .start import describe
 
@@ -62,3 +62,40 @@ def restore_backup(file: str, path: str) -> None:
             f"Restored {line(cortex.name)} to {line(cortex.path)}, with {count}. "
             "Its peers bring the rest when it next syncs.",
         )
+
+
+service = group("service", "Keep the node running from login on.")
+_manager = click.option(
+    "--manager", type=click.Choice(["systemd", "launchd"]), help="The default is this system's."
+)
+
+
+@command("print", under=service)
+@_manager
+def print_service(cortex: Cortex, manager: str | None) -> None:
+    """Print the systemd unit or launchd job."""
+    from ..hosts import service
+
+    found = service.describe(cortex.path, manager)
+    show({"path": str(found.file), "text": found.text}, lambda: output.document(found.text))
+
+
+@command(under=service)
+@_manager
+def install(cortex: Cortex, manager: str | None) -> None:
+    """Write the service and start it."""
+    from ..hosts import service
+
+    service.install(found := service.describe(cortex.path, manager))
+    show({"path": str(found.file)}, f"Started {line(found.file)}. Its log: {line(found.logs)}")
+
+
+@command(under=service)
+@_manager
+def remove(cortex: Cortex, manager: str | None) -> None:
+    """Stop the service and delete it."""
+    from ..hosts import service
+
+    removed = service.remove(found := service.describe(cortex.path, manager))
+    said = f"Removed {line(found.file)}." if removed else "This cortex has no service."
+    show({"path": str(found.file), "removed": removed}, said)

@@ -1,5 +1,6 @@
-"""Commands for peers and keys."""
+"""Commands for peers."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -15,7 +16,7 @@ from .output import line, plural, say, show, table
 federation = group("federation", "Add peers, sync with them, and see how they are.")
 
 
-def _ago(stamp: str | None) -> str:
+def ago(stamp: str | None) -> str:
     if stamp is None:
         return "never"
     seconds = max(0, clock.now_ms() - (clock.parse(stamp) or 0)) // 1000
@@ -34,7 +35,7 @@ def _lag(peer: dict[str, Any]) -> str:
 
 def print_peers(found: list[dict[str, Any]]) -> None:
     rows = [
-        (p["name"], p["state"], _ago(p["last_contact"]), _lag(p), p["endpoint"] or "dials in")
+        (p["name"], p["state"], ago(p["last_contact"]), _lag(p), p["endpoint"] or "dials in")
         for p in found
     ]
     empty = "No peers. Add one with `noema federation add-peer NAME URL`."
@@ -61,11 +62,13 @@ def peer_status(cortex: Cortex) -> None:
 @click.option("--pubkey", help="Its key, from `noema keygen` there. The default is the first seen.")
 @click.option(
     "--ca",
-    type=click.Path(exists=True, dir_okay=False, resolve_path=True),
-    help="The certificate that its own is signed with.",
+    metavar="FILE",
+    help="The certificate that its own is signed with, or `system`.",
 )
 def add_peer(cortex: Cortex, name: str, url: str, pubkey: str | None, ca: str | None) -> None:
     """Sync with the node at URL from now on."""
+    if ca and ca != "system":
+        ca = str(Path(ca).resolve(strict=True))
     peers.add(core_of(cortex), name, url, pubkey=pubkey, ca=ca)
     _changed(
         cortex, f"Added {name}. A running node syncs with it; `noema federation sync` does so once."
@@ -150,10 +153,3 @@ def exchange(cortex: Cortex, chosen: list[Peer]) -> list[dict[str, Any]]:
             return asyncio.run(sync_all(local, chosen))
     finally:
         local.close()
-
-
-@command()
-def keygen(cortex: Cortex) -> None:
-    """Show this cortex's public key, making one if it has none."""
-    key = core_of(cortex).signer.key
-    show({"id": cortex.id, "public_key": key}, key)

@@ -103,7 +103,10 @@ def up(folder: str | None, port: int | None) -> None:
             say(f"  {noema} search kiln\n  {noema} connect claude-code\n  {noema} demo", fg="cyan")
             say("\nCtrl-C stops the node.")
 
-        _run_http(cortex, "127.0.0.1", _free_port("127.0.0.1") if port is None else port, ready)
+        recorded = core_of(cortex).manifest.listen
+        host = recorded[0] if recorded else "127.0.0.1"
+        first = _free_port("127.0.0.1") if port is None else port
+        _run_http(cortex, host, first, ready, follow=port is None or not recorded)
 
 
 @command(data=False)

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from ..model import clock, divergence, names
+from ..model import clock, divergence, frontmatter, names, team, trace
 from ..model.event import VERSION, Event, make_payload, new_ulid
 from ..model.fold import State, fold
 from ..model.history import MissingPayloadError
 from ..model.trace import Doc
-from ..store import database, index, streams
+from ..store import database, index, members, streams
 from ..store.index import Entry, Indexer
 from ..store.log import Log
 from ..store.streams import Streams
@@ -36,6 +36,9 @@ class Batch:
         self.stream = database.get_meta(core.db, "stream")
         self.logged = False
         self._touched: dict[str, None] = {}
+        query = "SELECT id, role FROM members WHERE role != 'writer'"
+        self._restricted = dict(core.db.execute(query).fetchall())
+        self.team_changed = False
 
     def touch(self, trace_id: str) -> None:
         """Have this trace folded, indexed and written again."""
@@ -43,7 +46,13 @@ class Batch:
             self._touched[trace_id] = None
 
     def store(self, event: Event, payload: bytes | None, doc: Doc | None = None) -> None:
-        self.log.append(event, payload, local=event.stream == self.stream, doc=doc)
+        # Barred until the team is judged again, so that it cannot erase anything meanwhile.
+        if role := self._restricted.get(event.cortex_id):
+            members.bar(self.core.db, event.hash, team.WHY_VOID[role])
+        self.team_changed |= bool(role) or not event.trace_id
+        self.log.append(
+            event, payload, local=event.stream == self.stream, barred=bool(role), doc=doc
+        )
         self.streams.extend(event)
         self.touch(event.trace_id)
         self.logged = True
@@ -52,7 +61,20 @@ class Batch:
         """Begin a new stream."""
         self.stream = f"{self.core.manifest.id}.{secrets.token_hex(4)}"
         database.set_meta(self.core.db, "stream", self.stream)
-        streams.pin(self.core.db, self.core.manifest.id, self.core.signer.key)
+        for key in self.core.own_keys():
+            streams.pin(self.core.db, self.core.manifest.id, key)
+
+    def judge(self) -> None:
+        if self.team_changed:
+            self.team_changed = False
+            for trace_id in members.refresh(self.core.db, self.core.manifest.founder):
+                self.log.doubt(trace_id)
+                self.touch(trace_id)
+        self.log.judge()
+
+    def declare(self, action: str, **fields: Any) -> None:
+        """Log an event that is about the cortex or its team, and about no trace."""
+        self.store(self._sign(action, clock.now_ms(), fields), None)
 
     def emit(
         self,
@@ -63,7 +85,7 @@ class Batch:
         seen: Iterable[str] = (),
     ) -> Event:
         """Log a version of a trace. `seen` has the heads that its author had in a divergence."""
-        self.log.judge()
+        self.judge()
         settings, parents = self.core.manifest, sorted(parents)
         heads = [self.log.version(hash).event for hash in self.log.heads(trace_id)]
         time = min(max([clock.now_ms(), *(head.time + 1 for head in heads)]), clock.LAST_MS)
@@ -73,13 +95,19 @@ class Batch:
             fields["seen"] = sorted(seen)
         if doc and payload:
             fields |= {"area": doc.area, "payload": names.sha256(payload)}
-        if any(self.log.version(hash).event.locked for hash in parents):
+        if doc and "source_locked" in doc.text and self._locks(doc, parents):
             fields["locked"] = True
         if settings.merge == "never":
             fields["merge"] = "never"
         event = self._sign(action, time, fields)
         self.store(event, payload, doc)
         return event
+
+    def _locks(self, doc: Doc, parents: list[str]) -> bool:
+        """A lock that this cortex holds outlives a change of its name."""
+        locker = trace.locker(frontmatter.split(doc.text))
+        held = any(self.log.version(hash).event.locked for hash in parents)
+        return bool(locker) and (held or locker == self.core.manifest.name)
 
     def _sign(self, action: str, time: int, fields: dict[str, Any]) -> Event:
         settings, signer = self.core.manifest, self.core.signer
@@ -97,19 +125,19 @@ class Batch:
                 "origin": settings.name,
                 "stream": self.stream,
                 "seq": seq + 1,
-                **({"prev": prev} if prev else {"prev": None, "key": signer.key}),
+                **({"prev": prev} if prev else {"prev": None, **self.core.introduction()}),
                 "vclock": self.streams.clock | {self.stream: seq + 1},
                 **fields,
             }
         )
 
     def state(self, trace_id: str) -> State:
-        self.log.judge()
+        self.judge()
         heads = self.log.heads(trace_id)
         return fold(self.log, heads) if heads else State(None, ())
 
     def finish(self) -> None:
-        self.log.judge()
+        self.judge()
         self.streams.save()
         if not self._touched:
             return
@@ -152,6 +180,7 @@ def reindex(core: Core) -> None:
     trace_ids = [row[0] for row in core.db.execute(query)]
     with database.transaction(core.db):
         index.clear(core.db)
+        members.refresh(core.db, core.manifest.founder)
         for start in range(0, len(trace_ids), 1000):
             core.progress("Indexing", start, len(trace_ids))
             work = Batch(core)

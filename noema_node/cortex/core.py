@@ -6,8 +6,9 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-from ..model import trace
+from ..model import trace, vouching
 from ..model.errors import NoemaError
 from ..model.event import Signer
 from ..store import database, keys, manifest
@@ -84,6 +85,22 @@ class Core:
     def signer(self) -> Signer:
         self._signer = self._signer or keys.load(self.root)
         return self._signer
+
+    @signer.setter
+    def signer(self, signer: Signer) -> None:
+        self._signer = signer
+
+    def introduction(self) -> dict[str, Any]:
+        """This cortex's key, and after a rotation the proof that it follows the earlier ones."""
+        chain = keys.endorsements(self.root)
+        return {"key": self.signer.key} | ({"endorsements": chain} if chain else {})
+
+    def own_keys(self) -> set[str]:
+        return vouching.lineage(self.manifest.id, self.signer.key, keys.endorsements(self.root))
+
+    def follow_settings(self) -> None:
+        """Read `cortex.md` again, after changing it under the lock."""
+        self._load()
 
     def _refresh(self) -> None:
         marks = [_mark(f"{self.root}/{name}") for name in (manifest.FILE, keys.FILE)]

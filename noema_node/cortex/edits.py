@@ -11,7 +11,7 @@ from ..model.errors import ConflictError, NoemaError
 from ..model.fold import version_name
 from ..model.frontmatter import Value
 from ..model.trace import Doc
-from ..store import database, index
+from ..store import database
 from . import gate, reads
 from .batch import Batch, batch
 from .core import ANY_COMMAND, Core
@@ -230,9 +230,8 @@ def purge(core: Core, days: float) -> list[str]:
         purged = []
         with batch(core) as work:
             for (trace_id,) in core.db.execute(query, (latest,)).fetchall():
-                row = index.row(core.db, trace_id)
-                if row and not gate.refusal(work, trace_id, Doc("trash", row["claim"], "")):
-                    heads = row["shown"].split() + row["diverged"].split()
+                heads = [*work.log.heads(trace_id)]
+                if heads and not gate.refusal(work, trace_id, Doc("trash", "", ""), heads):
                     work.emit("purge", trace_id, None, heads)
                     purged.append(trace_id)
     return purged

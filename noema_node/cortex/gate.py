@@ -6,7 +6,9 @@ from contextlib import suppress
 from ..model import limits, names, secrets
 from ..model.history import MissingPayloadError
 from ..model.trace import Doc
+from ..store import members
 from .batch import Batch
+from .core import Core
 
 TOO_LARGE = "it is over the limit of 4 MiB for a trace; split it"
 
@@ -22,9 +24,35 @@ def refusal(
         return f"it is a divergence, which Noema writes; settle it with `noema resolve {source}`"
     if work.log.is_forgotten(trace_id):
         return "its id was forgotten for good; delete the file, or remove its `id` line"
+    parents = [*parents]
+    if reason := barred(work.core) or _locked(work, trace_id, parents):
+        return reason
     if work.core.allows_secret(origin):
         return ""
     return _new_secret(work, doc, [*parents, *work.log.heads(trace_id)])
+
+
+def barred(core: Core) -> str:
+    """Why this cortex may change nothing. `cortex.md` knows before the first sync does."""
+    role = members.role(core.db, core.manifest.id) or "writer"
+    if "reader" in (role, core.manifest.role):
+        return "this cortex joined as a reader; ask a writer for an invitation as a writer"
+    return "" if role == "writer" else "this cortex is no longer a member of its team"
+
+
+def _locked(work: Batch, trace_id: str, parents: list[str]) -> str:
+    """Where two cortexes have locked one id, each can still unlock its own version."""
+    own = work.core.manifest.id
+    built_on = [work.log.version(hash) for hash in parents]
+    if not any(v.event.locked and v.event.cortex_id == own for v in built_on):
+        built_on += map(work.log.version, work.log.heads(trace_id))
+    for event in (version.event for version in built_on if version.live):
+        if event.locked and event.cortex_id != own:
+            return (
+                f"it is locked by {event.origin}; have it unlocked there, or write a trace that "
+                "supersedes it. `noema restore` puts back the text of a held file"
+            )
+    return ""
 
 
 def _new_secret(work: Batch, doc: Doc, earlier: list[str]) -> str:

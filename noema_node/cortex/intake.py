@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..model import divergence, frontmatter, limits, names, trace
+from ..model import divergence, frontmatter, limits, merge, names, trace
 from ..model.errors import NotFoundError
 from ..model.fold import fold
 from ..model.history import MissingPayloadError
@@ -197,6 +197,8 @@ class _Intake:
                 doc = replace(
                     doc, text=trace.healed(doc.text, old.text, trace_id, self.core.manifest.name)
                 )
+            if record and row and not row["locked_by"]:
+                doc, parents = self.past_lock(doc, record, row)
             if reason := gate.refusal(self.work, trace_id, doc, parents, found.path):
                 self.refuse(found.path, reason)
                 return
@@ -204,6 +206,15 @@ class _Intake:
             self.taken.append(found.recorded(trace_id, doc.path, [event.hash], seen))
         if record and record.path not in self.loose:
             self.retire(record)
+
+    def past_lock(self, doc: Doc, record: Record, row: sqlite3.Row) -> tuple[Doc, tuple[str, ...]]:
+        """An edit of a locked version would be void, so it moves onto the unlocked one."""
+        was_locked = any(self.work.log.version(hash).event.locked for hash in record.parents)
+        if was_locked and (old := self.doc(record)):
+            text = merge.merge(old.text, doc.text, index.text(self.core.db, row["n"]))
+            if text is not None:
+                return replace(doc, text=text), tuple(row["shown"].split())
+        return doc, record.parents
 
     def retire(self, record: Record) -> None:
         """Remove the copy in the trash of a file that has come back, unless it was edited."""

@@ -22,9 +22,17 @@ def named(core: Core, name: str) -> Peer:
 
 @contextmanager
 def _federation(core: Core) -> Iterator[Any]:
-    with core.locked(), manifest.editing(core.root) as settings:
-        yield child(settings, "federation", {})
+    with core.locked():
+        with manifest.editing(core.root) as settings:
+            yield child(settings, "federation", {})
+        core.follow_settings()
     core.ring()
+
+
+def configure(core: Core, **values: str) -> None:
+    with _federation(core) as federation:
+        for key, value in values.items():
+            federation[manifest.spelling(federation, key)] = value
 
 
 def _entry(federation: Any, name: str) -> Any:
@@ -60,8 +68,7 @@ def pause(core: Core, name: str, paused: bool) -> None:
 def set_mode(core: Core, mode: str) -> None:
     if mode not in manifest.MODES:
         raise NoemaError(f"{mode!r} is not a mode. Use one of: {', '.join(manifest.MODES)}.")
-    with _federation(core) as federation:
-        federation[manifest.spelling(federation, "mode")] = mode
+    configure(core, mode=mode)
 
 
 def reset(core: Core, name: str) -> None:

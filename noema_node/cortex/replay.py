@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ..model import clock, limits, names
+from ..model import clock, limits, names, team, vouching
 from ..model.event import Event, MalformedError, decode
 from ..store import database, notices, streams
+from . import gate
 from .batch import Batch, batch
 from .core import Core
 from .write import writing
@@ -89,6 +90,8 @@ def receive(core: Core, arrivals: Sequence[Arrival], source: str) -> Receipt:
                     work.mint()
                     notices.post(core.db, "twin", "cortex.md", _TWIN)
                 work.store(event, payload)
+                # A new stream may bring the key that an admission names.
+                work.team_changed |= bool(event.key)
                 fresh.append(event)
                 known.add(event.hash)
         receipt.stored += len(fresh)
@@ -110,23 +113,37 @@ def _misplaced(work: Batch, event: Event) -> str:
 def _untrusted(work: Batch, event: Event, source: str) -> str:
     core = work.core
     key, mode = work.streams.keys.get(event.stream, event.key), core.manifest.verify
-    ours = event.cortex_id == core.manifest.id
-    pins = streams.pinned(core.db, event.cortex_id) if event.key else set()
-    pins |= {core.signer.key} if ours else set()
+    pins, shown = set[str](), set[str]()
+    if event.key:
+        shown = vouching.lineage(event.cortex_id, key, event.fields.get("endorsements"))
+        pins = streams.pinned(core.db, event.cortex_id)
+        pins |= core.own_keys() if event.cortex_id == core.manifest.id else set()
     problem = ""
-    if event.key and (event.key != key or (pins and not pins & {key, ""})):
+    if event.key and (event.key != key or (pins and not pins & {*shown, ""})):
         problem = (
             f"it claims to be from {event.origin} and has another key; if that cortex really has "
             f"a new one, run `noema federation reset-peer {event.cortex_id}`"
         )
     elif mode != "off" and not event.is_signed_by(key):
         problem = "its signature is wrong"
-    elif event.key and key not in pins:
-        streams.pin(core.db, event.cortex_id, key)
+    else:
+        _pin(core, event, shown)
     if problem and mode == "warn":
         reason = f"an event was applied because of `verify: warn`, though {problem}"
         notices.post(core.db, f"warn {event.stream}", source, reason)
     return problem if mode == "enforce" else ""
+
+
+def _pin(core: Core, event: Event, shown: set[str]) -> None:
+    """An admission is as a rule the first that a node hears of a member's key."""
+    for key in shown:
+        streams.pin(core.db, event.cortex_id, key)
+    member = team.admitted(event) if event.action == "admit" else None
+    if member and member.id == core.manifest.id:
+        for key in core.own_keys():
+            streams.pin(core.db, member.id, key)
+    elif member and not streams.pinned(core.db, member.id):
+        streams.pin(core.db, member.id, member.key)
 
 
 def _retire_copies(work: Batch, fresh: Sequence[Event]) -> None:
@@ -137,9 +154,9 @@ def _retire_copies(work: Batch, fresh: Sequence[Event]) -> None:
     """
     log, db = work.log, work.core.db
     adopted = int(database.get_meta(db, "adopted") or 0)
-    if not adopted:
+    if not adopted or gate.barred(work.core):
         return
-    log.judge()
+    work.judge()
     for theirs in (log.version(event.hash) for event in fresh if event.trace_id):
         for ours in log.unshared(theirs.digest) if theirs.live and theirs.digest else ():
             other = theirs.event.trace_id

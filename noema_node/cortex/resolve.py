@@ -69,7 +69,7 @@ def resolve(
         elif not keep_both:
             text = trace.with_body(doc.text, body or "") if text is None else text
             doc = replace(doc, text=trace.touched(text, clock.now_ms()))
-        edits.admit(work, trace_id, doc)
+        edits.admit(work, trace_id, doc, heads)
         made = [_split_off(work, trace_id, doc, h) for h in row["diverged"].split() if keep_both]
         work.emit("resolve", trace_id, doc, heads)
     return [trace_id, *made]

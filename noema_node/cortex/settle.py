@@ -216,7 +216,7 @@ class _Round:
                 record, text = debt.record, trace.decoded(data)
                 assert record and debt.spare
                 doc = Doc(names.split(record.path)[0], record.claim, text or "")
-                if text is None or gate.refusal(work, debt.trace_id, doc):
+                if text is None or gate.refusal(work, debt.trace_id, doc, record.parents):
                     self.disk.move(debt.spare, names.suffixed(record.path, debt.spare))
                 elif text:
                     work.emit("update", debt.trace_id, doc, record.parents, record.seen)

@@ -23,7 +23,7 @@ trace. Edit, add, move or delete those files with any tool: Noema logs the chang
   context, skill, intent, observation and note.
 - Keep a trace's `id` line as it is.
 - A `divergence--*.md` file shows edits that did not merge. Run the command at its end.
-- Leave `db/` and `noema-signing.key` alone. Never copy the key anywhere.
+- Leave `db/` and the `*.key` files alone. Never copy a key anywhere.
 """
 
 
@@ -35,18 +35,18 @@ def check_name(name: str) -> str:
     return name
 
 
-def create(root: Path, name: str) -> None:
+def create(root: Path, name: str, cortex_id: str = "", seed: bytes | None = None) -> None:
     """`cortex.md` comes last, so that a failure leaves a folder on which `init` works again."""
     check_name(name)
     if registry.is_cortex(root):
         raise NoemaError(f"{root} is a cortex already. Run `noema use` with that path.")
     make_folders(root)
-    if not (root / keys.FILE).exists():
-        keys.create(root)
+    if seed or not (root / keys.FILE).exists():
+        keys.create(root, seed)
     if not (root / "AGENTS.md").exists():
         write_whole(root / "AGENTS.md", _AGENTS.encode())
     _ignore_private_files(root)
-    fields = {"id": new_ulid(), "name": name, "created": clock.stamp(clock.now_ms())}
+    fields = {"id": cortex_id or new_ulid(), "name": name, "created": clock.stamp(clock.now_ms())}
     text = frontmatter.render(fields, _PROSE).replace("\n---", "\nversion: 1\n---", 1)
     write_whole(root / manifest.FILE, text.encode())
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..model import clock, names
 from ..model.event import NEWER
-from ..store import index, keys, notices, streams, system
+from ..store import index, members, notices, streams, system
 from .core import Core
 from .replay import SKEW_MS
 
@@ -49,8 +49,19 @@ def _warnings(core: Core) -> Iterator[tuple[str, str]]:
     db = core.db
     problems = (core.manifest_error, *core.manifest.warnings)
     yield from (("cortex.md", problem) for problem in problems if problem)
-    if (core.root / keys.FILE).exists() and not system.is_private(core.root / keys.FILE):
-        yield keys.FILE, "other users can read it; run `chmod 600` on it"
+    for file in core.root.glob("noema-*.key"):
+        if not system.is_private(file):
+            yield file.name, "other users can read it; run `chmod 600` on it"
+    for path, diverged in db.execute(
+        "SELECT path, diverged FROM traces WHERE diverged != '' AND locked_by != ''"
+    ).fetchall():
+        with core.reading() as log:
+            events = [log.version(hash).event for hash in diverged.split()]
+        for rival in (event.origin for event in events if event.locked):
+            yield (
+                path,
+                f"{rival} has locked it too, so nodes may differ; one of the two must unlock it",
+            )
     yield from (
         (p, hold.reason) for p, hold in core.records.holds().items() if hold.kind == "unknown"
     )
@@ -83,6 +94,7 @@ def peers(core: Core) -> list[dict[str, Any]]:
     """The peers in `cortex.md`, and then any others that have dialled this node."""
     with core.reading():
         reports, ours = notices.peers(core.db), streams.vclock(core.db)
+        revoked = {m.id for m in members.everyone(core.db).values() if m.role == "revoked"}
     found = []
     for peer in core.manifest.peers:
         report = reports.get(peer.name, {})
@@ -91,7 +103,7 @@ def peers(core: Core) -> list[dict[str, Any]]:
         found[-1]["state"] = "paused" if peer.paused else found[-1]["state"]
     dialled = {peer["cortex_id"] for peer in found}
     for key, report in reports.items():
-        if key.startswith("@") and key[1:] not in dialled:
+        if key.startswith("@") and key[1:] not in dialled | revoked:
             found.append(_peer(core, report["name"], None, report, ours))
     return found
 

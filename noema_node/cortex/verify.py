@@ -11,7 +11,7 @@ from ..model import divergence, limits, names
 from ..model.event import MalformedError, decode
 from ..model.history import MissingPayloadError
 from ..model.plan import Stamp
-from ..store import database, index, streams
+from ..store import database, index, members, streams
 from ..store.database import DamagedError
 from ..store.payloads import Payloads
 from .batch import Batch, reindex
@@ -126,6 +126,10 @@ def _index(core: Core) -> Iterator[Finding]:
     except sqlite3.DatabaseError:
         yield Finding("index", "search", "its word list is damaged")
         return
+    before = db.total_changes
+    members.refresh(db, core.manifest.founder)
+    if db.total_changes != before:
+        yield Finding("index", "members", "the index does not match the log")
     unexplained = {row[0] for row in db.execute("SELECT id FROM traces")}
     trace_ids = [row[0] for row in db.execute("SELECT DISTINCT trace_id FROM events") if row[0]]
     for done, trace_id in enumerate(trace_ids):

@@ -25,6 +25,7 @@ class Trace:
     path: str
     version: str
     diverged: bool
+    locked: bool
     project: str
     status: str
     sensitivity: str
@@ -69,5 +70,6 @@ def fields(row: sqlite3.Row | dict[str, Any]) -> dict[str, Any]:
     return {key: row[key] for key in plain} | {
         "tags": json.loads(row["tags"]),
         "version": version_name(row["shown"].split()),
+        "locked": bool(row["locked_by"]),
         "diverged": bool(row["diverged"]),
     }

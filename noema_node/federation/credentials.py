@@ -2,34 +2,62 @@
 
 import ssl
 from pathlib import Path
-from typing import NamedTuple
 
 from ..cortex.core import Core
 from ..model.errors import NoemaError
-from ..store import keys
+from ..store import keys, members
 from ..store.manifest import Peer
+from . import certificates
+
+SYSTEM = "system"
 
 
-class Credentials(NamedTuple):
-    headers: dict[str, str]
-    trusted: str
-    tls: ssl.SSLContext | None
+class Credentials:
+    """For plain HTTP there are none, so the shared key never travels in the clear."""
+
+    def __init__(self, peer: Peer) -> None:
+        self.peer = peer
+        self.headers: dict[str, str] = {}
+        self.tls: ssl.SSLContext | None = None
+        self.server_name: str | None = None
+        self.distrust = "Set the peer's `ca`"
+        # The fingerprint of the member that answered.
+        self.met = ""
+        self._expected: set[str] = set()
+
+    def refresh(self, core: Core) -> None:
+        """A context is made once, because the sockets that it opened are pooled under it."""
+        peer = self.peer
+        if not peer.endpoint.startswith("https:"):
+            return
+        if not peer.ca and (peer.fingerprint or core.manifest.founder):
+            with core.reading():
+                team = members.everyone(core.db).values()
+            self._expected = (
+                {peer.fingerprint} if peer.fingerprint else {m.fingerprint for m in team}
+            )
+            if self.tls is None:
+                certificates.load(tls := certificates.pinning(self._accept), core.root)
+                self.tls, self.server_name = tls, certificates.SERVER_NAME
+                self.distrust = "It is not the member that this node expects. Check the address"
+        else:
+            key = keys.shared(core.root, core.manifest.access)
+            self.headers = {"Authorization": f"Bearer {key}"} if key else {}
+            self.tls = self.tls or _signed_by(core.root, peer.ca)
+
+    def _accept(self, fingerprint: str) -> bool:
+        # A connection that is made again must reach the member that was greeted.
+        if fingerprint in self._expected:
+            self.met, self._expected = fingerprint, {fingerprint}
+        return fingerprint in self._expected
 
 
-def credentials(core: Core, peer: Peer, last: Credentials | None) -> Credentials:
-    """The shared key never goes over plain HTTP. An unchanged context is kept, with its sockets."""
-    if not peer.endpoint.startswith("https:"):
-        return Credentials({}, "", None)
-    key = keys.shared(core.root, core.manifest.access)
-    headers = {"Authorization": f"Bearer {key}"} if key else {}
-    file = core.root / Path(peer.ca).expanduser()
-    trusted = file.read_text(encoding="ascii", errors="ignore") if peer.ca else ""
-    if last and last.trusted == trusted:
-        return last._replace(headers=headers)
+def _signed_by(root: Path, ca: str) -> ssl.SSLContext:
+    file = None if ca in ("", SYSTEM) else root / Path(ca).expanduser()
     try:
-        tls = ssl.create_default_context(cadata=trusted or None)
-    except ssl.SSLError as error:
-        raise NoemaError(f"{file} holds no certificate in PEM. Mend the peer's `ca`") from error
+        tls = ssl.create_default_context(cafile=file)
+    except OSError as error:
+        raise NoemaError(f"{file} is not a certificate in PEM. Mend the peer's `ca`") from error
     # Python 3.13 would refuse most certificates that people sign themselves.
     tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    return Credentials(headers, trusted, tls)
+    return tls

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
@@ -24,10 +25,15 @@ T = TypeVar("T")
 
 _STILL_PULLING_SECONDS = 2
 _MAX_CALLERS = 1000
+MOST_POLLS = 256
 
 
 class Side(Protocol):
     """The three routes, as a peer offers them."""
+
+    @property
+    def fingerprint(self) -> str:
+        """Of its certificate, if it is a member."""
 
     async def cortex_identity(self) -> Message: ...
 
@@ -43,6 +49,8 @@ def _explained(work: Callable[[], T]) -> T:
 
 class Endpoint:
     """One thread writes and another reads, each on its own connection."""
+
+    fingerprint = ""
 
     def __init__(self, root: Path) -> None:
         self.writer, self.reader = Core(root), Core(root)
@@ -93,6 +101,8 @@ class Endpoint:
     async def sync_events(self, message: Message) -> Message:
         request = Request.read(message, self.session)
         node = self._note_caller(request.caller)
+        if self._polls.total() >= MOST_POLLS:
+            request = replace(request, wait=0)
         self._polls[node] += 1
         try:
             return await self._answer(request)

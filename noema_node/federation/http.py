@@ -9,7 +9,7 @@ import aiohttp
 from ..model import limits
 from ..model.errors import NoemaError
 from ..store.manifest import Peer
-from .credentials import Credentials, credentials
+from .credentials import Credentials
 from .endpoint import Endpoint
 from .link import Link, explain
 from .protocol import BadMessageError, Message, text_in
@@ -37,9 +37,12 @@ def decode(data: bytes | bytearray) -> Message:
 
 
 class HttpPeer:
-    def __init__(self, local: Endpoint, peer: Peer) -> None:
-        self._local, self._peer, self._address = local, peer, peer.endpoint
-        self._credentials: Credentials | None = None
+    def __init__(self, local: Endpoint | None, credentials: Credentials) -> None:
+        self._local, self._credentials, self._address = (
+            local,
+            credentials,
+            credentials.peer.endpoint,
+        )
         self._session = aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar())
 
     async def __aenter__(self) -> Self:
@@ -50,8 +53,16 @@ class HttpPeer:
 
     async def cortex_identity(self) -> Message:
         """Each connection begins here, so credentials that have changed are read here."""
-        self._credentials = await self._local.read(credentials, self._peer, self._credentials)
+        if self._local:
+            await self._local.read(self._credentials.refresh)
         return await self._call("cortex_identity", None, GREETING_SECONDS)
+
+    @property
+    def fingerprint(self) -> str:
+        return self._credentials.met
+
+    async def join(self, message: Message) -> Message:
+        return await self._call("join", message, GREETING_SECONDS)
 
     async def sync_events(self, message: Message) -> Message:
         seconds = message["wait"] + GREETING_SECONDS if "wait" in message else ANSWER_SECONDS
@@ -61,7 +72,6 @@ class HttpPeer:
         return await self._call("offer_events", message, ANSWER_SECONDS)
 
     async def _call(self, route: str, message: Message | None, seconds: float) -> Message:
-        assert self._credentials
         try:
             async with self._session.request(
                 "GET" if message is None else "POST",
@@ -69,6 +79,7 @@ class HttpPeer:
                 data=None if message is None else aiohttp.BytesPayload(encode(message)),
                 headers={"Content-Type": "application/json", **self._credentials.headers},
                 ssl=self._credentials.tls or True,
+                server_hostname=self._credentials.server_name,
                 timeout=aiohttp.ClientTimeout(
                     seconds, sock_connect=CONNECT_SECONDS, ceil_threshold=1e9
                 ),
@@ -84,18 +95,25 @@ class HttpPeer:
                 f"{self._address} did not answer in time. Check the network"
             ) from error
         except aiohttp.ClientConnectorCertificateError as error:
+            cause = error.certificate_error
+            why = getattr(cause, "verify_message", None) or cause.args[0]
             raise NoemaError(
-                f"the certificate of {self._address} is not trusted "
-                f"({getattr(error.certificate_error, 'verify_message', '')}). Set the peer's `ca`"
+                f"the certificate at {self._address} is not trusted: {why}. "
+                + self._credentials.distrust
             ) from error
         except aiohttp.ClientSSLError as error:
-            raise NoemaError(f"TLS with {self._address} failed. Should that be http://?") from error
+            raise NoemaError(f"{self._address} does not speak TLS. Check the address") from error
         except aiohttp.ClientConnectorError as error:
             raise NoemaError(
                 f"nothing answers at {self._address}. Is `noema up` running there?"
             ) from error
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise NoemaError(f"the connection to {self._address} broke off") from error
+            unknown = self._credentials.server_name and route == "cortex_identity"
+            hint = ". It may not have heard of this member yet" if unknown else ""
+            hint = hint or ". Should that be https?" * (
+                route == "cortex_identity" and not self._credentials.tls
+            )
+            raise NoemaError(f"the connection to {self._address} broke off{hint}") from error
         if response.status != 200:
             raise NoemaError(_refusal(response.status, data, self._address))
         return decode(data)
@@ -114,7 +132,7 @@ def _refusal(status: int, data: bytearray, address: str) -> str:
 
 async def sync_once(local: Endpoint, peer: Peer) -> Message:
     """One full exchange with a peer. A failure is part of the result."""
-    async with HttpPeer(local, peer) as remote:
+    async with HttpPeer(local, Credentials(peer)) as remote:
         link, error = Link(local, remote, peer), None
         try:
             await link.once()

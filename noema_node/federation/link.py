@@ -61,9 +61,12 @@ class Link:
         self._node = protocol.text_in(identity, "node")
         if self._node == self.local.name:
             raise NoemaError("that address is this node itself. Remove the peer")
-        cortex_id = await self.local.write(trust.recognise, self.peer, identity)
+        *_, writes = await self.local.read(_holdings, self.remote.fingerprint)
+        cortex_id = await self.local.write(
+            trust.recognise, self.peer, identity, self.remote.fingerprint
+        )
         modes = self.local.writer.manifest.mode, protocol.text_in(identity, "mode")
-        self._pulls = modes[0] != "publish" and modes[1] != "subscribe"
+        self._pulls = writes and modes[0] != "publish" and modes[1] != "subscribe"
         self._offers = modes[0] != "subscribe" and modes[1] != "publish"
         if not (self._pulls or self._offers):
             raise NoemaError(f"both nodes are in {modes[0]} mode. Set one to another mode")
@@ -76,7 +79,7 @@ class Link:
         self._want = protocol.hashes_in(answer, "want")
 
     async def _request(self) -> tuple[Message, dict[str, str]]:
-        have, want, keys = await self.local.read(_holdings)
+        have, want, keys, _ = await self.local.read(_holdings, self.remote.fingerprint)
         settings = self.local.reader.manifest
         if any(peer.paused and peer.name == self.peer.name for peer in settings.peers):
             raise PausedError("it is paused")
@@ -256,10 +259,13 @@ def _clock(core: Core) -> dict[str, int]:
         return streams.vclock(core.db)
 
 
-def _holdings(core: Core) -> tuple[dict[str, int], list[str], dict[str, str]]:
+def _holdings(
+    core: Core, fingerprint: str
+) -> tuple[dict[str, int], list[str], dict[str, str], bool]:
+    """Read before each request, so that a revocation ends a connection that is open."""
     with core.reading():
-        db = core.db
-        return streams.vclock(db), streams.wanted(db, protocol.MAX_WANTS), streams.keys(db)
+        db, writes = core.db, trust.may_pull_from(core, fingerprint)
+        return streams.vclock(db), streams.wanted(db, protocol.MAX_WANTS), streams.keys(db), writes
 
 
 def explain(error: NoemaError) -> str:

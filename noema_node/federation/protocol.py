@@ -7,7 +7,7 @@ from typing import Any
 from ..cortex.core import Core
 from ..model import clock, limits
 from ..model.errors import NoemaError
-from ..store import notices, streams
+from ..store import keys, notices, streams
 from ..store.streams import Tip
 
 VERSION = 1
@@ -134,6 +134,7 @@ def identity(core: Core) -> Message:
             "id": core.manifest.id,
             "name": core.manifest.name,
             "public_key": core.signer.key,
+            "endorsements": keys.endorsements(core.root),
             "mode": core.manifest.mode,
             "protocol": VERSION,
             "time": clock.stamp(clock.now_ms(), "milliseconds"),

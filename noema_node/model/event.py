@@ -18,8 +18,10 @@ CONTENT_ACTIONS = frozenset(
     {"create", "update", "archive", "unarchive", "trash", "recover", "resolve"}
 )
 TRACE_ACTIONS = CONTENT_ACTIONS | {"purge", "forget"}
+CORTEX_ACTIONS = frozenset({"found", "admit", "revoke", "rotate"})
 CORTEX_ID = re.compile(r"[0-9A-Za-z]{1,64}")
 
+_ACTIONS = TRACE_ACTIONS | CORTEX_ACTIONS
 _DOMAIN = b"noema-node/event/1\n"
 _STREAM = re.compile(CORTEX_ID.pattern + r"\.[0-9A-Za-z_-]{1,64}")
 _HASH = re.compile(r"[0-9a-f]{64}")
@@ -99,8 +101,10 @@ def decode(header: str, signature: str) -> Event:
     parents, seen = _hashes(fields.get("parents")), _hashes(fields.get("seen"))
     action, trace_id, payload = text("action"), text("trace_id"), text("payload")
     flaw = ""
-    if type(fields.get("v")) is not int or fields["v"] != VERSION or action not in TRACE_ACTIONS:
+    if type(fields.get("v")) is not int or fields["v"] != VERSION or action not in _ACTIONS:
         flaw = NEWER
+    elif action in CORTEX_ACTIONS:
+        trace_id = payload = ""
     elif not names.is_id(trace_id):
         flaw = "its trace id is malformed"
     elif time is None or parents is None or seen is None:

@@ -73,6 +73,13 @@ def within(level: str, ceiling: str) -> bool:
     return SENSITIVITIES.index(level) <= SENSITIVITIES.index(ceiling)
 
 
+def locker(parts: Parts) -> str:
+    """The name of the cortex that a file says has locked it. Only that cortex's event binds."""
+    if parts.scalar("source_locked").lower() != "true":
+        return ""
+    return parts.scalar("locked_by") or parts.scalar("origin")
+
+
 def time_of(parts: Parts, key: str) -> int | None:
     value = parts.scalar(key)
     return clock.parse(value, end_of_day=key == "valid_until") if value else None

@@ -153,7 +153,8 @@ class Node:
         ).run()
 
     async def _follow(self, peer: Peer) -> None:
+        from ..federation.credentials import Credentials
         from ..federation.http import HttpPeer  # A node with no peers need not import aiohttp.
 
-        async with HttpPeer(self.local, peer) as remote:
+        async with HttpPeer(self.local, Credentials(peer)) as remote:
             await keep_in_sync(self.local, remote, peer)

@@ -122,16 +122,23 @@ def impatient(db: Database, seconds: int) -> Iterator[None]:
         db.execute("PRAGMA busy_timeout = 60000")
 
 
+def demand_scrub(db: Database, depth: str) -> None:
+    if get_meta(db, "scrub") != "pages":
+        set_meta(db, "scrub", depth)
+
+
 def scrub(db: Database) -> None:
     """After an erasure, remove what remains of the text in the word list and the WAL.
 
-    `secure_delete` has zeroed the free pages. If a reader keeps the WAL in use, it stays due.
+    `secure_delete` zeroes what is freed, but not the copies that moving rows between pages leaves.
+    So a `forget` rewrites all pages. If a reader keeps the WAL in use, that step stays due.
     """
-    if get_meta(db, "scrub") == "due":
-        with transaction(db):
-            db.execute("INSERT INTO passages (passages) VALUES ('optimize')")
-            set_meta(db, "scrub", "wal")
-    if get_meta(db, "scrub"):
+    if (depth := get_meta(db, "scrub")) in ("words", "pages"):
+        db.execute("INSERT INTO passages (passages) VALUES ('optimize')")
+        if depth == "pages":
+            db.execute("VACUUM")
+        set_meta(db, "scrub", "wal")
+    if depth:
         with impatient(db, 2):
             busy = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
         if not busy:

@@ -23,7 +23,15 @@ _POINTING_KEYS = ("derived_from", "supersedes", "files")
 _NAMING_CHARS = 20_000
 _UNSEARCHED_KEYS = frozenset(
     {"id", "title", "type", "tier", "origin", "created", "updated", "derived_from", "supersedes"}
-    | {"content_hash", "source_hash", "source_locked", "status", "sensitivity", "project"}
+    | {
+        "content_hash",
+        "source_hash",
+        "source_locked",
+        "locked_by",
+        "status",
+        "sensitivity",
+        "project",
+    }
     | {"valid_from", "valid_until", "source", "reviewed", "amends", "amends_version", "evidence"}
     | {"author", *_NAMING_KEYS}
 )

@@ -1,11 +1,14 @@
 """The signing key, and the shared key."""
 
 import base64
+import json
 import os
 import re
 import secrets
 from pathlib import Path
+from typing import Any
 
+from ..model import vouching
 from ..model.errors import NoemaError
 from ..model.event import Signer
 from . import system
@@ -13,10 +16,31 @@ from .disk import write_whole
 from .manifest import Access
 
 FILE = "noema-signing.key"
+ENDORSEMENTS = "noema-endorsements.key"
 
 
-def create(root: Path) -> None:
-    write_whole(root / FILE, base64.b64encode(secrets.token_bytes(32)) + b"\n", 0o600)
+def create(root: Path, seed: bytes | None = None) -> None:
+    write_whole(root / FILE, base64.b64encode(seed or secrets.token_bytes(32)) + b"\n", 0o600)
+
+
+def endorsements(root: Path) -> list[Any]:
+    try:
+        return list(json.loads((root / ENDORSEMENTS).read_bytes()))
+    except FileNotFoundError:
+        return []
+    except (ValueError, TypeError) as error:
+        raise NoemaError(f"{root / ENDORSEMENTS} is damaged. Restore it from a backup.") from error
+
+
+def rotate(root: Path, cortex_id: str, old: Signer) -> Signer:
+    """The endorsement is saved first. If the key then is not, it merely leads nowhere."""
+    chain, new = endorsements(root), Signer(seed := secrets.token_bytes(32))
+    if len(chain) >= vouching.MOST_ROTATIONS:
+        raise NoemaError("This cortex is at the limit of 200 rotations. Give it a new identity.")
+    chain.append(vouching.endorse(cortex_id, old, new))
+    write_whole(root / ENDORSEMENTS, json.dumps(chain, indent=1).encode(), 0o600)
+    create(root, seed)
+    return new
 
 
 def load(root: Path) -> Signer:

@@ -8,7 +8,7 @@ from ..model.errors import NotFoundError
 from ..model.event import CONTENT_ACTIONS, Event, decode, read_payload
 from ..model.history import MissingPayloadError, Version
 from ..model.trace import Doc
-from .database import Database, among, set_meta
+from .database import Database, among, demand_scrub
 from .payloads import Payloads
 
 _BROKEN = "its payload breaks the format or the limit of 4 MiB"
@@ -94,13 +94,15 @@ class Log:
         return min(heads, key=lambda version: version.rank).event
 
     def append(
-        self, event: Event, payload: bytes | None, *, local: bool, doc: Doc | None = None
+        self, event: Event, payload: bytes | None, *, local: bool, barred: bool, doc: Doc | None
     ) -> None:
         """Store an event. If it is not plainly one more version, `judge` has to follow."""
         content, digest = self._describe(event, payload, doc)
-        parents = self._plain_parents(event) if content in ("stored", "lacking") else None
+        usable = content in ("stored", "lacking") and not barred
+        parents = self._plain_parents(event) if usable else None
         depth = 1 + max((parent.depth for parent in parents or ()), default=-1)
         state = "live" if parents is not None else "waiting" if event.trace_id else "void"
+        state = state if event.trace_id or event.flaw else "live"
         row = (event.hash, event.stream, event.seq, event.trace_id, event.payload_hash, local)
         n = self.db.execute(
             "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -108,7 +110,7 @@ class Log:
                 *row,
                 state,
                 event.flaw,
-                state == "live",
+                parents is not None,
                 depth,
                 content,
                 digest,
@@ -180,12 +182,14 @@ class Log:
     def judge(self) -> None:
         """Settle states, heads and erasure where they are in doubt."""
         while self._unjudged:
-            trace_id = self._unjudged.pop()
+            trace_id, changes = self._unjudged.pop(), self.db.total_changes
             rows = self.db.execute(
                 "SELECT n, hash, content, digest, header, signature FROM events WHERE trace_id = ?",
                 (trace_id,),
             ).fetchall()
             barred = {row["hash"]: _BROKEN for row in rows if row["content"] == "broken"}
+            query = "SELECT * FROM barred WHERE hash IN ?"
+            barred.update(among(self.db, query, (row["hash"] for row in rows)))
             verdict = history.judge(
                 [decode(row["header"], row["signature"]) for row in rows], barred
             )
@@ -212,11 +216,13 @@ class Log:
                 f" WHERE n = ?7 AND {_VERDICT} != (?1, ?2, ?3, ?4, ?5, ?6)",
                 updates,
             )
-            if doomed:
-                self.payloads.erase(doomed)
-                set_meta(self.db, "scrub", "due")
             self._heads.pop(trace_id, None)
             self._waiting.discard(trace_id)
+            if doomed:
+                self.payloads.erase(doomed)
+                demand_scrub(self.db, "words")
+            if len(verdict.erased) == len(rows) and self.db.total_changes != changes:
+                demand_scrub(self.db, "pages")
 
     def unshared(self, digest: str) -> Sequence[Version]:
         """This node's own first versions with this text that nothing has been built on."""
@@ -234,7 +240,7 @@ class Log:
         """The heads of a version: hash prefixes joined by `+`, or an event's id."""
         query = (
             "SELECT hash FROM events WHERE hash >= ?1 AND hash < ?1 || 'g'"
-            " AND +trace_id = ?2 AND state = 'live'"
+            " AND +trace_id = ?2 AND state != 'waiting'"
         )
         heads = []
         for part in version.split("+"):

@@ -33,8 +33,18 @@ KEYS = {
         "review",
     ),
     "watch": ("enabled", "debounce_ms"),
-    "federation": ("mode", "verify", "merge", "interval", "peers"),
-    "federation.peers": ("name", "endpoint", "pubkey", "ca", "mode"),
+    "federation": (
+        "mode",
+        "verify",
+        "merge",
+        "interval",
+        "peers",
+        "founder",
+        "role",
+        "address",
+        "listen",
+    ),
+    "federation.peers": ("name", "endpoint", "pubkey", "ca", "fingerprint", "mode"),
     "access": ("shared_key_file", "tls_cert_path", "tls_key_path", "max_sensitivity"),
     "review": ("agent_writes",),
 }
@@ -50,6 +60,7 @@ class Peer:
     pubkey: str = ""
     paused: bool = False
     ca: str = ""
+    fingerprint: str = ""
 
 
 @dataclass(frozen=True)
@@ -74,6 +85,10 @@ class Manifest:
     merge: str
     interval: float
     peers: tuple[Peer, ...]
+    founder: str
+    role: str
+    address: str
+    listen: tuple[str, int] | None
     access: Access
     review_agents: bool
     warnings: tuple[str, ...]
@@ -137,13 +152,17 @@ class _Section:
         return int(self.text(key)) if self.text(key) else None
 
     def seconds(self, key: str, default: float) -> float:
-        value = self.text(key).lower()
-        if not value:
-            return default
-        total = sum(float(amount) * _SECONDS[unit] for amount, unit in re.findall(_AMOUNT, value))
-        if not total or not re.fullmatch(f"(?:{_AMOUNT})+", value):
+        if self.text(key) and not duration(self.text(key)):
             raise self.wrong(key, "a length of time such as 30s or 5m")
-        return total
+        return duration(self.text(key)) or default
+
+
+def duration(text: str) -> float:
+    """The seconds in a text such as 1h30m, or 0 if it is none."""
+    amounts = (
+        re.findall(_AMOUNT, text.lower()) if re.fullmatch(f"(?:{_AMOUNT})+", text.lower()) else []
+    )
+    return sum(float(amount) * _SECONDS[unit] for amount, unit in amounts)
 
 
 def _is_empty(value: Any) -> bool:
@@ -170,6 +189,7 @@ def _peer(section: _Section) -> Peer:
         section.text("pubkey"),
         section.choice("mode", ("sync", "paused")) == "paused",
         section.text("ca"),
+        section.text("fingerprint"),
     )
 
 
@@ -198,6 +218,7 @@ def read(root: Path) -> Manifest:
         peers = tuple(map(_peer, federation.sections("peers")))
         if len({peer.name for peer in peers}) < len(peers):
             raise NoemaError("two of `federation.peers` have the same name")
+        address = federation.text("address") and check_endpoint(federation.text("address"))
         debounce, access = watch.number("debounce_ms"), top.section("access")
         return Manifest(
             id=top.text("id"),
@@ -210,6 +231,12 @@ def read(root: Path) -> Manifest:
             merge=federation.choice("merge", ("auto", "never")),
             interval=federation.seconds("interval", 30),
             peers=peers,
+            founder=federation.text("founder"),
+            role=federation.choice("role", ("writer", "reader")),
+            address=address,
+            listen=(federation.text("listen") or "0.0.0.0", urlsplit(address).port or 443)
+            if address
+            else None,
             access=Access(
                 access.text("shared_key_file"),
                 access.text("tls_cert_path"),

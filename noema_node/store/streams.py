@@ -54,8 +54,8 @@ def pinned(db: Database, cortex_id: str) -> set[str]:
 
 
 def pin(db: Database, cortex_id: str, key: str) -> None:
-    db.execute("DELETE FROM pins WHERE cortex_id = ? AND key = ''", (cortex_id,))
-    db.execute("INSERT OR IGNORE INTO pins VALUES (?, ?)", (cortex_id, key))
+    if db.execute("INSERT OR IGNORE INTO pins VALUES (?, ?)", (cortex_id, key)).rowcount and key:
+        db.execute("DELETE FROM pins WHERE cortex_id = ? AND key = ''", (cortex_id,))
 
 
 def unpin(db: Database, cortex_id: str) -> None:

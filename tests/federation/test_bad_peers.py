@@ -191,7 +191,7 @@ async def test_f16_retries_back_off_with_jitter(a, aiohttp_raw_server, monkeypat
 
     peer = Peer("broken", str((await aiohttp_raw_server(reset)).make_url("")).rstrip("/"))
     with closing(Endpoint(a.path)) as local:
-        async with http.HttpPeer(local, peer) as remote:
+        async with http.HttpPeer(local, http.Credentials(peer)) as remote:
             with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
                 patch.setattr(asyncio, "sleep", note)
                 await link.keep_in_sync(local, remote, peer)

@@ -14,10 +14,12 @@ from unittest import mock
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
-from support import YEAR_MS, agree, clock_off, files, place, read, save, sync
+from support import YEAR_MS, agree, clock_off, enrol, files, place, read, save, sync
 
-from noema_node import Cortex
-from noema_node.cortex import peers, settle
+from noema_node import Cortex, NoemaError
+from noema_node.cortex import gate, peers, settle
+from noema_node.federation import membership
+from noema_node.model import names
 from noema_node.store.disk import Disk
 
 PICK = st.integers(0, 59)
@@ -40,9 +42,12 @@ class Cortexes(RuleBasedStateMachine):
         for node in self.nodes:
             peers.set_mode(node._core, "sync")
         self.numbers, self.owed, self.backups = count(), set(), {}
+        # Each word's author and trace. What a revoked cortex wrote, or is forgotten, may go.
+        self.origins, self.ended, self.focus = {}, set(), set()
 
     def word(self):
         self.owed.add(word := f"w{next(self.numbers)}w")
+        self.origins[word] = self.focus
         return word
 
     def lines(self):
@@ -51,28 +56,41 @@ class Cortexes(RuleBasedStateMachine):
     def node(self, pick):
         return self.nodes[pick % len(self.nodes)]
 
+    def writer(self, pick):
+        """The picked node, or the founder if that one knows that it is revoked."""
+        with (node := self.node(pick))._core.reading():
+            node = self.nodes[0] if gate.barred(node._core) else node
+        self.focus = {node.id}
+        return node
+
+    def may_change(self, node, trace):
+        return trace.type != "divergence" and (not trace.locked or node.id == self.nodes[0].id)
+
     def trace(self, pick, which, area="active"):
-        node = self.node(pick)
-        found = [t for t in node.list(area=area) if t.type != "divergence"]
-        found.sort(key=lambda trace: trace.path)
-        return node, found[which % len(found)] if found else None
+        node = self.writer(pick)
+        found = [trace for trace in node.list(area=area) if self.may_change(node, trace)]
+        trace = sorted(found, key=lambda trace: trace.path)[which % len(found)] if found else None
+        self.focus.add(trace and trace.id)
+        return node, trace
 
     @initialize()
     def begin(self):
-        self.nodes[0].add("Shared", self.lines())
-        save(self.nodes[0], "x.md", self.lines())
+        enrol(*self.nodes[:2])
+        enrol(*self.nodes[1:])
+        self.add(0, "Shared")
+        self.drop_in_a_file(0, "x.md")
         agree(*self.nodes)
 
     @rule(pick=PICK, title=st.sampled_from("PQ"))
     def add(self, pick, title):
-        self.node(pick).add(title, self.lines())
+        made = self.writer(pick).add(title, self.lines())
+        self.focus.add(made.id)
 
     @rule(pick=PICK, name=NAMES)
     def drop_in_a_file(self, pick, name):
-        if not place(self.node(pick), name).exists():
-            self.node(pick).sync()
-        if not place(self.node(pick), name).exists():
-            save(self.node(pick), name, self.lines())
+        (node := self.writer(pick)).sync()
+        if not place(node, name).exists():
+            save(node, name, self.lines())
 
     @rule(pick=PICK, which=PICK, skew=st.sampled_from([0, YEAR_MS, -YEAR_MS]))
     def append(self, pick, which, skew):
@@ -122,14 +140,44 @@ class Cortexes(RuleBasedStateMachine):
 
     @rule(pick=PICK, keep_both=st.booleans())
     def resolve(self, pick, keep_both):
-        node = self.node(pick)
+        node = self.writer(pick)
         for trace_id in node.status()["diverged"][:1]:
+            self.focus.add(trace_id)
+            if not self.may_change(node, node.get(trace_id)):
+                continue
             if keep_both:
                 node.resolve(trace_id, keep_both=True)
             else:
                 self.owed -= words(node.get(f"divergence--{trace_id}").text)
                 self.owed -= words(node.get(trace_id).text)
                 node.resolve(trace_id, body=self.lines())
+
+    @rule(which=PICK)
+    def lock_or_unlock(self, which):
+        node, trace = self.trace(0, which)
+        if trace:
+            (node.unlock if trace.locked else node.lock)(trace.id)
+
+    @rule(pick=PICK)
+    def break_a_lock(self, pick):
+        """A member signs by hand what its own gate would refuse."""
+        node = self.node(pick)
+        for trace in [t for t in node.list() if t.locked and node.id != self.nodes[0].id][:1]:
+            with mock.patch.object(gate, "refusal", return_value=""):
+                node.update(trace.id, body="forged")
+            assert "forged" not in read(node, trace.path)
+
+    @rule(pick=PICK, which=PICK)
+    def forget(self, pick, which):
+        node, trace = self.trace(pick, which)
+        if trace and names.is_dated_id(trace.id):
+            self.ended.add(node.forget(trace.id))
+
+    @rule(pair=st.sampled_from([(0, 1), (0, 2), (1, 2)]))
+    def revoke(self, pair):
+        upper, lower = (self.nodes[place] for place in pair)
+        with suppress(NoemaError):
+            self.ended.add(membership.revoke(upper._core, lower.id).id)
 
     @rule(one=PICK, other=PICK, pull_only=st.booleans())
     def exchange(self, one, other, pull_only):
@@ -184,9 +232,11 @@ class Cortexes(RuleBasedStateMachine):
             for one, other in zip(self.nodes, self.nodes[1:] + self.nodes[:1], strict=True):
                 sync(one, other)
             found = agree(*self.nodes)
-            assert self.owed <= words(" ".join(found.values()))
+            owed = {word for word in self.owed if not self.origins[word] & self.ended}
+            assert owed <= words(" ".join(found.values()))
+            assert "forged" not in " ".join(found.values())
             for node in self.nodes:
-                assert node.status()["held"] == []
+                assert node.status()["held"] == [] and node.verify()["ok"]
         finally:
             for node in self.nodes:
                 node.close()

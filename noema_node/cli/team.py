@@ -1,0 +1,207 @@
+"""Commands for members, keys, locks and erasure."""
+
+import shlex
+import socket
+import sys
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import click
+
+from ..api import Cortex
+from ..cortex import custody, setup
+from ..model import clock
+from ..model.errors import NoemaError
+from ..model.team import ROLES
+from ..store import flags, manifest, registry
+from .base import attended, command, core_of
+from .output import line, plural, say, show, table
+from .peers import ago, exchange
+from .serve import PORT
+from .start import describe, ensure_cortex, machine_name
+from .write import done
+
+
+def own_address() -> str:
+    """The address that packets would leave from. None is sent."""
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        try:
+            probe.connect(("192.0.2.1", 9))
+        except OSError as error:
+            raise NoemaError(
+                "This machine is on no network. Give its address with --host."
+            ) from error
+        return str(probe.getsockname()[0])
+
+
+def _place(
+    cortex: Cortex, host: str | None, port: int | None, listen: str | None
+) -> dict[str, str]:
+    from ..federation.membership import where_to_listen
+
+    settings = core_of(cortex).manifest
+    before = urlsplit(settings.address)
+    if not host and before.hostname and settings.listen:
+        host, listen = before.hostname, listen or settings.listen[0]
+    elif not host:
+        host = own_address()
+        if sys.stdin.isatty():
+            host = click.prompt(
+                "The address at which the other machine reaches this one", host, err=True
+            )
+    return where_to_listen(str(host).strip("[]"), port or before.port or PORT, listen)
+
+
+@command()
+@click.option("--host", help="This machine's address or name. The default is proposed.")
+@click.option("--port", type=click.IntRange(1, 65535), help=f"The default is {PORT}.")
+@click.option("--listen", metavar="ADDRESS", help="Where to listen, if that is not --host.")
+@click.option("--role", type=click.Choice(ROLES), default="writer", show_default=True)
+@click.option("--expires", default="24h", show_default=True, help="Such as 10m or 7d.")
+def invite(host: str | None, port: int | None, listen: str | None, role: str, expires: str) -> None:
+    """Make a token with which one other machine can join."""
+    from ..federation import membership
+
+    if not (seconds := manifest.duration(expires)):
+        raise click.BadParameter("Give a length of time such as 10m or 7d.", param_hint="--expires")
+    with Cortex(ensure_cortex(None)) as cortex, attended(core := core_of(cortex)):
+        place = _place(cortex, host, port, listen)
+        token, end = membership.invite(core, place, role, min(seconds, 366 * 86400))
+    found = {
+        "token": token.spell(),
+        "address": token.address,
+        "role": role,
+        "expires": clock.stamp(end),
+    }
+
+    def summary() -> None:
+        say("On the other machine, run:\n", err=True)
+        say(f"noema join {found['token']}", fg="cyan")
+        say(
+            f"\nIt admits one {role}, at {token.address}, within {expires}. Send it privately.",
+            err=True,
+        )
+        if not flags.is_raised(cortex.path, "node"):
+            say("This node has to be running: `noema up`.", err=True, fg="yellow")
+
+    show(found, summary)
+
+
+@command()
+@click.argument("token")
+@click.option("--name", help="How the team knows this cortex. The default is the machine's name.")
+@click.option(
+    "--path", type=click.Path(file_okay=False), help="Its folder, which may hold traces/."
+)
+def join(token: str, name: str | None, path: str | None) -> None:
+    """Join a team, and get its traces."""
+    import asyncio
+
+    from ..federation import joining
+    from ..federation.membership import Token
+
+    invitation = Token.read(sys.stdin.read(10_000) if token == "-" else token)
+    root = (
+        Path(path or registry.default_folder(setup.check_name(name or machine_name())))
+        .expanduser()
+        .resolve()
+    )
+    if not path and registry.is_cortex(root):
+        raise NoemaError(
+            f"There is a cortex in {root}. To share all its traces with this team, give that as "
+            "--path. For a new one, give another --name."
+        )
+    name = name or (manifest.read(root).name if registry.is_cortex(root) else machine_name())
+    inviter = asyncio.run(joining.join(invitation, root, name))
+    with Cortex(root) as cortex, attended(core_of(cortex)):
+        registry.remember(name, root)
+        cortex.sync()
+        (result,) = exchange(cortex, [inviter])
+        if result["error"]:
+            raise NoemaError(
+                f"Joined, but the first sync failed: {result['error']}. `noema up` goes on with it."
+            )
+        count = cortex.status()["traces"]
+        show(
+            describe(cortex) | {"role": invitation.role, "traces": count},
+            f"Joined as {name}, a {invitation.role}. {line(root)} has {plural(count, 'trace')}.\n"
+            f"To stay in sync, run `noema up {shlex.quote(line(root))}`.",
+        )
+
+
+@command()
+def members(cortex: Cortex) -> None:
+    """List the team."""
+    from ..federation import membership
+
+    found = membership.listing(core_of(cortex))
+    rows = [
+        (
+            m["name"],
+            m["role"],
+            m["fingerprint"],
+            m["admitted_by"] or "-",
+            "this node" if m["self"] else ago(m["last_contact"]),
+        )
+        for m in found
+    ]
+    headings = "Name", "Role", "Key", "Admitted by", "Last contact"
+    show(found, lambda: table(headings, rows, "There is no team yet. `noema invite` starts one."))
+
+
+@command()
+@click.argument("name")
+def revoke(cortex: Cortex, name: str) -> None:
+    """Cut a member off, on every node and for good."""
+    from ..federation import membership
+
+    member = membership.revoke(core_of(cortex), name)
+    everyone = membership.listing(core_of(cortex))
+    below = [m["name"] for m in everyone if m["admitted_by"] == member.name and not m["revoked"]]
+    staying = f" Those that it admitted stay: {line(', '.join(below))}." * bool(below)
+    show(
+        next(m for m in everyone if m["id"] == member.id),
+        f"Revoked {line(member.name)}. Other nodes follow when they sync.{staying}",
+    )
+
+
+@command()
+@click.option("--rotate", is_flag=True, help="Take a new key. Peers follow by themselves.")
+def keygen(cortex: Cortex, rotate: bool) -> None:
+    """Show this cortex's public key, making one if it has none."""
+    if rotate:
+        custody.rotate(core_of(cortex))
+    key = core_of(cortex).signer.key
+    show({"id": cortex.id, "public_key": key}, key)
+
+
+@command()
+@click.argument("id")
+def lock(cortex: Cortex, id: str) -> None:
+    """Let only this cortex change a trace."""
+    done("Locked", cortex.lock(id))
+
+
+@command()
+@click.argument("id")
+def unlock(cortex: Cortex, id: str) -> None:
+    """Let every writer change a trace again."""
+    done("Unlocked", cortex.unlock(id))
+
+
+@command()
+@click.argument("id")
+@click.option("--yes", is_flag=True, help="Do not ask.")
+def forget(cortex: Cortex, id: str, yes: bool) -> None:
+    """Erase a trace and its history on every node, for good."""
+    if not yes:
+        if not sys.stdin.isatty():
+            raise NoemaError(
+                "Nothing was forgotten. This cannot be undone, so confirm it with --yes."
+            )
+        click.confirm(f"Erase {line(id)} on every node, for good?", abort=True, err=True)
+    trace_id = cortex.forget(id)
+    show(
+        {"id": trace_id, "forgotten": True},
+        f"Forgot {trace_id}. Other nodes erase it when they sync.",
+    )

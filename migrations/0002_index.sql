@@ -26,12 +26,14 @@ CREATE TABLE traces (
     sensitivity TEXT NOT NULL,
     valid_from TEXT NOT NULL,
     valid_until TEXT NOT NULL,
+    source TEXT NOT NULL,
+    vouched INTEGER NOT NULL,       -- whether a person wrote or accepted it
     warning TEXT NOT NULL
 );
 CREATE INDEX traces_by_claim ON traces (claim_key);
 CREATE INDEX traces_displaced ON traces (n) WHERE displaced;
 CREATE INDEX traces_by_status ON traces (status) WHERE status != '';
-CREATE INDEX traces_by_update ON traces (updated);
+CREATE INDEX traces_by_update ON traces (updated, changed);
 
 CREATE TABLE texts (n INTEGER PRIMARY KEY, text TEXT NOT NULL);
 

@@ -13,9 +13,9 @@ from typing import Any, Self
 from .cortex import custody, edits, lookout, reads, resolve, setup, status, write
 from .cortex.core import ANY_COMMAND, Core, explained
 from .cortex.views import FullTrace, Hit, Trace, fields
-from .curation import review
+from .curation import consolidate, review, tiers
 from .model.errors import NoemaError
-from .recall import duplicates, graph
+from .recall import duplicates, graph, meaning
 from .recall import project as projects
 from .recall import query as recalling
 from .recall.pack import Pack
@@ -26,6 +26,10 @@ Strings = Sequence[str] | str
 
 def _list(value: Strings | None) -> str | list[str] | None:
     return value if value is None or isinstance(value, str) else [*value]
+
+
+def _hits(found: meaning.Found) -> list[Hit]:
+    return [Hit(**fields(row), score=score, snippet=snippet) for row, score, snippet in found]
 
 
 class Cortex:
@@ -236,12 +240,31 @@ class Cortex:
         origin: str | None = None,
         area: str = "active",
         limit: int = 20,
+        mode: str | None = None,
     ) -> builtins.list[Hit]:
         """The best matches. Quotes keep words together, and nothing else in a query is syntax."""
         only = lookout.only(type, _list(tags), author, origin, area)
-        with self._current().reading():
-            found = search.search(self._core.db, query, only, limit)
-        return [Hit(**fields(row), score=score, snippet=snippet) for row, score, snippet in found]
+        return _hits(meaning.find(self._current(), query, only, limit, mode, self._core.news))
+
+    def similar(self, id: str, limit: int = 10) -> builtins.list[Hit]:
+        return _hits(meaning.similar(self._current(), id, limit, self._core.news))
+
+    def notes(self) -> builtins.list[str]:
+        """What calls have had to say beside their results, such as that a model was down."""
+        said, self._core.news[:] = [*self._core.news], []
+        return said
+
+    def promote(self, id: str, to: str | None = None) -> FullTrace:
+        return self._read(tiers.shift(self._core, id, 1, to))
+
+    def demote(self, id: str, to: str | None = None) -> FullTrace:
+        return self._read(tiers.shift(self._core, id, -1, to))
+
+    def consolidate(self, *, dry_run: bool = False, allow_remote: bool = False) -> dict[str, Any]:
+        return consolidate.run(self._current(), dry_run=dry_run, allow_remote=allow_remote)
+
+    def undo_consolidation(self, run: str) -> dict[str, Any]:
+        return consolidate.undo(self._core, run)
 
     def recall(
         self,
@@ -255,6 +278,7 @@ class Cortex:
         history: bool = False,
         max_sensitivity: str | None = None,
         also: Sequence[Cortex] = (),
+        lexical: bool = False,
         explain: bool = False,
     ) -> Pack:
         """The best passages as markdown, within `budget` tokens of four characters each."""
@@ -262,7 +286,14 @@ class Cortex:
         cores = [cortex._current() for cortex in (self, *also)]
         files = [files] if isinstance(files, str) else files
         return recalling.recall(
-            cores, query, scope, mode=mode, budget=budget, files=files, explain=explain
+            cores,
+            query,
+            scope,
+            mode=mode,
+            budget=budget,
+            files=files,
+            lexical=lexical,
+            explain=explain,
         )
 
     def browse(self, entity: str | None = None, limit: int = 50) -> builtins.list[dict[str, Any]]:

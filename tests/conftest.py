@@ -1,5 +1,8 @@
+import json
 import os
+import threading
 from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -74,3 +77,28 @@ def c(make):
 def serve(stack):
     """Run `noema serve` on a cortex, as a process of its own."""
     return lambda cortex, *options, **more: stack.enter_context(Served(cortex, *options, **more))
+
+
+@pytest.fixture
+def model_server(stack):
+    """Start a scripted OpenAI-compatible server. `answer` takes a request's JSON."""
+
+    def start(answer):
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                server.requests.append(request)
+                self.send_response(200)
+                self.end_headers()
+                self.wfile.write(json.dumps(answer(request)).encode())
+
+            def log_message(self, *_):
+                pass
+
+        server = stack.enter_context(HTTPServer(("127.0.0.1", 0), Handler))
+        server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}/v1"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        stack.callback(server.shutdown)
+        return server
+
+    return start

@@ -296,3 +296,8 @@ def enrol(inviter, newcomer, role="writer"):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+def chat_reply(content):
+    text = content if isinstance(content, str) else json.dumps(content)
+    return {"choices": [{"message": {"content": text}}]}

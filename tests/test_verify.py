@@ -61,6 +61,7 @@ def test_damage_is_found_and_mended(a, b, rich, sql, check, words):
     damage(a, sql)
     first = data(a, "verify", code=1)["findings"][0]
     assert first["check"] == check and words in first["problem"] and "--repair" in first["fix"]
+    assert "--repair" in run(a, "backup", "unsound", code=1).stderr
     run(a, "verify", "--repair", code=0 if check == "index" else None)
     assert files(a).items() >= rich.items()
     after = agree(a, b)

@@ -3,11 +3,12 @@
 import io
 import sys
 
-from . import agents, keep, mend, peers, read, recall, review, serve, start, team, write
+from . import agents, curate, keep, mend, peers, read, recall, review, serve, start, team, write
 from .base import noema
 
 __all__ = [
     "agents",
+    "curate",
     "keep",
     "main",
     "mend",

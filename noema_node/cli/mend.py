@@ -6,11 +6,9 @@ from typing import Any
 import click
 
 from ..api import Cortex
-from ..cortex import resolve as resolving
-from ..model.errors import NoemaError
+from ..hosts.editor import edit_divergence
 from ..store import flags
-from .base import command, core_of, from_stdin
-from .editor import edited
+from .base import command, from_stdin
 from .output import line, plural, say, show
 from .peers import print_peers
 from .write import allow_secret_option, done
@@ -113,13 +111,7 @@ def resolve(
     if sum((accept is not None, custom is not None, keep_both, edit)) != 1:
         raise click.UsageError("Give one of --accept, --custom, --keep-both and --edit.")
     if edit:
-        draft, version, markers = resolving.draft(core_of(cortex), id)
-        with edited("divergence", draft) as text:
-            if markers & set(text.splitlines()):
-                raise NoemaError("Nothing was resolved: the text still has <<<<<<< markers.")
-            trace, *made = cortex.resolve(
-                id, text=text, base=base or version, allow_secret=allow_secret
-            )
+        trace, *made = edit_divergence(cortex, id, base, allow_secret)
     else:
         trace, *made = cortex.resolve(
             id,

@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import os
-import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -13,17 +12,11 @@ from typing import Any, NoReturn
 import click
 
 from ..cortex.core import Progress
+from ..model.terminal import CONTROL
+from ..model.terminal import line as line
+from ..model.terminal import safe as safe
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _bars: list[Any] = []
-
-
-def safe(text: str) -> str:
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
-
-
-def line(value: object) -> str:
-    return safe(re.sub(r"[\r\n\t]+", " ", "" if value is None else str(value)))
 
 
 def plural(count: int, noun: str) -> str:
@@ -55,7 +48,7 @@ def show(value: Any, human: str | Callable[[], object]) -> None:
         text = json.dumps(
             value, ensure_ascii=False, indent=2 if is_terminal() else None, default=_fields
         )
-        click.echo(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
+        click.echo(CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
     elif isinstance(human, str):
         say(human)
     else:

@@ -72,6 +72,9 @@ def print_traces(traces: list[Trace], empty: str) -> None:
 @click.argument("query", nargs=-1, required=True)
 @_filters
 @click.option("--limit", type=LIMIT, default=20, show_default=True)
+@click.option("--semantic", "mode", flag_value="semantic", help="By meaning.")
+@click.option("--hybrid", "mode", flag_value="hybrid", help="By words and meaning.")
+@click.option("--lexical", "mode", flag_value="lexical", help="By words alone.")
 def search(cortex: Cortex, query: tuple[str, ...], **options: Any) -> None:
     """Find traces by their words."""
     words = " ".join(query)

@@ -55,6 +55,7 @@ def print_pack(pack: Pack) -> None:
 @click.option("--history", is_flag=True, help="Include superseded and expired traces.")
 @also_option
 @ceiling_option
+@click.option("--lexical", is_flag=True, help="Leave out the embeddings.")
 @click.option("--explain", is_flag=True, help="Show what each score is made of.")
 def recall(
     cortex: Cortex,

@@ -13,7 +13,7 @@ from ..cortex import custody, setup
 from ..model import clock
 from ..model.errors import NoemaError
 from ..model.team import ROLES
-from ..store import flags, manifest, registry
+from ..store import flags, manifest, registry, sections
 from .base import attended, command, core_of
 from .output import line, plural, say, show, table
 from .peers import ago, exchange
@@ -62,7 +62,7 @@ def invite(host: str | None, port: int | None, listen: str | None, role: str, ex
     """Make a token with which one other machine can join."""
     from ..federation import membership
 
-    if not (seconds := manifest.duration(expires)):
+    if not (seconds := sections.duration(expires)):
         raise click.BadParameter("Give a length of time such as 10m or 7d.", param_hint="--expires")
     with Cortex(ensure_cortex(None)) as cortex, attended(core := core_of(cortex)):
         place = _place(cortex, host, port, listen)

@@ -7,11 +7,11 @@ import click
 
 from ..api import Cortex
 from ..cortex.views import FullTrace
+from ..hosts.editor import edit_trace
 from ..model.trace import SENSITIVITIES, TYPES
 from ..recall import project as projects
 from . import output
 from .base import Function, command, confirm, from_stdin
-from .editor import edited
 
 TYPE = click.Choice(TYPES, case_sensitive=False)
 
@@ -102,10 +102,8 @@ def edit(cortex: Cortex, id: str, allow_secret: bool) -> None:
 
 
 def edit_in_editor(cortex: Cortex, id: str, allow_secret: bool = False) -> None:
-    before = cortex.get(id)
-    with edited(before.id, before.text) as text:
-        after = cortex.write(before.id, text, base=before.version, allow_secret=allow_secret)
-    done("No change to" if text == before.text else "Updated", after)
+    trace, changed = edit_trace(cortex, id, allow_secret)
+    done("Updated" if changed else "No change to", trace)
 
 
 def _mover(method: Callable[[Cortex, str], FullTrace], verb: str, help: str) -> None:

@@ -62,6 +62,9 @@ def write_archive(core: Core, file: Path) -> None:
     file = file.expanduser().resolve()
     if file.is_relative_to(core.root):
         raise NoemaError(f"{file} is inside the cortex. Keep the backup somewhere else.")
+    # A backup that cannot be restored must not replace one that can.
+    if findings := stored_findings(core):
+        raise DamagedError(f"{findings[0].subject}: {findings[0].problem}")
     with writing(core), _scratch(file) as scratch:
         if file.exists() and not _is_backup(file):
             raise NoemaError(f"{file} exists and is not a Noema backup. Choose another name.")

@@ -24,6 +24,8 @@ def batch(core: Core) -> Iterator["Batch"]:
         work = Batch(core)
         yield work
         work.finish()
+    if work.team_judged:
+        members.remember(core.db, core.root)
     if work.logged:
         core.ring()
 
@@ -38,7 +40,7 @@ class Batch:
         self._touched: dict[str, None] = {}
         query = "SELECT id, role FROM members WHERE role != 'writer'"
         self._restricted = dict(core.db.execute(query).fetchall())
-        self.team_changed = False
+        self.team_changed = self.team_judged = False
 
     def touch(self, trace_id: str) -> None:
         """Have this trace folded, indexed and written again."""
@@ -66,7 +68,7 @@ class Batch:
 
     def judge(self) -> None:
         if self.team_changed:
-            self.team_changed = False
+            self.team_changed, self.team_judged = False, True
             for trace_id in members.refresh(self.core.db, self.core.manifest.founder):
                 self.log.doubt(trace_id)
                 self.touch(trace_id)
@@ -170,7 +172,14 @@ class Batch:
         if state.diverged:
             doc = divergence.render(self.log, trace_id, state)
             heads = State(doc, tuple(sorted(state.shown + state.diverged)))
-            entries.append(Entry(divergence.id_for(trace_id), doc, heads, last, last))
+            sides = [frontmatter.split(d.text) for h in heads.shown if (d := self.log.doc(h))]
+            status = max(map(trace.status, sides), key=("", *trace.STATUSES).index)
+            entries[0] = entries[0]._replace(
+                sensitivity=trace.sensitivity(frontmatter.split(doc.text))
+            )
+            entries.append(
+                Entry(divergence.id_for(trace_id), doc, heads, last, last, status=status)
+            )
         return entries
 
 

@@ -98,12 +98,15 @@ def refresh(core: Core, ref: str) -> None:
 
 
 @contextmanager
-def changing(core: Core, ref: str) -> Iterator[tuple[Batch, sqlite3.Row]]:
+def changing(
+    core: Core, ref: str, *, though_held: bool = False
+) -> Iterator[tuple[Batch, sqlite3.Row]]:
     """A batch, and the trace as it stands once its file has been taken in."""
     with writing(core):
         refresh(core, ref)
         row = reads.find(core, ref, prefix=False)
-        if (hold := core.records.holds().get(row["path"])) and hold.kind != "deleted":
+        hold = core.records.holds().get(row["path"])
+        if hold and hold.kind != "deleted" and not though_held:
             raise NoemaError(f"Nothing was saved, because {row['path']} is held: {hold.reason}.")
         with batch(core) as work:
             yield work, row
@@ -117,9 +120,10 @@ def change(
     base: str | None = None,
     *,
     may_diverge: bool = False,
+    though_held: bool = False,
 ) -> str:
     """Apply `how` to the current version, or to `base`, which is then merged with what followed."""
-    with changing(core, ref) as (work, row):
+    with changing(core, ref, though_held=though_held) as (work, row):
         trace_id, shown, diverged = row["id"], row["shown"].split(), row["diverged"].split()
         stale = base is not None and base != version_name(shown)
         parents = work.log.named(trace_id, base) if base and stale else shown
@@ -162,8 +166,15 @@ def update(
 
 
 def set_keys(core: Core, ref: str, keys: Mapping[str, Value | None]) -> str:
-    """Change keys that say nothing new of the subject, so `updated` stays."""
-    return change(core, ref, lambda doc: replace(doc, text=frontmatter.patch(doc.text, keys)))
+    """Change keys that say nothing new of the subject, so `updated` stays.
+
+    The file may be held, since demoting a trace is what lets its held edit in.
+    """
+
+    def how(doc: Doc) -> Doc:
+        return replace(doc, text=frontmatter.patch(doc.text, keys))
+
+    return change(core, ref, how, though_held=True)
 
 
 def append(core: Core, ref: str, content: str) -> str:
@@ -186,6 +197,13 @@ def restore(core: Core, ref: str, version: str | None) -> str:
     """Make an old version current again. With none, put back the logged text."""
     with writing(core):
         refresh(core, ref)
+        with batch(core) as work:
+            if version and work.log.knows(ref) and not work.log.heads(ref):
+                # Its every version is void, as when its author was revoked.
+                parents = work.log.named(ref, version)
+                admit(work, ref, doc := replace(reads.at(work.log, parents), area="active"))
+                work.emit("create", ref, doc, parents)
+                return ref
         trace_id: str = reads.find(core, ref, prefix=False)["id"]
         with core.reading() as log:
             old = reads.at(log, log.named(trace_id, version)) if version else None
@@ -210,9 +228,8 @@ def _set_aside(core: Core, trace_id: str) -> bool:
     if record is None or record.path not in core.records.holds():
         return False
     if core.disk.exists(record.path):
-        stem = names.suffixed(record.path, str(clock.now_ms()))[:-3]
-        core.disk.move(record.path, f"{stem}.held")
-        core.news.append(f"What was saved in {record.path} is kept as {stem}.held.")
+        kept = core.disk.set_aside(record.path)
+        core.news.append(f"What was saved in {record.path} is kept as {kept}.")
     with database.transaction(core.db):
         core.records.drop(trace_id)
         core.records.hold(record.path, None)
@@ -221,15 +238,15 @@ def _set_aside(core: Core, trace_id: str) -> bool:
     return True
 
 
-def purge(core: Core, days: float) -> list[str]:
+def purge(core: Core, days: float, only: str = "") -> list[str]:
     """Erase the traces that have been in the trash for at least so many days."""
     with writing(core):
         take_in(core)
         latest = clock.now_ms() - days * clock.DAY_MS if days else clock.LAST_MS
-        query = "SELECT id FROM traces WHERE area = 'trash' AND changed <= ? ORDER BY id"
+        query = "SELECT id FROM traces WHERE area = 'trash' AND changed <= ? AND ? IN ('', id)"
         purged = []
         with batch(core) as work:
-            for (trace_id,) in core.db.execute(query, (latest,)).fetchall():
+            for (trace_id,) in sorted(map(tuple, core.db.execute(query, (latest, only)))):
                 heads = [*work.log.heads(trace_id)]
                 if heads and not gate.refusal(work, trace_id, Doc("trash", "", ""), heads):
                     work.emit("purge", trace_id, None, heads)

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from ..model import limits, names, secrets
+from ..model import frontmatter, limits, names, secrets
 from ..model.history import MissingPayloadError
 from ..model.trace import Doc
-from ..store import members
+from ..store import index, members
 from .batch import Batch
 from .core import Core
 
@@ -25,7 +25,11 @@ def refusal(
     if work.log.is_forgotten(trace_id):
         return "its id was forgotten for good; delete the file, or remove its `id` line"
     parents = [*parents]
-    if reason := barred(work.core) or _locked(work, trace_id, parents):
+    if (
+        reason := barred(work.core)
+        or _locked(work, trace_id, parents)
+        or _long(work, trace_id, doc)
+    ):
         return reason
     if work.core.allows_secret(origin):
         return ""
@@ -53,6 +57,24 @@ def _locked(work: Batch, trace_id: str, parents: list[str]) -> str:
                 "supersedes it. `noema restore` puts back the text of a held file"
             )
     return ""
+
+
+def _long(work: Batch, trace_id: str, doc: Doc) -> str:
+    """A long trace keeps its body. To settle its divergence, one of the bodies is chosen."""
+    heads = work.log.heads(trace_id)
+    row = index.row(work.core.db, trace_id) if heads and doc.path else None
+    if row is None or row["tier"] != "long":
+        return ""
+    texts = [index.text(work.core.db, row["n"])]
+    with suppress(MissingPayloadError):
+        texts += [old.text for hash in row["diverged"].split() if (old := work.log.doc(hash))]
+    bodies = [frontmatter.split(text).body.strip().splitlines() for text in (doc.text, *texts)]
+    if bodies[0] in bodies[1:]:
+        return ""
+    return (
+        "it is in the long tier, so its body cannot change; write a trace that supersedes it, or "
+        f"run `noema memory demote {trace_id}`"
+    )
 
 
 def _new_secret(work: Batch, doc: Doc, earlier: list[str]) -> str:

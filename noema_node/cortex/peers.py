@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..model.errors import NoemaError, NotFoundError
-from ..store import database, manifest, notices, streams
+from ..store import database, manifest, notices, sections, streams
 from ..store.manifest import Peer, child
 from . import setup
 from .core import Core
@@ -42,7 +42,7 @@ def _entry(federation: Any, name: str) -> Any:
 
 
 def add(core: Core, name: str, url: str, **more: str | None) -> None:
-    entry = {"name": setup.check_name(name), "endpoint": manifest.check_endpoint(url)}
+    entry = {"name": setup.check_name(name), "endpoint": sections.check_endpoint(url)}
     with _federation(core) as federation:
         if any(peer.name == name for peer in core.manifest.peers):
             raise NoemaError(f"There is a peer named {name!r} already. Remove it, or pick a name.")

@@ -143,9 +143,8 @@ def diff(core: Core, ref: str, old: str | None, new: str | None) -> dict[str, st
         trace_id = row["id"].removeprefix(names.DIVERGENCE)
         row = find(core, trace_id)
         after = log.named(trace_id, new) if new else row["shown"].split()
-        before = (
-            log.named(trace_id, old) if old else row["diverged"].split()[:1] or _before(log, after)
-        )
+        rival = [] if new else row["diverged"].split()[:1]
+        before = log.named(trace_id, old) if old else rival or _before(log, after)
         texts = [at(log, heads).text if heads else "" for heads in (before, after)]
     labels = [version_name(heads) or "nothing" for heads in (before, after)]
     lines = difflib.unified_diff(diff3.lines(texts[0]), diff3.lines(texts[1]), labels[0], labels[1])

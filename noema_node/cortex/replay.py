@@ -142,8 +142,11 @@ def _pin(core: Core, event: Event, shown: set[str]) -> None:
     if member and member.id == core.manifest.id:
         for key in core.own_keys():
             streams.pin(core.db, member.id, key)
-    elif member and not streams.pinned(core.db, member.id):
-        streams.pin(core.db, member.id, member.key)
+    elif member:
+        keys = vouching.lineage(member.id, member.key, event.fields.get("member_endorsements"))
+        pins = streams.pinned(core.db, member.id)
+        for key in keys if not pins or pins & keys else ():
+            streams.pin(core.db, member.id, key)
 
 
 def _retire_copies(work: Batch, fresh: Sequence[Event]) -> None:

@@ -3,7 +3,7 @@
 import sqlite3
 from dataclasses import replace
 
-from ..model import clock, divergence, frontmatter, names, trace
+from ..model import clock, frontmatter, names, trace
 from ..model.errors import ConflictError, NoemaError
 from ..model.fold import fold, version_name
 from ..model.trace import Doc
@@ -27,19 +27,18 @@ def _heads(row: sqlite3.Row) -> list[str]:
     return [*row["shown"].split(), *row["diverged"].split()]
 
 
-def draft(core: Core, ref: str) -> tuple[str, str, set[str]]:
-    """All versions in one text, their version as a base, and the marker lines that were added."""
+def versions(core: Core, ref: str) -> tuple[str, list[tuple[str, str, str]]]:
+    """The divergence's version, and each side's hash, origin and text, the shown one first."""
     trace_id = _source(core, ref)
     with core.reading() as log:
         row = reads.find(core, trace_id, prefix=False)
         heads = _heads(row)
-        newest = max(map(log.version, row["shown"].split()), key=lambda version: version.rank)
-        versions = [(newest.event.origin, reads.current(core, row).text)]
+        shown = [log.version(hash) for hash in row["shown"].split() if log.doc(hash)]
+        newest = max(shown, key=lambda version: version.rank).event
+        sides = [(newest.hash, newest.origin, reads.current(core, row).text)]
         for hash in row["diverged"].split():
-            versions.append((log.version(hash).event.origin, reads.at(log, [hash]).text))
-    text = divergence.with_markers(versions)
-    added = set(text.splitlines()).difference(*(own.splitlines() for _, own in versions))
-    return text, version_name(heads), added - {"======="}
+            sides.append((hash, log.version(hash).event.origin, reads.at(log, [hash]).text))
+    return version_name(heads), sides
 
 
 def resolve(

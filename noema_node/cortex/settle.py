@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from ..model import frontmatter, limits, names, trace
 from ..model.plan import Found, Record, Stamp
 from ..model.trace import Doc
-from ..store import database, index
+from ..store import database, index, notices
+from ..store.log import Log
 from . import gate, scan
 from .batch import batch
 from .core import Core
@@ -168,7 +169,15 @@ class _Round:
 
     def leave(self, debt: _Debt) -> None:
         assert debt.record
-        debt.spare = self.disk.displace(debt.record.path)
+        db, path = self.core.db, debt.record.path
+        if not debt.target and Log(db, self.core.payloads).is_collateral(debt.trace_id):
+            reason = (
+                f"its trace was forgotten or voided by someone who had not seen this file, so it "
+                f"is kept as {self.disk.set_aside(path)}. Delete that, or rename it to .md"
+            )
+            notices.post(db, f"kept {debt.trace_id}", path, reason, days=90)
+        else:
+            debt.spare = self.disk.displace(path)
 
     def write(self, debt: _Debt) -> None:
         debt.stamp, spare = self.disk.put(debt.target, debt.data, debt.over)

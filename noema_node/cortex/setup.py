@@ -74,6 +74,10 @@ def take_identity(root: Path) -> list[str]:
         return []
     with manifest.editing(root) as settings:
         settings[manifest.spelling(settings, "id")] = new_ulid()
+        # A clone is on another machine, and does not have the original's address.
+        federation = settings.get(manifest.spelling(settings, "federation"))
+        for key in ("address", "listen") if isinstance(federation, dict) else ():
+            federation.pop(manifest.spelling(federation, key), None)
     if (root / keys.FILE).exists():
         return [f"{manifest.FILE} had no valid id, so this cortex took a new one."]
     _ignore_private_files(root)

@@ -49,6 +49,8 @@ def _warnings(core: Core) -> Iterator[tuple[str, str]]:
     db = core.db
     problems = (core.manifest_error, *core.manifest.warnings)
     yield from (("cortex.md", problem) for problem in problems if problem)
+    if core.manifest.founder and not members.role(db, core.manifest.id):
+        yield "team", "the log does not show this cortex as a member; sync, or else join again"
     for file in core.root.glob("noema-*.key"):
         if not system.is_private(file):
             yield file.name, "other users can read it; run `chmod 600` on it"
@@ -71,12 +73,17 @@ def _warnings(core: Core) -> Iterator[tuple[str, str]]:
         row, record = index.row(db, trace_id), core.records.of(trace_id)
         path = row["path"] if row else record.path if record else trace_id
         yield path, f"its latest state is in the log and cannot be written: {reason}"
-    query = "SELECT reason, count(*) FROM events WHERE state != 'live' GROUP BY reason"
-    for reason, count in db.execute(query):
+    query = (
+        "SELECT reason, count(*), group_concat(DISTINCT nullif(trace_id, '')) FROM events"
+        " WHERE state != 'live' GROUP BY reason"
+    )
+    for reason, count, trace_ids in db.execute(query):
         if reason == NEWER:
             yield "log", f"{count} events need a newer version of Noema; upgrade it"
         elif reason:
-            yield "log", f"{count} events have no effect: {reason}"
+            named = ", ".join(trace_ids.split(",")[:5]) if trace_ids else ""
+            see = f". See `noema events` for {named}" * bool(named)
+            yield "log", f"{count} of its events had no effect: {reason}{see}"
         else:
             yield "log", f"{count} events wait for an earlier version; sync with more peers"
     if lacking := db.execute("SELECT count(*) FROM events WHERE content = 'lacking'").fetchone()[0]:

@@ -14,7 +14,7 @@ from ..model.frontmatter import Bare, Value
 def _waiting(core: Core, ref: str) -> FullTrace:
     edits.refresh(core, ref)
     found = reads.get(core, reads.find(core, ref, prefix=False)["id"])
-    if not found.status:
+    if not found.status and trace.is_vouched(frontmatter.split(found.text)):
         raise NoemaError(
             f"{found.id} is not waiting for review. `noema review list` shows what is."
         )
@@ -49,7 +49,9 @@ def accept(core: Core, ref: str) -> str:
             key for key in ("title", "type", "tags") if getattr(found, key) != getattr(base, key)
         ]
         edits.update(core, target, {k: getattr(found, k) for k in keys}, found.body, base.version)
+        # A copy left in the trash would not follow its target's sensitivity.
         edits.move(core, found.id, "trash", ["active", "archive"])
+        edits.purge(core, 0, found.id)
         return target
 
 
@@ -63,8 +65,16 @@ def merge(core: Core, ref: str, into: str) -> str:
     """Add a waiting trace's body and tags to another trace, and move it to the trash."""
     with writing(core):
         found = _waiting(core, ref)
-        if reads.find(core, into, prefix=False)["id"] == found.id:
+        target = reads.find(core, into, prefix=False)
+        if target["id"] == found.id:
             raise NoemaError("A trace cannot be merged into itself. Name another.")
+        if frontmatter.split(found.text).scalar("amends") == target["id"]:
+            return accept(core, ref)
+        if not trace.within(found.sensitivity, target["sensitivity"]):
+            raise NoemaError(
+                f"{found.id} is {found.sensitivity}, and {target['id']} is not. Give both one "
+                "level first, with `noema update ID --sensitivity LEVEL`."
+            )
 
         def add(text: str) -> str:
             tags = trace.listed(frontmatter.split(text), "tags")

@@ -32,7 +32,7 @@ class Credentials:
             return
         if not peer.ca and (peer.fingerprint or core.manifest.founder):
             with core.reading():
-                team = members.everyone(core.db).values()
+                team = (members.remembered(core.root) | members.everyone(core.db)).values()
             self._expected = (
                 {peer.fingerprint} if peer.fingerprint else {m.fingerprint for m in team}
             )

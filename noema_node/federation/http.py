@@ -109,7 +109,7 @@ class HttpPeer:
             ) from error
         except (aiohttp.ClientError, OSError, ValueError) as error:
             unknown = self._credentials.server_name and route == "cortex_identity"
-            hint = ". It may not have heard of this member yet" if unknown else ""
+            hint = ". It may not know this member; if that lasts, join again" if unknown else ""
             hint = hint or ". Should that be https?" * (
                 route == "cortex_identity" and not self._credentials.tls
             )

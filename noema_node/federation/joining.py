@@ -10,7 +10,7 @@ from ..cortex.core import Core
 from ..model import vouching
 from ..model.errors import NoemaError
 from ..model.event import Signer, new_ulid
-from ..store import keys, manifest, registry, streams
+from ..store import keys, manifest, registry, sections, streams
 from ..store.disk import write_whole
 from ..store.manifest import Peer
 from . import certificates
@@ -65,7 +65,7 @@ def _check_writable(root: Path) -> None:
 
 
 async def _ask(token: Token, request: Message) -> Message:
-    credentials = Credentials(Peer("", manifest.check_endpoint(token.address)))
+    credentials = Credentials(Peer("", sections.check_endpoint(token.address)))
     credentials.tls = certificates.pinning(lambda found: found == token.fingerprint)
     credentials.server_name = certificates.SERVER_NAME
     credentials.distrust = "Another machine answers there, so the secret was not sent"

@@ -75,7 +75,10 @@ class Link:
 
     def _hear(self, answer: Message) -> None:
         self._tips = protocol.tips_in(answer)
-        self._vclock = protocol.clock_in(answer, "vclock")
+        before, self._vclock = self._vclock, protocol.clock_in(answer, "vclock")
+        if clock.ahead(before, self._vclock):
+            # It has lost events, as in a repair, so what was offered has to be offered again.
+            self._offer_cursor = 0
         self._want = protocol.hashes_in(answer, "want")
 
     async def _request(self) -> tuple[Message, dict[str, str]]:

@@ -14,7 +14,7 @@ from ..model import clock, names, team, vouching
 from ..model.errors import NoemaError, NotFoundError
 from ..model.event import CORTEX_ID, verify
 from ..model.team import Member
-from ..store import manifest, members, notices, streams
+from ..store import members, notices, sections, streams
 from ..store.disk import write_whole
 from . import certificates
 from .protocol import BadMessageError, Message, RefusedError, field, text_in
@@ -119,7 +119,9 @@ def _enter(work: Batch, request: Message, role: str) -> None:
     pins = streams.pinned(core.db, cortex_id)
     keys = vouching.lineage(cortex_id, key, request.get("endorsements"))
     known = members.everyone(core.db)
-    same = known.get(cortex_id) or members.holding(core.db, team.fingerprint(certificate))
+    same = known.get(cortex_id) or members.holding(
+        core.db, core.root, team.fingerprint(certificate)
+    )
     again = (
         same and same.role in team.ROLES and (same.id, same.certificate) == (cortex_id, certificate)
     )
@@ -130,6 +132,13 @@ def _enter(work: Batch, request: Message, role: str) -> None:
         )
     if any(m.name == name and m.id != cortex_id and m.role in team.ROLES for m in known.values()):
         raise RefusedError(f"A member is called {name} already. Join with another --name")
+    if cortex_id == core.manifest.id:
+        raise RefusedError("That is the cortex that made the token. Join on the other machine")
+    if same and (same.name != name or (same.role, role) == ("writer", "reader")):
+        raise RefusedError(f"That cortex is the {same.role} {same.name}, and joins only as that")
+    if same and same.role == role:
+        # A second admission could lift it above the member that may revoke it.
+        return
     for trusted in keys:
         streams.pin(core.db, cortex_id, trusted)
     work.declare(
@@ -140,6 +149,7 @@ def _enter(work: Batch, request: Message, role: str) -> None:
         member_key=key,
         certificate=certificate,
         consent=consent,
+        **({"member_endorsements": request["endorsements"]} if len(keys) > 1 else {}),
     )
 
 
@@ -199,6 +209,6 @@ def listing(core: Core) -> list[dict[str, Any]]:
 def where_to_listen(host: str, port: int, listen: str | None) -> dict[str, str]:
     """A name may resolve to something else on this machine, so every address serves it."""
     spelt = f"[{host}]" if ":" in host else host
-    address = manifest.check_endpoint(f"https://{spelt}:{port}")
+    address = sections.check_endpoint(f"https://{spelt}:{port}")
     literal = host == "localhost" or ":" in host or host.replace(".", "").isdigit()
     return {"address": address, "listen": listen or (host if literal else "0.0.0.0")}

@@ -16,7 +16,7 @@ def recognise(core: Core, peer: Peer, identity: Message, fingerprint: str) -> st
         raise BadMessageError("it gives no cortex id and key")
     with core.reading():
         pins, last = streams.pinned(core.db, cortex_id), notices.peer(core.db, peer.name)
-        member = members.holding(core.db, fingerprint) if fingerprint else None
+        member = members.holding(core.db, core.root, fingerprint) if fingerprint else None
     if member and member.id != cortex_id:
         raise NoemaError(
             f"it has the certificate of {member.name} and another id. It has to join again"
@@ -46,7 +46,7 @@ def recognise(core: Core, peer: Peer, identity: Message, fingerprint: str) -> st
 
 def may_pull_from(core: Core, fingerprint: str) -> bool:
     """Whether the member that answered is a writer. A revoked one is sent nothing either."""
-    member = members.holding(core.db, fingerprint) if fingerprint else None
+    member = members.holding(core.db, core.root, fingerprint) if fingerprint else None
     if member and member.role == "revoked":
         raise NoemaError(f"{member.name} was revoked. Remove the peer")
     return member is None or member.role == "writer"

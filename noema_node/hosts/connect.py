@@ -1,11 +1,14 @@
 """Add Noema to an agent host's settings, or take it out."""
 
 import os
+import re
 import shlex
 import shutil
 import sys
 import sysconfig
+import tomllib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -73,20 +76,31 @@ def _in_json(text: str, key: str, entry: dict[str, Any] | None) -> str:
 
 
 def _in_toml(text: str, key: str, entry: dict[str, Any] | None) -> str:
+    """The table is added and removed as text: tomlkit would move its neighbours' comments."""
     import tomlkit
 
     bare = text.removeprefix("\ufeff")
-    settings: Any = tomlkit.parse(bare.replace("\r\n", "\n"))
-    old = _object(_object(settings.unwrap().get(key), f"`{key}`").get(NAME), f"`{NAME}`")
-    if ({} if entry is None else old | entry) == old:
+    plain = bare.replace("\r\n", "\n")
+    settings = tomllib.loads(plain)
+    servers = _object(settings.pop(key, None), f"`{key}`")
+    old = _object(servers.pop(NAME, None), f"`{NAME}`")
+    wanted = {} if entry is None else old | entry
+    if wanted == old:
         return text
-    servers = settings.setdefault(key, tomlkit.table(is_super_table=True))
-    if entry is None:
-        del servers[NAME]
-    else:
-        servers.setdefault(NAME, {}).update(entry)
-    new = tomlkit.dumps(settings).replace("\n", "\r\n" if "\r\n" in text else "\n")
-    return text[: len(text) - len(bare)] + new
+    header = rf"""\[{key}\.["']?{NAME}["']?[.\]].*"""
+    new = re.sub(
+        rf"(?m)(?:^\n)?^{header}(?:(?:\n[ \t]*(?:#.*)?$)*\n[ \t]*[^\[#\s].*)*\n?", "", plain
+    )
+    if wanted:
+        new += "\n" * bool(new) * (2 - new.endswith("\n")) + tomlkit.dumps({key: {NAME: wanted}})
+    with suppress(tomllib.TOMLDecodeError):
+        if {key: {}} | tomllib.loads(new) == settings | {
+            key: servers | ({NAME: wanted} if wanted else {})
+        }:
+            return text[: len(text) - len(bare)] + new.replace(
+                "\n", "\r\n" if "\r\n" in text else "\n"
+            )
+    raise ValueError(f"`{key}` is written inline; make each server a table of its own")
 
 
 def _is_ours(hook: Any, event: str) -> bool:

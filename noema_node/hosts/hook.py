@@ -12,8 +12,6 @@ from ..store import search
 
 _START_TOKENS = 1200
 _PROMPT_TOKENS = 400
-# Nobody asked for this recall, so a prompt that shares one word in many with a note gets nothing.
-_PROMPT_SCORE = 0.4
 
 
 def context(
@@ -25,24 +23,36 @@ def context(
     scope = query.scope_for(cores[0], project.of(message.get("cwd") or ".", cores[0].root), ceiling)
     match event.lower().replace("-", "").replace("_", ""):
         case "sessionstart":
-            handoff = [*_newest(cores, scope, search.Filter(tags=["handoff"]), 1)][:4]
+            handoff = _shortened(_newest(cores, scope, search.Filter(tags=["handoff"]), 1))
             preferences = _newest(cores, scope, search.Filter(type="preference"), 50)
             # Every preference's first passage comes before any one's second.
             ordered = sorted(preferences, key=lambda passage: passage.place)
             return pack.fit([*handoff, *ordered], _START_TOKENS).text
         case "userpromptsubmit" | "prompt":
             prompt = str(message.get("prompt") or "")[:2000]
+            # By words alone, because loading a model would delay every prompt by seconds.
             return query.recall(
-                cores, prompt, scope, budget=_PROMPT_TOKENS, at_least=_PROMPT_SCORE
+                cores, prompt, scope, budget=_PROMPT_TOKENS, lexical=True, strict=True
             ).text
     return ""
 
 
+def _shortened(passages: Iterator[Passage]) -> Iterator[Passage]:
+    """A handoff leaves a third of the budget for preferences, and says if that has cut it."""
+    room = _START_TOKENS * pack.CHARS_PER_TOKEN * 2 // 3
+    for passage in passages:
+        if (room := room - len(passage.text)) < 0:
+            passage.source.marks.append("cut short: read the rest with get_trace")
+            return
+        yield passage
+
+
 def _newest(
-    cores: Sequence[Core], scope: Scope, only: search.Filter, most: int
+    cores: Sequence[Core], given: Scope, only: search.Filter, most: int
 ) -> Iterator[Passage]:
     """The project's own traces come first, and then those of no project."""
     for core in cores:
+        scope = given if core is cores[0] else given.within(core)
         with core.reading():
             rows = search.listing(core.db, only, 500)
             superseded = scope.successors(core.db, [row["id"] for row in rows])

@@ -11,3 +11,9 @@ class NotFoundError(NoemaError):
 
 class ConflictError(NoemaError):
     """A write was based on a version that has since changed in a way that does not merge."""
+
+
+def missing_extra(extra: str) -> NoemaError:
+    return NoemaError(
+        f"This needs the `{extra}` extra. In Noema's checkout, run: pip install '.[{extra}]'"
+    )

@@ -131,6 +131,9 @@ def patch(text: str, changes: Mapping[str, Value | None]) -> str:
             block = patch_block(block, key, value, end)
     if block is parts.block:
         return text
+    # Removing the only key takes the block away, as setting it may have brought the block.
+    if not block.text and not _OPEN.match(parts.body):
+        return BOM * text.startswith(BOM) + parts.body
     if not parts.close:
         return f"{parts.open}---{end}{block.text}---{end}{parts.body}"
     return parts.open + block.text + parts.close + parts.body

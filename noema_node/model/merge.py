@@ -98,6 +98,11 @@ def _merge_heads(base: Parts, a: Parts, b: Parts, *, related: bool) -> str | Non
         elif key == "updated":
             later = (trace.time_of(a, key) or 0) >= (trace.time_of(b, key) or 0)
             text += mine if later else other
+        elif key == "tier":
+            rank = [
+                trace.TIERS.index(trace.choice(side, key, trace.TIERS, "short")) for side in (a, b)
+            ]
+            text += mine if rank[0] >= rank[1] else other
         elif not related and key in _PROVENANCE:
             text += other
         elif (entry := _merge_entry(key, was, mine, other)) is not None:

@@ -1,4 +1,4 @@
-"""Trace ids, and the paths of trace files."""
+"""Trace ids, the paths of trace files, and the names of this machine."""
 
 import hashlib
 import re
@@ -104,3 +104,12 @@ def printable(path: str) -> str:
 
 def is_utf8(path: str) -> bool:
     return path.isascii() or printable(path) == path
+
+
+def is_loopback(host: str | None) -> bool:
+    import ipaddress
+
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False

@@ -6,9 +6,13 @@ from functools import cache
 from typing import NamedTuple
 
 _START = r"(?<![A-Za-z0-9_-])"
-_NAMES = "SECRET|TOKEN|PASSWORD|PASSWD|_PASS|_PWD|API_?KEY|(?:ACCESS|PRIVATE|SIGNING|MCP)_KEY"
+_NAME = (
+    "(?:SECRET|TOKEN|PASSWORD|PASSWD|(?:DB|SMTP|MAIL|USER|ADMIN)_PASS|APIKEY"
+    "|(?:API|APP|ACCESS|SECRET|PRIVATE|SIGNING|ENCRYPTION|MASTER|MCP|MODEL|OPENAI|STRIPE)_KEY)"
+)
+_VALUE = r"""["']?([^\s"'`;&]{5,}[^\s"'`;&,.)])"""
 
-# A kind, strings of which one must be present, and a pattern whose group is the secret. Looking
+# A kind, strings of which one must be present, and a pattern whose last group is the secret. Looking
 # for the strings first keeps ordinary notes from paying for the patterns.
 _SHAPES = (
     (
@@ -30,18 +34,19 @@ _SHAPES = (
     ("a SendGrid key", ["SG."], _START + r"(SG\.[\w-]{22}\.[\w-]{43})"),
     ("a signed web token", ["eyJ"], _START + r"(eyJ[\w-]{10,}+\.eyJ[\w-]{10,}+\.[\w-]{20,})"),
     ("a Noema invitation", ["noema1-"], _START + r"(noema1-[\w-]{60,})"),
-    ("a password in a URL", ["://"], r"://[^\s/:@]{0,100}:([^\s/@]{3,200})@[\w\[]"),
-    (
-        "a secret from a .env file",
-        ["="],
-        rf"(?<![\w$])(?=[A-Z0-9_]{{0,60}}(?:{_NAMES}))[A-Z0-9_]{{1,80}}+(?<!_FILE|_PATH|_NAME)(?<!_URL|_ENV)"
-        r"""=["']?([^\s"'`]{6,})""",
-    ),
+    ("a webhook secret", ["whsec_"], _START + r"(whsec_[\w+/]{24,})"),
+    ("an age key", ["AGE-SECRET"], r"(AGE-SECRET-KEY-1[0-9A-Z]{50,})"),
+    ("a bearer token", ["Bearer "], r"Authorization: Bearer ((?=\S{0,99}\d)[\w.+/~-]{24,})"),
+    ("a password in a URL", ["://"], r"://(?!([^\s/:@?#]{1,100}):\1@)[^\s/:@?#]{0,100}:([^\s/@?#]{3,200})@[\w\[]"),
+    ("a secret from a .env file", ["="], rf"{_NAME}={_VALUE}"),
+    # In lower case or with spaces it may be code, so the value has to look like a credential.
+    ("a secret from a settings file", ["="], rf"""(?i:{_NAME}) ?= ?(?=["']?[\w/+!@#%^*=-]{{12,}}+(?![.(\[]\w))(?=\S{{0,99}}\d){_VALUE}"""),
 )  # fmt: skip
-# What documentation puts where a secret would go.
+# What documentation and code put where a secret would go.
 _STAND_IN = (
-    r"(?i)[$<{%*.…\[(~/].*|.*(?:xxxxxx|\.\.\.|…).*|(?:your|my|example|sample|dummy|insert|some)[_-].*"
-    r"|(?:my|your)?_?(?:pass(?:word|wd)?|pwd|secret|token|changeme|redacted|example|true|false)|\d{1,7}"
+    r"\$[A-Z_]+\d?|(?i:\$?[{(<\[].*|%\w+%|\*+|.*(?:xxxxxx|\.\.\.|…).*|\d{1,7}|[a-z_.]+[(\[].*|(?:process|os)\.env.*"
+    r"|(?:your|my|example|sample|dummy|insert|some)[_-].*|(?:~|\.{1,2})/.*|/(?:run|etc|var|home)/.*"
+    r"|(?:my|your)?_?(?:pass(?:word|wd)?|pwd|secret|token|changeme|redacted|example))"
 )
 _pattern = cache(re.compile)
 
@@ -58,8 +63,10 @@ def find(text: str) -> Iterator[Secret]:
             if sign in text:
                 for found in _pattern(pattern).finditer(text):
                     named_by_place = kind.endswith(("URL", "file"))
-                    if not (named_by_place and _pattern(_STAND_IN).fullmatch(found[1])):
-                        yield Secret(kind, *found.span(1))
+                    if not (
+                        named_by_place and _pattern(_STAND_IN).fullmatch(found[found.re.groups])
+                    ):
+                        yield Secret(kind, *found.span(found.re.groups))
                 break
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from . import clock, frontmatter, names
+from . import clock, frontmatter, limits, names
 from .frontmatter import Parts
 
 TYPES = (
@@ -21,6 +21,7 @@ TYPES = (
 )
 TIERS = ("short", "mid", "long")
 SENSITIVITIES = ("public", "internal", "confidential", "restricted")
+MACHINE_SOURCES = ("agent", "distillation", "import", "claim", "worker")
 STATUSES = ("pending", "rejected", "quarantined")
 LIST_KEYS = frozenset({"tags", "aliases", "derived_from", "supersedes", "files"})
 
@@ -31,6 +32,7 @@ _FENCED = re.compile(
 _CODE_SPAN = re.compile(r"(?<!`)(`{1,8})(?!`)[^\n]{1,2000}?(?<!`)\1(?!`)")
 _HEADING = re.compile(r"(?:^|(?<=\r))#{1,6}[ \t]+([^\r\n]+)", re.M)
 _WIKILINK = re.compile(r"(?<!\\)\[\[([^\[\]\r\n]{1,500})\]\]")
+_LOOSE_LEVEL = re.compile(r"""\bsensitivity[ \t]*:[ \t"']*(\w+)""")
 _LEADING_BREAK = re.compile(r"\A(?:\r\n?|\n)")
 
 
@@ -65,12 +67,28 @@ def choice(parts: Parts, key: str, choices: tuple[str, ...], default: str) -> st
 
 def sensitivity(parts: Parts) -> str:
     """A level that is misspelt counts as the highest: a typo must not publish a trace."""
+    if parts.block.problem or (not parts.close and parts.body.lstrip().startswith("---")):
+        found = _LOOSE_LEVEL.findall(
+            (parts.block.text or parts.body)[: limits.FRONTMATTER_BYTES].lower()
+        )
+        levels = [level if level in SENSITIVITIES else "restricted" for level in found]
+        return max(["internal", *levels], key=SENSITIVITIES.index)
     stated = parts.block.fields.get("sensitivity")
     return choice(parts, "sensitivity", SENSITIVITIES, "restricted" if stated else "internal")
 
 
+def status(parts: Parts) -> str:
+    return choice(parts, "status", STATUSES, "")
+
+
 def within(level: str, ceiling: str) -> bool:
     return SENSITIVITIES.index(level) <= SENSITIVITIES.index(ceiling)
+
+
+def is_vouched(parts: Parts) -> bool:
+    """Whether a person wrote or accepted it. People use `source` too, for a book or a URL."""
+    machine = parts.scalar("source").partition(":")[0] in MACHINE_SOURCES
+    return not machine or parts.scalar("reviewed").lower() == "true"
 
 
 def locker(parts: Parts) -> str:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ..cortex.core import Core
 from ..model import clock, trace
 from ..model.errors import NoemaError
+from . import meaning
 from . import project as projects
 from .modes import MODES
 from .pack import Pack, fit
@@ -14,6 +15,7 @@ from .scope import Scope
 
 # Passages that score under this share of the best would only fill the budget with noise.
 _FLOOR = 0.2
+_STRICT = 0.4
 
 
 def scope_for(
@@ -41,24 +43,37 @@ def recall(
     budget: int | None = None,
     files: Sequence[str] = (),
     explain: bool = False,
-    at_least: float = 0,
+    lexical: bool = False,
+    strict: bool = False,
 ) -> Pack:
-    """`at_least` is a score below which nothing counts as a match."""
+    """`strict` is for a recall that nobody asked for, where one shared word is no match."""
     if mode not in MODES:
         raise NoemaError(f"{mode!r} is not a mode. Use one of: {', '.join(MODES)}.")
     if budget is not None and budget < 1:
         raise NoemaError("The budget is a number of tokens, from 1 up.")
     passages: list[Passage] = []
-    withheld, shown = [], []
+    withheld, shown, notes = [], [], list[str]()
     for core in cores:
+        closeness = (
+            meaning.near(core, query, notes)
+            if core.manifest.search.enabled and not lexical
+            else None
+        )
         with core.reading():
-            ranking = Ranking(core, query, scope, MODES[mode], files)
-            passages += ranking.run()
+            ranking = Ranking(
+                core,
+                query,
+                scope if core is cores[0] else scope.within(core),
+                MODES[mode],
+                files,
+                closeness or {},
+            )
+            passages += [p for p in ranking.run() if not strict or ranking.is_sure_of(p.source)]
         withheld.append(ranking.withheld)
         shown.append({source.row["id"] for source in ranking.sources.values()})
     scored = sorted(((passage.score, passage) for passage in passages), key=lambda pair: -pair[0])
-    floor = max(at_least, _FLOOR * scored[0][0]) if scored else 0
+    floor = max(_STRICT * strict, _FLOOR * scored[0][0]) if scored else 0
     pack = fit((p for score, p in scored if score >= floor), budget or MODES[mode].budget, explain)
     for core, trace_ids in zip(cores, shown, strict=True):
         core.count_uses(recalls=trace_ids.intersection(item["id"] for item in pack.items))
-    return replace(pack, withheld=tally(withheld))
+    return replace(pack, withheld=tally(withheld), notes=notes)

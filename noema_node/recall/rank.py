@@ -16,7 +16,8 @@ from .modes import Mode
 from .scope import Scope
 
 # Shares of other scores. The benchmark's ablation shows what each is worth.
-WEIGHTS = {"nearby": 0.5, "trace": 0.6, "title": 1.0, "entities": 0.6}
+WEIGHTS = {"nearby": 0.5, "trace": 0.6, "title": 1.0, "entities": 0.6, "meaning": 1.0}
+_AROUND = {-2: 0.5, -1: 1.0, 1: 0.6, 2: 0.4}
 _TRACES = 40
 _LOOKED_AT = 1000
 _LINK_SEEDS = 3
@@ -57,11 +58,17 @@ class Ranking:
     """One query over one cortex. A passage that has every word once scores about 1."""
 
     def __init__(
-        self, core: Core, query: str, scope: Scope, mode: Mode, files: Sequence[str]
+        self,
+        core: Core,
+        query: str,
+        scope: Scope,
+        mode: Mode,
+        files: Sequence[str],
+        closeness: dict[int, float],
     ) -> None:
+        self.closeness = {rowid: WEIGHTS["meaning"] * score for rowid, score in closeness.items()}
         self.core, self.scope, self.mode = core, scope, mode
-        self.terms = [postings.look_up(core.db, word) for word in terms.words(query)]
-        self.mass = sum(term.weight for term in self.terms) or 1
+        self.terms = postings.look_up_all(core.db, query)
         self.entities = entities.named(f"on {query}")
         self.on_files = {n for file in files[:50] for n in graph.about_file(core, file)}
         self.sources: dict[int, Source] = {}
@@ -69,7 +76,6 @@ class Ranking:
 
     def run(self) -> list[Passage]:
         common = [term for term in self.terms if term.is_common]
-        postings.add_together(self.core.db, common)
         rough = self.rough_scores()
         order = sorted(rough, key=lambda n: (-rough[n], -n))[:_LOOKED_AT]
         for start in range(0, len(order), _TRACES):
@@ -78,22 +84,27 @@ class Ranking:
         self.follow_links(rough)
         for term in common:
             postings.complete(self.core.db, term, self.sources)
-        hits: dict[int, dict[int, list[float]]] = defaultdict(lambda: defaultdict(self.nothing))
-        for number, term in enumerate(self.terms):
-            for rowid, score in term.scores.items():
-                if rowid >> PASSAGE_BITS in self.sources:
-                    hits[rowid >> PASSAGE_BITS][rowid & _SLOT][number] = score / self.mass
+        hits: dict[int, dict[int, float]] = defaultdict(dict)
+        for rowid, score in self.matches().items():
+            if rowid >> PASSAGE_BITS in self.sources:
+                hits[rowid >> PASSAGE_BITS][rowid & _SLOT] = score
         return [p for n, source in self.sources.items() for p in self.score(source, hits[n])]
 
-    def nothing(self) -> list[float]:
-        return [0.0] * len(self.terms)
+    def matches(self) -> dict[int, float]:
+        """Each passage by its words and its meaning."""
+        passages = postings.combined(self.terms)
+        for rowid, score in self.closeness.items():
+            passages[rowid] = passages.get(rowid, 0) + score
+        return passages
+
+    def is_sure_of(self, source: Source) -> bool:
+        """Whether a trace has two of the query's words, or one that names something."""
+        found = [term.word for term in self.terms if source.row["n"] in term.traces]
+        return len(found) > 1 or bool({*found} & {*self.entities}) or "supersedes" in source.gains
 
     def rough_scores(self) -> dict[int, float]:
         """Each trace by its best passage and its title, to choose which are worth reading."""
-        passages: dict[int, float] = defaultdict(float)
-        for term in self.terms:
-            for rowid, score in term.scores.items():
-                passages[rowid] += score / self.mass
+        passages = self.matches()
         best: dict[int, float] = {}
         for rowid, score in passages.items():
             if rowid & _SLOT:
@@ -133,22 +144,26 @@ class Ranking:
             share = rough.get(n, 0) * self.mode.links / max(1, len(near) - 1) ** 0.5
             self.admit({row["n"]: share for _, row in near}, "links")
 
-    def score(self, source: Source, hits: dict[int, list[float]]) -> Iterator[Passage]:
+    def score(self, source: Source, own: dict[int, float]) -> Iterator[Passage]:
         texts = passages_of(self.core, source.row)
-        title = sum(hits.pop(0, ()))
-        own = {slot: sum(scores) for slot, scores in hits.items()}
+        title = own.pop(0, 0)
         best = max(own, key=own.__getitem__, default=1)
         lifts = self.lifts(source.row)
         # What a match says is often finished in the passages around it.
-        slots = {slot + step for slot in own for step in (-2, -1, 0, 1, 2)}
+        slots = {slot + step for slot in own for step in (0, *_AROUND)}
         slots |= {1, 2, 3} if title or source.gains or not own else set()
         for slot in sorted(slots):
             if not 0 < slot <= len(texts):
                 continue
-            text, mine = texts[slot - 1], hits.get(slot) or self.nothing()
+            text, meaning = (
+                texts[slot - 1],
+                self.closeness.get(source.row["n"] << PASSAGE_BITS | slot, 0),
+            )
             shares = {
-                "words": sum(mine),
-                "nearby": WEIGHTS["nearby"] * self.nearby(hits, slot),
+                "words": own.get(slot, 0) - meaning,
+                "meaning": meaning,
+                "nearby": WEIGHTS["nearby"]
+                * sum(share * own.get(slot + step, 0) for step, share in _AROUND.items()),
                 "trace": WEIGHTS["trace"] * own.get(best, 0),
                 "title": WEIGHTS["title"] * title,
             }
@@ -161,10 +176,6 @@ class Ranking:
             for name, lift in lifts.items():
                 shares[name] = shares.get(name, 0) + lift * found
             yield Passage(source, slot, text, {k: v for k, v in shares.items() if v})
-
-    def nearby(self, hits: dict[int, list[float]], slot: int) -> float:
-        steps = ((-1, 1.0), (1, 0.6), (-2, 0.5), (2, 0.4))
-        return sum(share * sum(hits[slot + step]) for step, share in steps if slot + step in hits)
 
     def mentions(self, text: str) -> float:
         """Whether a passage is about what the query names: it opens with that name, or has that

@@ -1,8 +1,9 @@
 """Which traces a recall may show, and why not the others."""
 
 import sqlite3
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from ..cortex.core import Core
 from ..model import clock, trace
 from ..store import database
 from ..store.database import Database
@@ -20,6 +21,11 @@ class Scope:
     ceiling: str = "internal"
     as_of: bool = False
     history: bool = False
+
+    def within(self, other: Core) -> "Scope":
+        """The scope in a cortex that is also drawn on, whose own ceiling may be lower."""
+        levels = self.ceiling, other.manifest.access.max_sensitivity
+        return replace(self, ceiling=min(levels, key=trace.SENSITIVITIES.index))
 
     def successors(self, db: Database, trace_ids: list[str]) -> dict[str, sqlite3.Row]:
         """For each trace that is superseded by now, the newest trace that supersedes it."""

@@ -1,7 +1,6 @@
 """Who may come in. Every request passes here before its body is read."""
 
 import hmac
-import ipaddress
 import ssl
 import time
 from collections import Counter
@@ -28,28 +27,22 @@ class Refusal(NamedTuple):
     reason: str
 
 
-def is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
-
-
 def _names_loopback(host: str) -> bool:
     try:
-        return is_loopback(urlsplit("//" + host).hostname)
+        return names.is_loopback(urlsplit("//" + host).hostname)
     except ValueError:
         return False
 
 
 def _holder(core: Core, fingerprint: str) -> Member | None:
     with core.reading():
-        return members.holding(core.db, fingerprint)
+        return members.holding(core.db, core.root, fingerprint)
 
 
 def _certificates(core: Core) -> set[str]:
     with core.reading():
-        return {member.certificate for member in members.everyone(core.db).values()}
+        team = members.remembered(core.root) | members.everyone(core.db)
+    return {member.certificate for member in team.values()}
 
 
 class Door:
@@ -76,7 +69,7 @@ class Door:
             raise NoemaError(
                 "A shared key must not travel in the clear. Add TLS: --tls-cert and --tls-key."
             )
-        if not is_loopback(host) and not (self._key or self._team_tls):
+        if not names.is_loopback(host) and not (self._key or self._team_tls):
             raise NoemaError(
                 f"Listening on {host} needs TLS and authentication. Run `noema invite`, or set "
                 "NOEMA_MCP_KEY and give --tls-cert and --tls-key."

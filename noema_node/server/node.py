@@ -21,6 +21,7 @@ from ..store.flags import Flag
 from ..store.manifest import Manifest, Peer
 from ..watch.observer import Folders
 from ..watch.watcher import Watcher
+from . import chores
 
 log = logging.getLogger("noema")
 
@@ -124,6 +125,12 @@ class Node:
         duties: dict[Hashable, Job] = {}
         if self._watch and settings.watch:
             duties[opening, settings.debounce] = partial(self._watch_files, settings.debounce)
+        for chore, wanted in (
+            (chores.embed, settings.search),
+            (chores.consolidate_on_schedule, settings.consolidation),
+        ):
+            if wanted.enabled:
+                duties[wanted] = partial(chores.keep_doing, chore, self.local.reader.root)
         for peer in settings.peers:
             if not peer.paused:
                 key = opening, peer, settings.mode, settings.verify, settings.interval, resets

@@ -1,7 +1,7 @@
 """The tools that agents call. Each is a thin call of the API, with its result cut to size."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,12 +10,14 @@ from ..cortex import lookout, reads, status
 from ..cortex.views import FullTrace, fields
 from ..curation import review
 from ..model import trace
-from ..model.errors import NoemaError
-from ..recall import graph
+from ..model.errors import NoemaError, NotFoundError
+from ..recall import graph, meaning
 from ..recall import query as recalling
 from ..recall.modes import MODES
 from ..recall.pack import one_line
+from ..recall.scope import Scope
 from ..store import search
+from ..store.manifest import SEARCH_MODES
 from .schema import Result, Toolbox, flag, number, text, texts
 
 INSTRUCTIONS = """\
@@ -57,8 +59,19 @@ class Agent:
         """Follow the ceiling in `cortex.md`."""
         with self.reader._core.reading():
             ceiling = self._ceiling or self.reader._core.manifest.access.max_sensitivity
-        for cortex in (self.reader, self.writer, *self.also):
-            cortex._core.ceiling = ceiling
+        self.reader._core.ceiling = self.writer._core.ceiling = ceiling
+        for other in self.also:
+            other._core.ceiling = Scope(0, ceiling=ceiling).within(other._core).ceiling
+
+    def get(self, id: str, version: str | None) -> FullTrace:
+        """From this cortex, or from one that recall also draws on."""
+        try:
+            return self.reader.get(id, version)
+        except NotFoundError:
+            for other in self.also:
+                with suppress(NotFoundError):
+                    return other.get(id, version)
+            raise
 
     def close(self) -> None:
         for cortex in (self.reader, self.writer, *self.also):
@@ -73,8 +86,9 @@ class Agent:
     def looking(self) -> AbstractContextManager[object]:
         return self.reader._current().reading()
 
-    def noted(self, result: Result) -> Result:
-        return result | ({"note": _BEHIND} if self.reader._lookout.is_behind else {})
+    def noted(self, result: Result, notes: Sequence[str] = ()) -> Result:
+        notes = [*notes, *self.reader.notes(), *[_BEHIND] * self.reader._lookout.is_behind]
+        return result | ({"note": " ".join(notes)} if notes else {})
 
     def needs_review(self, id: str) -> FullTrace | None:
         """The trace, if a change to it has to wait for the user."""
@@ -150,12 +164,12 @@ def recall_context(
         **rest,
     )
     items = [{key: item[key] for key in ("id", "version")} for item in pack.items]
-    return agent.noted({"text": pack.text, "items": items, "withheld": pack.withheld})
+    return agent.noted({"text": pack.text, "items": items, "withheld": pack.withheld}, pack.notes)
 
 
 @tools.reading(
     query=text("Words. Quotes keep them together."),
-    mode=text("", ("lexical",)),
+    mode=text("Semantic and hybrid also match by meaning, where that is set up.", SEARCH_MODES),
     limit=number("The default is 10.", 1, 100),
     offset=number("", 0, 10_000),
     **FILTERS,
@@ -164,8 +178,9 @@ def search_traces(
     agent: Agent, query: str, mode: str = "", limit: int = 10, offset: int = 0, **only: Any
 ) -> Result:
     """Find traces, each with a snippet. Use get_trace for the whole text."""
-    with agent.looking():
-        found = search.search(agent.reader._core.db, query, agent.only(**only), offset + limit + 1)
+    core = agent.reader._current()
+    found = meaning.find(core, query, agent.only(**only), offset + limit + 1, mode, core.news)
+    with core.reading():
         hits = [brief(fields(row)) | {"snippet": snippet} for row, _, snippet in found[offset:]]
         return _listed(agent, hits, limit, offset)
 
@@ -173,7 +188,7 @@ def search_traces(
 @tools.reading(id=ID, version=text("From trace_history."), offset=number("From next_offset.", 0))
 def get_trace(agent: Agent, id: str, version: str | None = None, offset: int = 0) -> Result:
     """Read one trace. A long body comes in pages."""
-    found = dict(vars(agent.reader.get(id, version)))
+    found = dict(vars(agent.get(id, version)))
     if found["status"] == "quarantined":
         raise NoemaError(f"{found['id']} is quarantined. The user can run `noema review accept`.")
     body, end = found.pop("body"), offset + _PAGE_CHARS

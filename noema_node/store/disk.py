@@ -234,6 +234,11 @@ class Disk:
         os.rename(self._root + path, self._root + spare)
         return spare
 
+    def set_aside(self, path: str) -> str:
+        """Give a file a name that does not sync."""
+        self.move(path, kept := names.suffixed(path, str(time.time_ns()))[:-3] + ".held")
+        return kept
+
     def move(self, path: str, target: str) -> None:
         os.makedirs(os.path.dirname(self._root + target), exist_ok=True)
         system.rename_new(self._root + path, self._root + target)

@@ -16,6 +16,10 @@ from .database import Database, among, get_meta, set_meta
 # Raise this when the rules below, or those for void events, change: cortexes then reindex.
 RULES = "1"
 PASSAGE_BITS = 16
+UNEMBEDDED = (
+    "FROM traces LEFT JOIN embedded ON trace_id = id"
+    " WHERE (model, embedded.digest) IS NOT (?, traces.digest) AND area != 'trash'"
+)
 
 _NAMING_KEYS = ("tags", "aliases")
 _POINTING_KEYS = ("derived_from", "supersedes", "files")
@@ -46,6 +50,9 @@ class Entry(NamedTuple):
     first: Event
     last: Event
     locked_by: str = ""
+    # What the other versions of a diverged trace demand.
+    sensitivity: str = ""
+    status: str = ""
 
 
 def claim_key(path: str) -> str:
@@ -100,8 +107,10 @@ def describe(entry: Entry, parts: Parts) -> dict[str, Any]:
         "created": clock.stamp(entry.first.time if created is None else created),
         "updated": clock.stamp(updated),
         "project": parts.scalar("project"),
-        "status": trace.choice(parts, "status", trace.STATUSES, ""),
-        "sensitivity": trace.sensitivity(parts),
+        "status": entry.status or trace.status(parts),
+        "source": parts.scalar("source"),
+        "vouched": trace.is_vouched(parts),
+        "sensitivity": entry.sensitivity or trace.sensitivity(parts),
         **{key: "" if time is None else clock.stamp(time) for key, time in period.items()},
         "warning": parts.warning
         or "; ".join(f"`{key}` is no date like 2026-03-29" for key in unread),
@@ -204,6 +213,8 @@ class Indexer:
             self._claims.add(old["claim_key"])
             self._reindex(n, _rows(old["claim"], frontmatter.split(text(self._db, n))), [])
             self._db.execute("DELETE FROM labels WHERE trace = ?", (n,))
+            for table in ("vectors", "embedded"):
+                self._db.execute(f"DELETE FROM {table} WHERE trace_id = ?", (trace_id,))
             self._db.execute("DELETE FROM texts WHERE n = ?", (n,))
             self._db.execute("DELETE FROM traces WHERE n = ?", (n,))
 

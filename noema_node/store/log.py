@@ -57,10 +57,26 @@ class Log:
             if version.erased or version.event.action not in CONTENT_ACTIONS:
                 return None
             payload = self.payloads.get(version.arrival)
+            # After an erasure that proved void, it may be that no node has this any more.
+            if payload is None and self._was_erased(version.event.trace_id):
+                return None
             if payload is None:
                 raise MissingPayloadError(hash)
             self._docs[hash] = read_payload(version.event, payload)
         return self._docs[hash]
+
+    def _was_erased(self, trace_id: str) -> bool:
+        return any(v.event.action in ("purge", "forget") for v in self.versions(trace_id))
+
+    def is_collateral(self, trace_id: str) -> bool:
+        """Whether a trace is gone although this node wrote it, and nobody who saw that ended it.
+
+        Its author was revoked, or it merely shares its id with a trace that was forgotten.
+        """
+        query = "SELECT hash FROM events WHERE trace_id = ? AND local AND depth = 0"
+        own = {hash for (hash,) in self.db.execute(query, (trace_id,))}
+        heads = self.heads(trace_id)
+        return bool(own and own - {v.event.hash for v in history.ancestry(self, heads)})
 
     def heads(self, trace_id: str) -> list[str]:
         if trace_id not in self._heads:

@@ -1,56 +1,24 @@
 """`cortex.md`: the settings of one cortex."""
 
-import difflib
 import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from ..model import frontmatter
 from ..model.errors import NoemaError
 from ..model.frontmatter import Parts
 from .disk import write_whole
+from .sections import Section, check_endpoint, is_empty
 
 FILE = "cortex.md"
 MODES = ("sync", "publish", "subscribe")
-
-# Every key, by the block that it stands in.
-KEYS = {
-    "": (
-        "id",
-        "name",
-        "created",
-        "version",
-        "purpose",
-        "owner",
-        "watch",
-        "federation",
-        "access",
-        "review",
-    ),
-    "watch": ("enabled", "debounce_ms"),
-    "federation": (
-        "mode",
-        "verify",
-        "merge",
-        "interval",
-        "peers",
-        "founder",
-        "role",
-        "address",
-        "listen",
-    ),
-    "federation.peers": ("name", "endpoint", "pubkey", "ca", "fingerprint", "mode"),
-    "access": ("shared_key_file", "tls_cert_path", "tls_key_path", "max_sensitivity"),
-    "review": ("agent_writes",),
-}
-_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "": 1}
-_AMOUNT = r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h|d|$)"
+SEARCH_MODES = ("lexical", "semantic", "hybrid")
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 
 @dataclass(frozen=True)
@@ -63,8 +31,26 @@ class Peer:
     fingerprint: str = ""
 
 
-@dataclass(frozen=True)
-class Access:
+class Search(NamedTuple):
+    enabled: bool
+    model: str
+    endpoint: str
+    default_mode: str
+
+
+class Consolidation(NamedTuple):
+    enabled: bool
+    interval: float
+    llm_enabled: bool
+    endpoint: str
+    model: str
+    allow_remote: bool
+    min_age_days: int
+    min_read_count: int
+    require_unmodified: bool
+
+
+class Access(NamedTuple):
     """Paths are from the cortex root."""
 
     shared_key_file: str
@@ -90,97 +76,13 @@ class Manifest:
     address: str
     listen: tuple[str, int] | None
     access: Access
+    search: Search
+    consolidation: Consolidation
     review_agents: bool
     warnings: tuple[str, ...]
 
 
-class _Section:
-    """One block of settings. An empty value means the default."""
-
-    def __init__(self, path: str, values: Any, warnings: list[str]) -> None:
-        self.prefix, self.warnings = f"{path}." if path else "", warnings
-        if _is_empty(values):
-            values = {}
-        if not isinstance(values, dict):
-            raise NoemaError(f"`{path}` must be a block of indented keys")
-        self.values: Mapping[str, Any] = {key.lower(): value for key, value in values.items()}
-        for key in self.values.keys() - KEYS[path]:
-            near = difflib.get_close_matches(key, KEYS[path], 1)
-            hint = f"did you mean `{self.prefix}{near[0]}`?" if near else "it has no effect"
-            warnings.append(f"unknown key `{self.prefix}{key}`: {hint}")
-
-    def section(self, key: str) -> "_Section":
-        return _Section(self.prefix + key, self.values.get(key), self.warnings)
-
-    def sections(self, key: str) -> list["_Section"]:
-        items = self.values.get(key)
-        if not _is_empty(items) and not isinstance(items, list):
-            raise NoemaError(f"`{self.prefix}{key}` must be a list, with `- ` before each entry")
-        return (
-            [_Section(self.prefix + key, i, self.warnings) for i in items if i]
-            if isinstance(items, list)
-            else []
-        )
-
-    def wrong(self, key: str, expected: str) -> NoemaError:
-        return NoemaError(f"`{self.prefix}{key}` is {self.values[key]!r}, and must be {expected}")
-
-    def text(self, key: str) -> str:
-        value = self.values.get(key)
-        if _is_empty(value):
-            return ""
-        if not isinstance(value, str):
-            raise self.wrong(key, "a single value")
-        return value.strip()
-
-    def choice(self, key: str, choices: tuple[str, ...]) -> str:
-        """One of the choices. The first is the default."""
-        value = self.text(key).lower() or choices[0]
-        if value not in choices:
-            raise self.wrong(key, " or ".join(choices))
-        return value
-
-    def flag(self, key: str, default: bool) -> bool:
-        value = self.text(key).lower()
-        if value and value not in _FLAGS:
-            raise self.wrong(key, "true or false")
-        return _FLAGS.get(value, default)
-
-    def number(self, key: str) -> int | None:
-        if self.text(key) and not re.fullmatch(r"[0-9]{1,9}", self.text(key)):
-            raise self.wrong(key, "a whole number")
-        return int(self.text(key)) if self.text(key) else None
-
-    def seconds(self, key: str, default: float) -> float:
-        if self.text(key) and not duration(self.text(key)):
-            raise self.wrong(key, "a length of time such as 30s or 5m")
-        return duration(self.text(key)) or default
-
-
-def duration(text: str) -> float:
-    """The seconds in a text such as 1h30m, or 0 if it is none."""
-    amounts = (
-        re.findall(_AMOUNT, text.lower()) if re.fullmatch(f"(?:{_AMOUNT})+", text.lower()) else []
-    )
-    return sum(float(amount) * _SECONDS[unit] for amount, unit in amounts)
-
-
-def _is_empty(value: Any) -> bool:
-    return not value or value in ("~", "null")
-
-
-def check_endpoint(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid or re.search(r"[\s@?#]", url):
-        raise NoemaError(f"{url!r} is not a node's address. Write it like http://127.0.0.1:7340")
-    return url.rstrip("/").removesuffix("/mcp")
-
-
-def _peer(section: _Section) -> Peer:
+def _peer(section: Section) -> Peer:
     if not (section.text("name") and section.text("endpoint")):
         raise NoemaError("each of `federation.peers` needs a `name` and an `endpoint`")
     return Peer(
@@ -190,6 +92,31 @@ def _peer(section: _Section) -> Peer:
         section.choice("mode", ("sync", "paused")) == "paused",
         section.text("ca"),
         section.text("fingerprint"),
+    )
+
+
+def _search(section: Section) -> Search:
+    return Search(
+        section.flag("semantic_enabled", False),
+        section.text("embedding_model") or DEFAULT_MODEL,
+        section.url("embedding_endpoint"),
+        section.choice("default_mode", SEARCH_MODES),
+    )
+
+
+def _consolidation(section: Section) -> Consolidation:
+    graduation = section.section("graduation")
+    age, reads = graduation.number("min_age_days"), graduation.number("min_read_count")
+    return Consolidation(
+        section.flag("enabled", False),
+        section.seconds("interval", 86400),
+        section.flag("llm_enabled", False),
+        section.url("local_llm_endpoint"),
+        section.text("model_name"),
+        section.flag("allow_remote", False),
+        14 if age is None else age,
+        3 if reads is None else reads,
+        graduation.flag("require_unmodified", True),
     )
 
 
@@ -213,12 +140,12 @@ def _parts(root: Path) -> Parts:
 def read(root: Path) -> Manifest:
     warnings: list[str] = []
     try:
-        top = _Section("", dict(_parts(root).block.fields), warnings)
+        top = Section("", dict(_parts(root).block.fields), warnings)
         watch, federation = top.section("watch"), top.section("federation")
         peers = tuple(map(_peer, federation.sections("peers")))
         if len({peer.name for peer in peers}) < len(peers):
             raise NoemaError("two of `federation.peers` have the same name")
-        address = federation.text("address") and check_endpoint(federation.text("address"))
+        address = federation.url("address")
         debounce, access = watch.number("debounce_ms"), top.section("access")
         return Manifest(
             id=top.text("id"),
@@ -245,6 +172,8 @@ def read(root: Path) -> Manifest:
                     "max_sensitivity", ("internal", "public", "confidential", "restricted")
                 ),
             ),
+            search=_search(top.section("search")),
+            consolidation=_consolidation(top.section("consolidation")),
             review_agents=top.section("review").flag("agent_writes", False),
             warnings=tuple(sorted(warnings)),
         )
@@ -283,6 +212,6 @@ def spelling(settings: Any, key: str) -> str:
 def child(settings: Any, key: str, empty: Any) -> Any:
     """A nested block or list of the settings being edited, made if it is missing or empty."""
     key = spelling(settings, key)
-    if _is_empty(settings.get(key)):
+    if is_empty(settings.get(key)):
         settings[key] = empty
     return settings[key]

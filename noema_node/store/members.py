@@ -1,10 +1,17 @@
 """The team as the log has it, kept in tables so that a request needs one look-up."""
 
+import json
+from contextlib import suppress
+from pathlib import Path
+
 from ..model import team
 from ..model.event import decode
 from ..model.team import Member
 from . import streams
 from .database import Database, among
+from .disk import write_whole
+
+FILE = "noema-team.key"
 
 
 def everyone(db: Database) -> dict[str, Member]:
@@ -16,10 +23,12 @@ def role(db: Database, cortex_id: str) -> str:
     return str(row[0]) if row else ""
 
 
-def holding(db: Database, fingerprint: str) -> Member | None:
+def holding(db: Database, root: Path, fingerprint: str) -> Member | None:
     """Whose certificate this is. If several name it, the one with the least rights counts."""
     rows = db.execute("SELECT * FROM members WHERE fingerprint = ?", (fingerprint,))
-    found = [Member(*row) for row in rows if row["role"] != "unadmitted"]
+    found = [Member(*row) for row in rows]
+    found = found or [m for m in remembered(root).values() if m.fingerprint == fingerprint]
+    found = [member for member in found if member.role != "unadmitted"]
     return min(found, key=lambda m: ("revoked", "reader", "writer").index(m.role), default=None)
 
 
@@ -55,3 +64,16 @@ def refresh(db: Database, founder: str) -> set[str]:
         [(judged.void.get(event.hash, ""), event.hash) for event in events],
     )
     return {row[0] for row in among(db, "SELECT trace_id FROM events WHERE hash IN ?", changed)}
+
+
+def remembered(root: Path) -> dict[str, Member]:
+    with suppress(OSError, ValueError, TypeError):
+        return {row[0]: Member(*row) for row in json.loads((root / FILE).read_bytes())}
+    return {}
+
+
+def remember(db: Database, root: Path) -> None:
+    """Keep the team outside db/ too, or members could not connect to bring a lost log back."""
+    old = remembered(root)
+    if (new := old | everyone(db)) != old:
+        write_whole(root / FILE, json.dumps([*new.values()]).encode(), 0o600)

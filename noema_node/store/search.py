@@ -1,5 +1,6 @@
 """Full-text search over passages, and the filters that it shares with listings."""
 
+import re
 import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -37,6 +38,8 @@ class Filter:
             if among is not None:
                 clauses.append(f"{name} IN ({', '.join('?' * len(among))})")
                 values += among
+        if self.statuses and "" not in self.statuses:
+            clauses.append("status != ''")  # Spelt so that the index on it is used.
         for column, value in (
             ("type", self.type),
             ("author", self.author),
@@ -55,20 +58,29 @@ class Filter:
 
 def listing(db: Database, only: Filter, limit: int | None, offset: int = 0) -> list[sqlite3.Row]:
     where, values = only.sql()
-    query = f"SELECT * FROM traces WHERE {where} ORDER BY updated DESC, changed DESC, id"
+    query = f"SELECT * FROM traces WHERE {where} ORDER BY updated DESC, changed DESC, n DESC"
     page = -1 if limit is None else limit, offset
     return db.execute(query + " LIMIT ? OFFSET ?", [*values, *page]).fetchall()
 
 
 def search(
-    db: Database, query: str, only: Filter, limit: int
+    db: Database,
+    query: str,
+    only: Filter,
+    limit: int,
+    *,
+    every: bool = True,
+    unfinished: bool = False,
 ) -> list[tuple[sqlite3.Row, float, str]]:
     """Traces with every word, in any of their passages. If there are none, those with any word."""
     expressions = [terms.expression(word) for word in terms.words(query)]
     if not expressions:
         return []
-    rows = _ranked(db, expressions, only, limit, every=len(expressions) > 1)
-    if not rows and len(expressions) > 1:
+    if unfinished and re.search(r"\w\w$", query) and expressions[-1].endswith('"'):
+        expressions[-1] += "*"
+    every = every and len(expressions) > 1
+    rows = _ranked(db, expressions, only, limit, every=every)
+    if every and not rows:
         rows = _ranked(db, expressions, only, limit, every=False)
     pattern = terms.finder(query)
     return [(row, row["score"], terms.snippet(_passage(db, row), pattern)) for row in rows]

@@ -134,3 +134,52 @@ def recall_at_scale(folder, options):
             }
     small, large = (column["recall_ms"] for column in found.values())
     return found | {"ratio": {"recall_ms": large / small}}
+
+
+def hybrid_at_scale(folder, options, passages=100_000):
+    """The model embeds 100 notes, and the other passages get those vectors with noise added."""
+    import numpy as np
+
+    from noema_node.recall import embedders, vectors
+
+    path, rng, noise = rig.make(folder), random.Random(6), np.random.default_rng(6)
+    rig.write_notes(path / "traces", 100)
+    rig.noema(path, "embeddings", "backfill", "--enable")
+    rig.write_notes(path / "traces", -(-passages // 3))
+    with Cortex(path) as cortex:
+        cortex.sync()
+        db, settings = cortex._core.db, cortex._core.manifest.search
+        real = np.array(
+            [np.frombuffer(v, np.float32) for (v,) in db.execute("SELECT vector FROM vectors")]
+        )
+        waiting = vectors.stale(cortex._core)
+        matrix = noise.choice(real, 3 * len(waiting))
+        matrix += noise.normal(0, 0.02, matrix.shape).astype(np.float32)
+        matrix /= np.linalg.norm(matrix, axis=1, keepdims=True)
+        rows = (
+            (waiting[n // 3], n % 3 + 1, settings.model, n, v.tobytes())
+            for n, v in enumerate(matrix)
+        )
+        db.execute("BEGIN")
+        db.executemany("INSERT INTO vectors VALUES (NULL, ?, ?, ?, ?, ?)", rows)
+        db.execute("REPLACE INTO embedded SELECT id, ?, digest FROM traces", [settings.model])
+        db.commit()
+        matrix = np.concatenate([real, matrix])
+
+        def bare(query):
+            np.argpartition(-(matrix @ embedders.embed(settings, [query], patient=False)[0]), 20)
+
+        ways = {
+            "bare_ms": bare,
+            "search_ms": lambda q: cortex.search(q, mode="hybrid"),
+            "recall_ms": cortex.recall,
+        }
+        with rig.Node(path) as node:
+            node.settle()
+            assert cortex.search(rig.prose(rng, 5), mode="semantic") and not cortex.notes()
+            time.sleep(10)
+            queries = [rig.prose(rng, 5) for _ in range(CALLS)]
+            times = {
+                name: median(timed(way, q) for q in queries) * 1000 for name, way in ways.items()
+            }
+    return {"noema": times, "/ bare": {name: ms / times["bare_ms"] for name, ms in times.items()}}

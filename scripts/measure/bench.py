@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -16,6 +17,7 @@ PARTS = {
     "ring": syncing.ring,
     "agents": agents.beside_basic_memory,
     "recall": agents.recall_at_scale,
+    "hybrid": agents.hybrid_at_scale,
     "locomo": locomo.evidence,
 }
 
@@ -36,6 +38,7 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.parts) - PARTS.keys():
         parser.error(f"there is no part named {unknown.pop()}")
+    os.environ.setdefault("FASTEMBED_CACHE_PATH", str(Path(sys.prefix, "models")))
     for name in options.parts or PARTS:
         with tempfile.TemporaryDirectory(prefix="noema-bench-") as folder:
             os.environ |= {"HOME": folder, "XDG_CONFIG_HOME": folder}

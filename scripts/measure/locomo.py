@@ -7,6 +7,8 @@ from pathlib import Path
 from statistics import mean
 from unittest import mock
 
+import rig
+
 from noema_node import Cortex
 from noema_node.recall import rank
 
@@ -59,7 +61,9 @@ def evidence(folder, options):
     loaded = conversations(folder, options)
     found = {"questions": sum(len(questions) for _, questions in loaded), "all": score(loaded)}
     found |= {f"conversation {pair[0].path.name}": score([pair]) for pair in loaded}
-    for signal in rank.WEIGHTS:
+    for signal in [name for name in rank.WEIGHTS if name != "meaning"]:
         with mock.patch.dict(rank.WEIGHTS, {signal: 0}):
             found[f"without {signal}"] = score(loaded)
-    return {"noema": found}
+    for cortex, _ in loaded:
+        rig.noema(cortex.path, "embeddings", "backfill", "--enable")
+    return {"noema": found | {"hybrid": score(loaded)}}

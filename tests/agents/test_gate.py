@@ -14,7 +14,8 @@ SECRETS = {
     "Anthropic": f"sk-ant-api03-{TAIL}",
     "Slack": f"xoxb-1234-{TAIL}",
     "URL": f"postgres://app:{TAIL}@db.internal/app",
-    ".env": f"export DB_PASSWORD='{TAIL}'",
+    "settings": f"aws_secret_access_key = /{TAIL}",
+    ".env": f"export DB_PASSWORD='${TAIL}'",
 }
 
 
@@ -42,6 +43,9 @@ def test_a_secret_is_refused_or_held_and_never_echoed(a, kind):
     [
         "postgres://user:password@localhost/db and redis://:${REDIS_PASSWORD}@host",
         "API_KEY=your-key-here\nTOKEN=$GITHUB_TOKEN\nSECRET_FILE=secrets.txt\nMAX_TOKENS=100000",
+        "Set TOKENIZERS_PARALLELISM=false, MAX_TOKENS=128000, or PASSWORD_HASHER=argon2.",
+        "SECRET_KEY=os.environ['KEY'] at postgres://postgres:postgres@localhost",
+        "token = client.get_token_v2() or http://localhost:3000?email=bob@example.com",
         "A key file starts with -----BEGIN RSA PRIVATE KEY-----, as you know.",
         "risk-assessment-of-the-quarterly-planning-process-document, ssh://git@host:22/x",
         "commit 3f786850e387550fdab836ed7e6dc881de23001b and ghp_ tokens",

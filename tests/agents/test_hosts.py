@@ -109,3 +109,24 @@ def test_what_connect_installs_for_claude_code_works(home, tmp_path):
 )
 def test_a_hook_never_blocks_the_prompt(arguments):
     assert hook([*NOEMA, *arguments.split()], prompt="x") == ""
+
+
+@pytest.mark.parametrize(
+    "old",
+    [
+        '[mcp_servers.a]\ncommand = "a"\n[tui]\nx = 1\n[mcp_servers.b]\ncommand = "b"\n',
+        'mcp_servers.gh.command = "x"\nmodel = "a"',
+        '[mcp_servers.noema]\ncommand = "old"\n[mcp_servers.noema.env]\nA = "1"\n\n# work\n[p]\n',
+    ],
+)
+def test_any_layout_of_toml_keeps_its_settings_and_comments(a, home, old):
+    (file := home / ".codex/config.toml").parent.mkdir()
+    file.write_text(old)
+    before = tomllib.loads(old)
+    ours = before["mcp_servers"].pop("noema", {})
+    run(a, "connect", "codex")
+    entry = tomllib.loads(file.read_text())["mcp_servers"]["noema"]
+    assert "serve" in entry["args"] and entry.get("env") == ours.get("env")
+    run(a, "connect", "codex", "--remove")
+    assert {"mcp_servers": {}} | tomllib.loads(file.read_text()) == before
+    assert file.read_text().count("#") == old.count("#")

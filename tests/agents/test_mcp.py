@@ -3,7 +3,19 @@ import subprocess
 
 import pytest
 from clients import GREETING, raw_http, raw_stdio, request, sdk_http, sdk_stdio
-from support import NOEMA, agree, configure, data, read, repository, run, save, swap, until
+from support import (
+    NOEMA,
+    agree,
+    clock_off,
+    configure,
+    data,
+    read,
+    repository,
+    run,
+    save,
+    swap,
+    until,
+)
 
 from noema_node.cortex import peers
 from noema_node.store import flags
@@ -208,3 +220,18 @@ def test_every_write_of_an_agent_can_go_to_review(a):
     assert data(a, "review", "accept", change["id"])["body"] == "ONE\n\ntwo\nthree\n"
     assert [(t["id"], t["author"]) for t in data(a, "review", "list")] == [(new["id"], "tester")]
     assert "--transport http" in run(a, "serve", "--port", "1", code=2).stderr
+
+
+def test_a_divergence_is_as_guarded_as_its_most_guarded_version(a, b):
+    price = a.add("Price", "1M")
+    save(a, "bad.md", "---\nstatus: quarantined\n---\nvenom")
+    agree(a, b)
+    b.update(price.id, body="9M", sensitivity="restricted")
+    with clock_off(1000):
+        a.update(price.id, body="2M")
+    for node in (a, b):
+        swap(node, "bad.md", "venom", f"venom {node.name}")
+    agree(a, b)
+    with raw_stdio(a) as tools:
+        assert "no trace" in tools.refused("resolve_divergence", id=price.id, body="0")
+        assert tools("search_traces", query="venom 9M")["traces"] == []

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import clock_off, data, files, repository, run, save
+from support import clock_off, configure, data, files, repository, run, save
 
 from noema_node.model import clock, entities
 from noema_node.recall import modes, project, rank
@@ -189,3 +189,22 @@ def test_browse_and_neighbors(a):
     assert [n["id"] for n in data(a, "neighbors", first.id)] == [second.id]
     far = data(a, "neighbors", first.id, "--hops", 2)[1]
     assert (far["id"], far["hops"], far["relation"]) == (third.id, 2, "source_of")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "sensitivity:restricted",
+        "title: x\n sensitivity: restricted",
+        "sensitivity: restricted\nsensitivity: internal",
+    ],
+)
+def test_a_typo_does_not_publish_a_trace(a, lines):
+    save(a, "k.md", f"---\n{lines}\n---\nkiln")
+    assert a.recall("kiln").withheld == {"sensitive": 1}
+
+
+def test_another_cortex_keeps_its_own_ceiling(a, b):
+    b.add("Kiln")
+    configure(b, "access", max_sensitivity="public")
+    assert a.recall("kiln", also=[b]).withheld == {"sensitive": 1}

@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 from unittest import mock
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 from support import YEAR_MS, agree, clock_off, enrol, files, place, read, save, sync
@@ -245,5 +245,8 @@ class Cortexes(RuleBasedStateMachine):
 
 TestCortexes = Cortexes.TestCase
 TestCortexes.settings = settings(
-    max_examples=settings.default.max_examples // 5, stateful_step_count=40
+    # Shrinking a run of real cortexes takes longer than reading it.
+    phases=[Phase.generate],
+    max_examples=settings.default.max_examples // 5,
+    stateful_step_count=40,
 )

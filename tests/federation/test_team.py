@@ -309,3 +309,16 @@ def test_the_guides_work_as_written(guide, tmp_path, stack, monkeypatch):
                 result = data(None, *words)
                 known |= {key.upper(): result[key] for key in ("token", "id") if key in result}
     assert len(data(None, "members")) == 2
+
+
+def test_a_member_brings_back_the_history_of_a_hub_that_lost_its_database(a, up, join):
+    trace = a.append(a.add("Kiln").id, "more")
+    token = invite(a)
+    hub = up(a)
+    b = join(token, "b")
+    hub.stop()
+    a.close()
+    shutil.rmtree(a.path / "db")
+    up(a)
+    run(b, "federation", "sync")
+    assert len(data(a, "members")) == 2 and len(a.events(trace.id)) >= 2 and files(a) == files(b)

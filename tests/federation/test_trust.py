@@ -168,3 +168,39 @@ def test_the_service_is_written_started_and_removed(make, tmp_path, monkeypatch,
     assert not os.path.exists(file) and len(calls.read_text().splitlines()) >= 2
     (tmp_path / program).unlink()
     assert "not running" in run(cortex, "service", "install", "--manager", manager, code=1).stderr
+
+
+def test_a_note_that_only_shares_a_forgotten_id_is_kept_aside(a, b):
+    a.forget(a.add("Standup", "theirs").id)
+    mine = b.add("Standup", "mine")
+    assert agree(a, b) == {}
+    (kept,) = b.path.rglob("*.held")
+    assert kept.read_text() == mine.text and kept.name in reasons(b)
+
+
+def test_a_trace_that_a_revocation_voided_can_be_restored(a, b):
+    enrol(a, b)
+    late = b.add("Late", "text")
+    run(a, "revoke", "b")
+    sync(a, b)
+    assert files(a) == files(b) == {} and late.id in reasons(a) and list(b.path.rglob("*.held"))
+    assert a.restore(late.id, late.version).text == late.text
+
+
+def test_a_rotation_before_joining_troubles_nobody(a, b, c):
+    b.add("Early")
+    run(b, "keygen", "--rotate")
+    enrol(a, b)
+    assert not sync(c, a).problems and len(files(c)) == 1
+
+
+def test_joining_again_does_not_lift_a_member_above_its_admitter(a, b, c):
+    enrol(a, b)
+    enrol(b, c)
+    sync(a, b)
+    enrol(a, c)
+    run(b, "revoke", "c")
+    sync(a, b)
+    assert roles(a)["c"] == "revoked"
+    with pytest.raises(NoemaError, match="other machine"):
+        enrol(a, a)

@@ -46,7 +46,7 @@ def test_a_patch_changes_one_key_or_refuses(text, key, value):
         after = frontmatter.split(frontmatter.patch(text, {key: value}))
         wanted = {**before.block.fields, key: value}
         assert after.block.fields == {k: v for k, v in wanted.items() if v is not None}
-        assert after.body == before.body
+        assert after.body.lstrip("\ufeff") == before.body.lstrip("\ufeff")
 
 
 WORDS = st.lists(st.sampled_from([*"a_1é温²-./ :,[]#\n", ", ", ": "]), max_size=6).map("".join)

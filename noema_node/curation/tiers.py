@@ -1,0 +1,143 @@
+"""Move traces between the tiers short, mid and long: by hand, or by how they are used."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from ..cortex import edits, reads
+from ..cortex.core import Core
+from ..cortex.write import writing
+from ..model import clock, frontmatter, trace
+from ..model.errors import NoemaError
+from ..model.frontmatter import Bare, Value
+from ..model.history import MissingPayloadError
+from ..model.trace import TIERS
+from ..recall.scope import Scope
+from ..store.log import Log
+
+# What each use is worth, and the sum at which a short trace becomes mid.
+_WORTH = {"reads": 1, "recalls": 0.5, "edits": 1, "links": 1.5}
+_ENOUGH = 3
+_VERSIONS_READ = 200
+
+
+class Move(NamedTuple):
+    id: str
+    was: str
+    tier: str
+    reason: str
+
+
+def shift(core: Core, ref: str, step: int, to: str | None) -> str:
+    """One tier up or down, or to a named one. Whoever promotes a trace vouches for it."""
+    with writing(core):
+        edits.refresh(core, ref)
+        row = reads.find(core, ref, prefix=False)
+        now = TIERS.index(row["tier"])
+        wanted = TIERS.index(to) if to in TIERS else now + step
+        if (to and to not in TIERS) or (wanted - now) * step <= 0 or not 0 <= wanted < len(TIERS):
+            verb = "promoted" if step > 0 else "demoted"
+            raise NoemaError(
+                f"{row['id']} is {row['tier']}, and cannot be {verb} to {to or 'another tier'}."
+            )
+        keys: dict[str, Value | None] = {"tier": TIERS[wanted]}
+        if step > 0 and not row["vouched"]:
+            keys["reviewed"] = Bare("true")
+        return edits.set_keys(core, row["id"], keys)
+
+
+def stats(core: Core) -> dict[str, Any]:
+    with core.reading():
+        query = "SELECT tier, count(*) FROM traces WHERE area = 'active' GROUP BY tier"
+        counts = dict.fromkeys(TIERS, 0) | dict(core.db.execute(query).fetchall())
+        query = "SELECT total(reads), total(recalls) FROM uses JOIN traces ON id = trace_id"
+        reads, recalls = map(int, core.db.execute(query).fetchone())
+    return counts | {"reads": reads, "recalls": recalls}
+
+
+def current(core: Core, rows: list[sqlite3.Row]) -> list[sqlite3.Row]:
+    """Those that are valid now, and that this cortex can change with no more ado."""
+    scope, held = Scope(clock.now_ms(), ceiling="restricted"), core.records.holds()
+    superseded = scope.successors(core.db, [row["id"] for row in rows])
+    return [
+        row
+        for row in rows
+        if not scope.objection(row, row["id"] in superseded)
+        and not (
+            row["diverged"] or row["warning"] or row["type"] == "divergence" or row["path"] in held
+        )
+    ]
+
+
+def proposals(core: Core) -> list[Move]:
+    """Both passes look at the same moment, so that no trace climbs two tiers in one run."""
+    with core.reading() as log:
+        query = (
+            "SELECT traces.*, coalesce(reads, 0) AS reads, coalesce(recalls, 0) AS recalls"
+            " FROM traces LEFT JOIN uses ON uses.trace_id = id"
+            " WHERE area = 'active' AND tier != 'long' AND vouched AND locked_by IN ('', ?) AND ("
+            "  uses.trace_id IS NOT NULL"
+            "  OR EXISTS (SELECT 1 FROM events WHERE events.trace_id = id AND depth)"
+            "  OR EXISTS (SELECT 1 FROM labels WHERE kind IN ('derived_from', 'link') AND value IN"
+            "   (SELECT id UNION SELECT value FROM labels WHERE trace = n AND +kind = 'name'))"
+            "  OR tier = 'mid') ORDER BY id"
+        )
+        rows = current(core, core.db.execute(query, (core.manifest.id,)).fetchall())
+        return [move for row in rows for move in _judge(core, log, row)]
+
+
+class _Past(NamedTuple):
+    edits: list[int]
+    was_demoted: bool
+
+
+def _past(log: Log, row: sqlite3.Row) -> _Past:
+    """When its body changed, and whether it has ever stood higher than it does."""
+    versions = sorted(
+        (v for v in log.versions(row["id"]) if v.live), key=lambda v: (v.depth, v.rank)
+    )
+    edits, bodies, highest = [], list[str](), 0
+    for version in versions[-_VERSIONS_READ:]:
+        with suppress(MissingPayloadError):
+            if doc := log.doc(version.event.hash):
+                parts = frontmatter.split(doc.text)
+                highest = max(highest, TIERS.index(trace.choice(parts, "tier", TIERS, "short")))
+                edits += [version.event.time] * (bodies not in ([], [parts.body.strip()]))
+                bodies = [parts.body.strip()]
+    return _Past(edits, highest > TIERS.index(row["tier"]))
+
+
+def _judge(core: Core, log: Log, row: sqlite3.Row) -> Iterator[Move]:
+    past, now = _past(log, row), clock.now_ms()
+    if past.was_demoted:
+        return
+    if row["tier"] == "short":
+        sources = [
+            *reads.backlinks(core, row, 20),
+            *reads.labelled(core, "derived_from", row["id"], 20),
+        ]
+        links = len({source["id"] for source in sources if source["vouched"]})
+        uses = {
+            "reads": row["reads"],
+            "recalls": row["recalls"],
+            "edits": len(past.edits),
+            "links": links,
+        }
+        if sum(_WORTH[kind] * count for kind, count in uses.items()) >= _ENOUGH:
+            yield Move(
+                row["id"], "short", "mid", ", ".join(f"{k}: {n}" for k, n in uses.items() if n)
+            )
+        return
+    rules = core.manifest.consolidation
+    age = (now - (clock.parse(row["created"]) or now)) // clock.DAY_MS
+    unmodified = not past.edits or now - past.edits[-1] >= rules.min_age_days * clock.DAY_MS
+    durable = age >= rules.min_age_days and row["reads"] >= rules.min_read_count
+    # What a person prefers changes, and a long trace cannot.
+    if durable and row["type"] != "preference" and (unmodified or not rules.require_unmodified):
+        yield Move(
+            row["id"],
+            "mid",
+            "long",
+            f"{age} days old, reads: {row['reads']}" + ", unmodified" * unmodified,
+        )

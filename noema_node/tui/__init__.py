@@ -1,0 +1,1 @@
+"""The terminal interface: a thin layer over the Python API."""

@@ -15,7 +15,7 @@ from .cortex.core import ANY_COMMAND, Core, explained
 from .cortex.views import FullTrace, Hit, Trace, fields
 from .curation import consolidate, review, tiers
 from .model.errors import NoemaError
-from .recall import duplicates, graph, meaning
+from .recall import cards, duplicates, export, graph, meaning
 from .recall import project as projects
 from .recall import query as recalling
 from .recall.pack import Pack
@@ -295,6 +295,56 @@ class Cortex:
             lexical=lexical,
             explain=explain,
         )
+
+    def card(
+        self,
+        type: str,
+        subject: str = "",
+        *,
+        budget: int = 1200,
+        project: str | None = None,
+        max_sensitivity: str | None = None,
+    ) -> Pack:
+        scope = recalling.scope_for(self._core, project, max_sensitivity)
+        return cards.card(self._current(), type, scope, subject, budget)
+
+    def export(
+        self,
+        target: str,
+        *,
+        budget: int = 2000,
+        project: str | None = None,
+        max_sensitivity: str | None = None,
+    ) -> str:
+        scope = recalling.scope_for(self._core, project, max_sensitivity)
+        return export.render(self._current(), target, scope, max(1, budget))
+
+    def import_from(
+        self,
+        kind: str,
+        path: str | os.PathLike[str],
+        *,
+        apply: bool = False,
+        accept: bool = False,
+        project: str | None = None,
+    ) -> dict[str, Any]:
+        """Preview what a source would add, or with `apply` add it."""
+        from .importers.run import run
+
+        with explained():
+            return run(
+                self._current(),
+                kind,
+                Path(path).expanduser(),
+                apply=apply,
+                accept=accept,
+                project=project,
+            )
+
+    def evidence(self, id: str) -> builtins.list[dict[str, Any]]:
+        from .importers.run import evidence
+
+        return evidence(self._current(), id)
 
     def browse(self, entity: str | None = None, limit: int = 50) -> builtins.list[dict[str, Any]]:
         """The names, paths and identifiers that most traces have, or the traces that have one."""

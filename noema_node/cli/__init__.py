@@ -3,7 +3,21 @@
 import io
 import sys
 
-from . import agents, curate, keep, mend, peers, read, recall, review, serve, start, team, write
+from . import (
+    agents,
+    curate,
+    keep,
+    mend,
+    peers,
+    read,
+    recall,
+    review,
+    serve,
+    sources,
+    start,
+    team,
+    write,
+)
 from .base import noema
 
 __all__ = [
@@ -18,6 +32,7 @@ __all__ = [
     "recall",
     "review",
     "serve",
+    "sources",
     "start",
     "team",
     "write",

@@ -1,13 +1,17 @@
 """Commands that draw context from memory."""
 
+import json
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import click
 
 from ..api import Cortex
 from ..model.trace import SENSITIVITIES
+from ..recall import export as exporting
 from ..recall import project as projects
+from ..recall.cards import CARDS
 from ..recall.modes import MODES
 from ..recall.pack import Pack
 from . import output
@@ -91,3 +95,46 @@ def neighbors(cortex: Cortex, id: str, hops: int, limit: int) -> None:
     found = cortex.neighbors(id, hops, limit)
     rows = [(n["id"], n["hops"], n["relation"].replace("_", " "), n["title"]) for n in found]
     show(found, lambda: table(("ID", "Hops", "Relation", "Title"), rows, "It has no links."))
+
+
+@command()
+@click.argument("type", type=click.Choice([*CARDS]))
+@click.argument("subject", nargs=-1)
+@click.option("--budget", type=LIMIT, default=1200, show_default=True, metavar="TOKENS")
+@project_option
+@ceiling_option
+def card(
+    cortex: Cortex, type: str, subject: tuple[str, ...], project: str | None, **options: Any
+) -> None:
+    """Print a fixed view, such as the preferences or the last handoff."""
+    pack = cortex.card(type, " ".join(subject), project=here(cortex, project), **options)
+    show(pack, lambda: print_pack(pack))
+
+
+@command()
+@click.argument("target", type=click.Choice([*exporting.TARGETS]))
+@click.option(
+    "--into",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Keep a marked block in this file.",
+)
+@click.option("--budget", type=LIMIT, default=2000, show_default=True, metavar="TOKENS")
+@project_option
+@ceiling_option
+def export(
+    cortex: Cortex, target: str, into: Path | None, project: str | None, **options: Any
+) -> None:
+    """Print current memory for an agent's instruction file."""
+    if into and target == "json":
+        raise click.UsageError("JSON has no place for a marked block. Redirect the output instead.")
+    text = cortex.export(target, project=here(cortex, project), **options)
+    if into:
+        changed = exporting.write_into(into, text)
+        show(
+            {"path": str(into), "changed": changed},
+            f"{line(into)} {'is updated' if changed else 'is up to date'}.",
+        )
+    else:
+        show(
+            json.loads(text) if target == "json" else {"text": text}, lambda: output.document(text)
+        )

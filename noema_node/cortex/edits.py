@@ -57,17 +57,20 @@ def confirm_written(core: Core, trace_id: str) -> None:
         )
 
 
-def add(core: Core, fields: Mapping[str, Value | None], body: str) -> str:
-    given, now = checked(fields), clock.stamp(clock.now_ms())
+def add(core: Core, fields: Mapping[str, Value | None], body: str, trace_id: str = "") -> str:
+    """A caller that gives an id has checked, under the lock, that the log does not know it."""
+    given = checked(fields)
+    now = str(given.pop("created", "")) or clock.stamp(clock.now_ms())
     day = now[:10].replace("-", "")
     if given.get("supersedes"):
         given["supersedes"] = [_existing(core, ref) for ref in given["supersedes"]]
     with writing(core), batch(core) as work:
         ids = (names.title_id(str(given["title"]), day, counter) for counter in count(1))
-        trace_id = next(
+        trace_id = trace_id or next(
             i for i in ids if not work.log.knows(i) and not core.disk.exists(f"traces/{i}.md")
         )
-        stamps = {"origin": core.manifest.name, "created": now, "updated": now}
+        stamps: dict[str, Value] = {"origin": core.manifest.name, "created": now, "updated": now}
+        stamps["evidence"] = given.pop("evidence", [])
         doc = Doc(
             "active", f"{trace_id}.md", trace.new_text({"id": trace_id, **given, **stamps}, body)
         )

@@ -52,4 +52,4 @@ def only(
         raise NoemaError(f"{area!r} is not an area. Use active, archive, trash or all.")
     given = edits.checked({"type": type, "tags": tags or []})
     areas = tuple(names.AREAS) if area == "all" else (area,)
-    return Filter(areas, type and str(given["type"]), given["tags"], author, origin)
+    return Filter(areas, type and str(given["type"]), tuple(given["tags"]), author, origin)

@@ -1,14 +1,14 @@
 """What Claude Code is told at the start of a session and with each prompt."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..api import Cortex
 from ..cortex.core import Core
-from ..recall import pack, project, query
-from ..recall.rank import Passage, Source, passages_of
+from ..recall import cards, pack, project, query
+from ..recall.rank import Passage
 from ..recall.scope import Scope
-from ..store import search
 
 _START_TOKENS = 1200
 _PROMPT_TOKENS = 400
@@ -23,11 +23,8 @@ def context(
     scope = query.scope_for(cores[0], project.of(message.get("cwd") or ".", cores[0].root), ceiling)
     match event.lower().replace("-", "").replace("_", ""):
         case "sessionstart":
-            handoff = _shortened(_newest(cores, scope, search.Filter(tags=["handoff"]), 1))
-            preferences = _newest(cores, scope, search.Filter(type="preference"), 50)
-            # Every preference's first passage comes before any one's second.
-            ordered = sorted(preferences, key=lambda passage: passage.place)
-            return pack.fit([*handoff, *ordered], _START_TOKENS).text
+            handoff = _shortened(_card(cores, "handoff", scope))
+            return pack.fit([*handoff, *_card(cores, "preferences", scope)], _START_TOKENS).text
         case "userpromptsubmit" | "prompt":
             prompt = str(message.get("prompt") or "")[:2000]
             # By words alone, because loading a model would delay every prompt by seconds.
@@ -35,6 +32,13 @@ def context(
                 cores, prompt, scope, budget=_PROMPT_TOKENS, lexical=True, strict=True
             ).text
     return ""
+
+
+def _card(cores: Sequence[Core], name: str, scope: Scope) -> Iterator[Passage]:
+    """Outside a repository, no project's traces are offered unasked."""
+    scope = replace(scope, project=scope.project or "no project")
+    for core in cores:
+        yield from cards.passages(core, name, scope if core is cores[0] else scope.within(core))
 
 
 def _shortened(passages: Iterator[Passage]) -> Iterator[Passage]:
@@ -45,20 +49,3 @@ def _shortened(passages: Iterator[Passage]) -> Iterator[Passage]:
             passage.source.marks.append("cut short: read the rest with get_trace")
             return
         yield passage
-
-
-def _newest(
-    cores: Sequence[Core], given: Scope, only: search.Filter, most: int
-) -> Iterator[Passage]:
-    """The project's own traces come first, and then those of no project."""
-    for core in cores:
-        scope = given if core is cores[0] else given.within(core)
-        with core.reading():
-            rows = search.listing(core.db, only, 500)
-            superseded = scope.successors(core.db, [row["id"] for row in rows])
-            rows = [row for row in rows if not scope.objection(row, row["id"] in superseded)]
-            rows = [row for row in rows if not row["project"] or scope.owns(row)]
-            for row in sorted(rows, key=lambda row: not scope.owns(row))[:most]:
-                source = Source(row, scope.marks(row, False))
-                for place, text in enumerate(passages_of(core, row)):
-                    yield Passage(source, place, text, {})

@@ -115,7 +115,12 @@ def newline(text: str) -> str:
 
 
 def render(fields: Mapping[str, Value], body: str) -> str:
-    lines = "".join(f"{key}: {spell(value)}\n" for key, value in fields.items())
+    lines = ""
+    for key, value in fields.items():
+        if isinstance(value, list) and sum(map(len, value)) > 200:
+            lines += f"{key}:\n" + "".join(f"  - {spell(item)}\n" for item in value)
+        else:
+            lines += f"{key}: {spell(value)}\n"
     return f"---\n{lines}---\n\n{body}"
 
 

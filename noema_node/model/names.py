@@ -28,26 +28,26 @@ def is_dated_id(text: str) -> bool:
     return bool(_DATED.fullmatch(text))
 
 
-def _slug(text: str) -> tuple[str, bool]:
+def slug(text: str) -> tuple[str, bool]:
     """Return an ASCII slug, and whether it kept every letter."""
     plain = "".join(
         c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c)
     )
-    slug = "-".join(re.findall(r"[a-z0-9]+", plain))
-    whole = 0 < len(slug) <= _SLUG_CHARS and all(c.isascii() for c in plain if c.isalnum())
-    return slug[:_SLUG_CHARS].rstrip("-") or "trace", whole
+    words = "-".join(re.findall(r"[a-z0-9]+", plain))
+    whole = 0 < len(words) <= _SLUG_CHARS and all(c.isascii() for c in plain if c.isalnum())
+    return words[:_SLUG_CHARS].rstrip("-") or "trace", whole
 
 
 def title_id(title: str, day: str, counter: int) -> str:
     """Name a new trace. A hash keeps apart titles that differ only where the slug is blind."""
-    slug, whole = _slug(title)
+    words, whole = slug(title)
     mark = "" if whole else "-" + sha256(title.encode())[:6]
-    return f"{day}-{slug}{mark}" + (f"-{counter}" if counter > 1 else "")
+    return f"{day}-{words}{mark}" + (f"-{counter}" if counter > 1 else "")
 
 
 def path_id(path: str, counter: int | str) -> str:
     """Name a file that brings no id. Every machine that holds the file picks the same one."""
-    return f"{_slug(stem(path))[0]}-{sha256(f'{path}:{counter}'.encode())[:10]}"
+    return f"{slug(stem(path))[0]}-{sha256(f'{path}:{counter}'.encode())[:10]}"
 
 
 def nfc(text: str) -> str:

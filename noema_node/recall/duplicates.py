@@ -12,11 +12,15 @@ _ALIKE = 0.75
 _PROBES = 6
 
 
-def _words(title: str, body: str) -> set[str]:
+def words(title: str, body: str) -> set[str]:
     return (
         set(re.findall(r"\w+", terms.indexed(f"{title} {body[:20_000]}").lower()))
         - terms.STOP_WORDS
     )
+
+
+def are_alike(one: set[str], other: set[str]) -> bool:
+    return len(one & other) >= _ALIKE * len(one | other)
 
 
 def duplicate_of(core: Core, trace_id: str) -> str | None:
@@ -24,7 +28,7 @@ def duplicate_of(core: Core, trace_id: str) -> str | None:
     with core.reading():
         db, row = core.db, index.row(core.db, trace_id) or reads.find(core, trace_id)
         parts = frontmatter.split(index.text(db, row["n"]))
-        mine = _words(row["title"], parts.body)
+        mine = words(row["title"], parts.body)
         votes = Counter(
             {
                 r["n"]: _PROBES
@@ -39,7 +43,7 @@ def duplicate_of(core: Core, trace_id: str) -> str | None:
         query = "SELECT * FROM traces WHERE n IN ? AND area != 'trash' ORDER BY n"
         replaced = reads.listed(core, row, "supersedes")
         for other in filter(core.may_show, database.among(db, query, likely).fetchall()):
-            theirs = _words(other["title"], frontmatter.split(index.text(db, other["n"])).body)
-            if len(mine & theirs) >= _ALIKE * len(mine | theirs) and other["id"] not in replaced:
+            theirs = words(other["title"], frontmatter.split(index.text(db, other["n"])).body)
+            if are_alike(mine, theirs) and other["id"] not in replaced:
                 return str(other["id"])
     return None

@@ -16,15 +16,18 @@ def normalise(name: str) -> str:
     return name.rstrip("/").removesuffix(".git").lower()
 
 
-def of(folder: str | os.PathLike[str], cortex: Path) -> str:
-    """The project of the repository around a folder. A cortex kept in git is no project."""
+def top(folder: str | os.PathLike[str]) -> Path | None:
     here = Path(folder).resolve()
-    top = next((p for p in (here, *here.parents) if os.path.lexists(p / ".git")), None)
-    if top is None or top == cortex:
+    return next((p for p in (here, *here.parents) if os.path.lexists(p / ".git")), None)
+
+
+def of(folder: str | os.PathLike[str], cortex: Path | None = None) -> str:
+    """The project of the repository around a folder. A cortex kept in git is no project."""
+    if (root := top(folder)) in (None, cortex):
         return ""
     import subprocess
 
-    command = ["git", "-C", str(top), "config", "--get-regexp", r"^remote\..*\.url$"]
+    command = ["git", "-C", str(root), "config", "--get-regexp", r"^remote\..*\.url$"]
     try:
         said = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=5)
     except (OSError, subprocess.TimeoutExpired):

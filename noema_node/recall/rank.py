@@ -23,6 +23,7 @@ _LOOKED_AT = 1000
 _LINK_SEEDS = 3
 _LINKS_EACH = 8
 _HALF_LIFE_DAYS = 30
+_GOTCHA_HALF_LIFE_DAYS = 90
 _SLOT = (1 << PASSAGE_BITS) - 1
 
 Shares = dict[str, float]
@@ -190,10 +191,13 @@ class Ranking:
 
     def lifts(self, row: sqlite3.Row) -> Shares:
         mode, kinds = self.mode, (row["type"], *(f"#{t.lower()}" for t in json.loads(row["tags"])))
+        fading = 0.5 ** (self.scope.age_days(row) / _GOTCHA_HALF_LIFE_DAYS)
         return {
             "project": mode.project * self.scope.owns(row),
             "files": mode.files * (row["n"] in self.on_files),
-            "mode": max(mode.kinds.get(kind, 0) for kind in kinds),
+            "mode": max(
+                mode.kinds.get(kind, 0) * (fading if kind == "#gotcha" else 1) for kind in kinds
+            ),
             "recent": mode.recent * 0.5 ** (self.scope.age_days(row) / _HALF_LIFE_DAYS),
         }
 

@@ -8,6 +8,7 @@ from typing import Any
 from ..api import Cortex
 from ..cortex import lookout, reads, status
 from ..cortex.views import FullTrace, fields
+from ..curation import claims as claiming
 from ..curation import review
 from ..model import trace
 from ..model.errors import NoemaError, NotFoundError
@@ -18,7 +19,7 @@ from ..recall.pack import one_line
 from ..recall.scope import Scope
 from ..store import search
 from ..store.manifest import SEARCH_MODES
-from .schema import Result, Toolbox, flag, number, text, texts
+from .schema import Result, Toolbox, flag, number, objects, text, texts
 
 INSTRUCTIONS = """\
 Noema is the user's long-term memory, shared with their other machines and teammates.
@@ -309,6 +310,17 @@ def append_trace(agent: Agent, id: str, content: str) -> Result:
     """Add lines to the end of a trace."""
     queued = _changed(agent, id, {}, lambda old: trace.appended(old.body, content), None)
     return queued or _written(agent.writer.append(id, content))
+
+
+@tools.writing(
+    id=text("An observation from an imported transcript. Its facts are numbered F1, F2 and so on."),
+    claims=objects(
+        "Each cites its facts. An outcome needs a fact that shows it.", **claiming.CLAIM
+    ),
+)
+def submit_claims(agent: Agent, id: str, claims: list[Result]) -> Result:
+    """Propose what a past session teaches. Each claim is checked against the session's facts."""
+    return claiming.submit(agent.writer._core, id, claims, agent.name)
 
 
 def _unreviewed(agent: Agent, id: str) -> Cortex:

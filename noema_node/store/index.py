@@ -36,7 +36,16 @@ _UNSEARCHED_KEYS = frozenset(
         "sensitivity",
         "project",
     }
-    | {"valid_from", "valid_until", "source", "reviewed", "amends", "amends_version", "evidence"}
+    | {
+        "valid_from",
+        "valid_until",
+        "source",
+        "reviewed",
+        "amends",
+        "amends_version",
+        "evidence",
+        "evidence_from",
+    }
     | {"author", *_NAMING_KEYS}
 )
 

@@ -275,6 +275,10 @@ class Log:
         rows = self.db.execute(f"SELECT {_VERSION} FROM events ORDER BY n DESC LIMIT ?", (limit,))
         return map(_version, rows)
 
+    def since(self, arrival: int, limit: int) -> Iterator[Version]:
+        query = f"SELECT {_VERSION} FROM events WHERE n > ? ORDER BY n LIMIT ?"
+        return map(_version, self.db.execute(query, (arrival, limit)))
+
     def standing(self, hash: str) -> Mapping[str, str]:
         row = self.db.execute("SELECT state, reason FROM events WHERE hash = ?", (hash,)).fetchone()
         return dict(row)

@@ -78,6 +78,7 @@ class Manifest:
     access: Access
     search: Search
     consolidation: Consolidation
+    workers: dict[str, tuple[str, ...]]
     review_agents: bool
     warnings: tuple[str, ...]
 
@@ -174,6 +175,7 @@ def read(root: Path) -> Manifest:
             ),
             search=_search(top.section("search")),
             consolidation=_consolidation(top.section("consolidation")),
+            workers={w.text("name"): w.command("command") for w in top.sections("workers")},
             review_agents=top.section("review").flag("agent_writes", False),
             warnings=tuple(sorted(warnings)),
         )

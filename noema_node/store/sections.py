@@ -2,7 +2,9 @@
 
 import difflib
 import re
+import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -23,6 +25,7 @@ KEYS = {
         "review",
         "search",
         "consolidation",
+        "workers",
     ),
     "watch": ("enabled", "debounce_ms"),
     "federation": (
@@ -49,6 +52,7 @@ KEYS = {
         "graduation",
     ),
     "consolidation.graduation": ("min_age_days", "min_read_count", "require_unmodified"),
+    "workers": ("name", "command"),
     "review": ("agent_writes",),
 }
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -112,6 +116,15 @@ class Section:
         if self.text(key) and not re.fullmatch(r"[0-9]{1,9}", self.text(key)):
             raise self.wrong(key, "a whole number")
         return int(self.text(key)) if self.text(key) else None
+
+    def command(self, key: str) -> tuple[str, ...]:
+        """A list of words, or a line that is split as a shell would. No shell runs it."""
+        value = self.values.get(key)
+        with suppress(ValueError):
+            found = shlex.split(value) if isinstance(value, str) else value
+            if found and isinstance(found, list) and all(isinstance(word, str) for word in found):
+                return tuple(found)
+        raise NoemaError(f"`{self.prefix}{key}` must be a command, as one line or a list of words")
 
     def url(self, key: str) -> str:
         return self.text(key) and check_endpoint(self.text(key))

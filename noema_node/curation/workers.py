@@ -1,0 +1,135 @@
+"""Hand new events to a command, at least once. What it returns goes to the review queue."""
+
+import json
+import subprocess
+from collections.abc import Iterator
+from typing import Any
+
+from ..cortex.core import Core
+from ..importers import drafts
+from ..importers.drafts import Draft
+from ..importers.records import parsed
+from ..model import clock, frontmatter, limits, trace
+from ..model.errors import NoemaError, NotFoundError
+from ..model.fold import version_name
+from ..model.history import MissingPayloadError, Version
+from ..store import database, index
+from ..store.log import Log
+from . import scout
+
+_BATCH = 200
+_SECONDS = 600
+
+
+def run(core: Core, name: str) -> dict[str, Any]:
+    """Work off all that is new. The cursor moves only once a batch's results are stored."""
+    with core.reading():
+        command = core.manifest.workers.get(name)
+    if command is None and name != "scout":
+        known = ", ".join(["scout", *core.manifest.workers])
+        raise NotFoundError(
+            f"There is no worker {name!r}. Add it to cortex.md, or use one of: {known}."
+        )
+    key, events, proposed, notes = f"worker {name}", 0, list[str](), list[str]()
+    while True:
+        with core.reading() as log:
+            versions = log.since(
+                int(database.get_meta(core.db, key) or 0), _BATCH if command else -1
+            )
+            lines, end = _lines(core, log, versions, name)
+        if not end:
+            return {"worker": name, "events": events, "proposed": proposed, "notes": notes}
+        found = (
+            scout.ideas(core) if command is None else _consume(core, name, command, lines, notes)
+        )
+        for draft in found if lines else ():
+            entered = drafts.enter(core, draft, f"worker:{name}")
+            proposed += [draft.id] * (entered["action"] == "new")
+            notes += [entered["reason"]] if "reason" in entered else []
+        with core.locked():
+            database.set_meta(core.db, key, str(end))
+        events += len(lines)
+
+
+def _lines(core: Core, log: Log, versions: Iterator[Version], name: str) -> tuple[list[str], int]:
+    """A worker is not shown its own traces, nor any above the ceiling."""
+    lines, size, end, ceiling = [], 0, 0, core.manifest.access.max_sensitivity
+    for version in versions:
+        event, row, end = version.event, index.row(core.db, version.event.trace_id), version.arrival
+        if not (version.live and event.trace_id) or (row and row["source"] == f"worker:{name}"):
+            continue
+        try:
+            doc = log.doc(event.hash)
+        except MissingPayloadError:
+            doc = None
+        parts = frontmatter.split(doc.text if doc else "")
+        if all(
+            trace.within(level, ceiling)
+            for level in (trace.sensitivity(parts), row["sensitivity"] if row else "public")
+        ):
+            line: dict[str, Any] = {
+                "id": event.id,
+                "action": event.action,
+                "trace_id": event.trace_id,
+                "version": version_name([event.hash]),
+                "timestamp": clock.stamp(event.time, "milliseconds"),
+                "origin": event.origin,
+            }
+            if doc and name != "scout":
+                line |= {
+                    "title": trace.title(parts, doc.path),
+                    "type": trace.choice(parts, "type", trace.TYPES, "note"),
+                }
+                line |= {
+                    "tags": trace.listed(parts, "tags"),
+                    "status": trace.status(parts),
+                    "body": trace.body(parts),
+                }
+            lines.append(json.dumps(line) + "\n")
+            if (size := size + len(lines[-1])) > limits.MESSAGE_BYTES:
+                break
+    return lines, end
+
+
+def _consume(
+    core: Core, name: str, command: tuple[str, ...], lines: list[str], notes: list[str]
+) -> Iterator[Draft]:
+    try:
+        result = subprocess.run(
+            command,
+            input="".join(lines).encode(),
+            stdout=subprocess.PIPE,
+            cwd=core.root,
+            timeout=_SECONDS,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError) as error:
+        raise NoemaError(
+            f"The worker {name} failed, and will get the same events again. {error}"
+        ) from error
+    for number, line in enumerate(result.stdout.decode("utf-8-sig", "replace").split("\n"), 1):
+        item = parsed(line)
+        if (
+            isinstance(item, dict)
+            and isinstance(item.get("title"), str)
+            and isinstance(body := item.get("body", ""), str)
+        ):
+            lists = {
+                key: trace.as_list(key, item[key])
+                for key in ("tags", "derived_from")
+                if isinstance(item.get(key), list | str)
+            }
+            # Keyed by its words, so that a batch that is handed over twice proposes nothing twice.
+            yield Draft(
+                [name, item["title"], body],
+                item["title"],
+                item["title"],
+                str(item.get("type") or "note"),
+                body,
+                "",
+                {**lists},
+            )
+        elif line.strip():
+            notes.append(
+                f"Line {number} from {name} is not a JSON object with a title, and was skipped."
+            )

@@ -1,0 +1,148 @@
+"""A trace that a machine proposes, and how it enters the cortex exactly once."""
+
+import json
+import os
+import sqlite3
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..cortex import edits, reads
+from ..cortex.core import Core
+from ..cortex.write import writing
+from ..model import names, secrets
+from ..model.errors import NoemaError
+from ..model.frontmatter import Value
+from ..recall.pack import one_line
+from ..store import index
+
+UNDATED = "00000000"
+_EXCERPT_BYTES = 240
+
+Skipped = Counter[str]
+
+
+class Citation(NamedTuple):
+    """A record of a source: what it is called there, and the start of its SHA-256."""
+
+    record: str
+    hash: str
+
+    @classmethod
+    def of(cls, record: str, content: bytes) -> "Citation":
+        return cls(
+            "-".join(record.replace("|", " ").split())[:40] or "-", names.sha256(content)[:16]
+        )
+
+
+class Evidence(NamedTuple):
+    label: str
+    citations: Sequence[Citation]
+    excerpt: str
+
+    def spell(self) -> str:
+        excerpt = clean(self.excerpt, 1000).encode()[:_EXCERPT_BYTES].decode(errors="ignore")
+        return f"{self.label} {' '.join(map('@'.join, self.citations))} | {excerpt}"
+
+    @classmethod
+    def read(cls, text: str) -> "Evidence":
+        head, _, excerpt = text.partition(" | ")
+        label, *cited = head.split() or [""]
+        return cls(label, [Citation(*word.rpartition("@")[::2]) for word in cited], excerpt)
+
+
+def clean(text: str, width: int) -> str:
+    """One short line. It is redacted before it is cut, since half a secret is not recognised."""
+    return one_line(secrets.redact(names.printable(text)), width)
+
+
+def portable(path: Path) -> str:
+    path, home = Path(os.path.abspath(path)), Path.home()
+    return f"~/{path.relative_to(home).as_posix()}" if path.is_relative_to(home) else str(path)
+
+
+@dataclass
+class Draft:
+    """`key` says which part of which source it is, alike on every machine."""
+
+    key: Sequence[str]
+    name: str
+    title: str
+    type: str
+    body: str
+    created: str = ""
+    fields: dict[str, Value] = field(default_factory=dict)
+    evidence: Sequence[Evidence] = ()
+    origins: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        self.title = clean(self.title, 120) or "Untitled"
+        self.body = secrets.redact(names.printable(self.body)).strip() + "\n"
+
+    @property
+    def family(self) -> str:
+        """What the ids of all versions of this part begin with."""
+        day = self.created[:10].replace("-", "") or UNDATED
+        slug = names.slug(clean(self.name, 40))[0]
+        return f"{day}-{slug}-{names.sha256(json.dumps(self.key).encode())[:8]}-"
+
+    @property
+    def id(self) -> str:
+        return self.family + names.sha256(f"{self.title}\n{self.body}".encode())[:6]
+
+
+def relatives(core: Core, draft: Draft) -> list[str]:
+    """The log knows them, so one that was purged or forgotten still counts."""
+    query = "SELECT DISTINCT trace_id FROM events WHERE trace_id > ?1 AND trace_id < ?1 || '~'"
+    with core.reading():
+        return [row[0] for row in core.db.execute(query, (draft.family,))]
+
+
+def enter(
+    core: Core, draft: Draft, source: str, *, apply: bool = True, accept: bool = False
+) -> dict[str, Any]:
+    """Returns what became of it, or would: new, changed, unchanged, forgotten or refused."""
+    result = {"id": draft.id, "title": draft.title, "type": draft.type}
+    with writing(core) if apply else core.reading():
+        known = relatives(core, draft)
+        with core.reading() as log:
+            if draft.id in known or any(map(log.is_forgotten, known)):
+                return result | {
+                    "action": "forgotten" if any(map(log.is_forgotten, known)) else "unchanged"
+                }
+            # With no project, a key is only a file's name, which two sources can share.
+            earlier = [
+                row
+                for row in index.rows(core.db, known).values()
+                if draft.created
+                or row["project"]
+                or {*draft.origins} & {*reads.listed(core, row, "evidence_from")}
+            ]
+        fields: dict[str, Value | None] = {
+            "title": draft.title,
+            "type": draft.type,
+            **draft.fields,
+            "supersedes": sorted(row["id"] for row in earlier),
+            "source": source,
+            "status": None if accept else "pending",
+            "created": draft.created or None,
+            "evidence_from": [*draft.origins],
+            "evidence": [evidence.spell() for evidence in draft.evidence],
+        }
+        try:
+            if apply:
+                edits.add(core, fields, draft.body, draft.id)
+        except NoemaError as error:
+            return result | {"action": "refused", "reason": str(error)}
+        for row in earlier if apply else ():
+            if (row["status"], row["area"]) == ("pending", "active"):
+                edits.move(core, row["id"], "trash", ["active"])
+    return result | {"action": "changed" if earlier else "new"}
+
+
+def inherited(row: sqlite3.Row) -> dict[str, Value]:
+    """What a trace takes over from the one that it is derived from."""
+    level = "" if row["sensitivity"] == "internal" else row["sensitivity"]
+    return {"derived_from": [row["id"]], "project": row["project"], "sensitivity": level}

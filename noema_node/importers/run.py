@@ -1,0 +1,96 @@
+"""Import a source, and look up in it what a trace cites."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ..cortex import gate, reads
+from ..cortex.core import Core
+from ..model import names, secrets
+from ..model.errors import NoemaError, NotFoundError
+from ..recall import project as projects
+from . import drafts, git, notes, records, transcript
+from .drafts import Citation, Evidence
+
+KINDS = {
+    "transcript": transcript.drafts,
+    "claude-memory": notes.claude_memory,
+    "codex-memory": notes.codex_memory,
+    "markdown": notes.markdown,
+    "git": git.drafts,
+}
+_SHOWN_CHARS = 4000
+
+
+def run(
+    core: Core, kind: str, path: Path, *, apply: bool, accept: bool, project: str | None
+) -> dict[str, Any]:
+    if kind not in KINDS:
+        raise NoemaError(f"{kind!r} cannot be imported. Use one of: {', '.join(KINDS)}.")
+    if not (path.is_file() or path.is_dir()):
+        raise NotFoundError(f"There is no file or folder {path}. Check the path.")
+    with core.reading():
+        if apply and (reason := gate.barred(core)):
+            raise NoemaError(f"Nothing was imported: {reason}.")
+    skipped: Counter[str] = Counter()
+    items = []
+    for draft in KINDS[kind](path, skipped):
+        if project is not None:
+            draft.fields["project"] = projects.normalise(project)
+        items.append(drafts.enter(core, draft, f"import:{kind}", apply=apply, accept=accept))
+        core.progress("Importing", len(items), len(items) + 1)
+    return {"applied": apply, "traces": items, "skipped": dict(+skipped)}
+
+
+def _in_source(path: Path, wanted: set[Citation]) -> Iterator[tuple[str, str]]:
+    """Records with their hashes. A synced trace names the path, so only a match is ever shown."""
+    if path.is_dir():
+        for commit, _ in wanted:
+            with suppress(NoemaError):
+                yield Citation.of("", (text := git.message(path, commit)).encode()).hash, text
+    elif names.is_markdown(path.name) or path.suffix in (".mdc", ".txt"):
+        parts = notes.read(path)
+        for body in (parts.body, notes.without_index(parts.body)):
+            yield from (
+                (s.citation.hash, s.text) for s in (notes.whole(parts), *notes.sections(body))
+            )
+    else:
+        hashes = {citation.hash for citation in wanted}
+        for citation, data in records.read(path, Counter()):
+            if citation.hash in hashes:
+                yield citation.hash, json.dumps(data, ensure_ascii=False)
+
+
+def evidence(core: Core, ref: str) -> list[dict[str, Any]]:
+    """Each citation with its `state`: verified, and then with the record, or changed, or gone."""
+    with core.reading():
+        row = reads.find(core, ref)
+        cited = [*map(Evidence.read, reads.listed(core, row, "evidence"))]
+        origins = reads.listed(core, row, "evidence_from")
+    paths = [
+        p
+        for origin in origins
+        if os.path.isfile(p := Path(os.path.expanduser(origin))) or os.path.isdir(p)
+    ]
+    found: dict[str, str] = {}
+    for path in paths:
+        with suppress(NoemaError, OSError):
+            for hash, text in _in_source(path, {c for one in cited for c in one.citations}):
+                found[hash] = secrets.redact(names.printable(text))[:_SHOWN_CHARS]
+    return [
+        {
+            "fact": one.label,
+            "source": str(paths[0]) if paths else next(iter(origins), None),
+            "record": record,
+            "hash": hash,
+            "state": "verified" if hash in found else "changed" if paths else "gone",
+            "excerpt": one.excerpt,
+            "text": found.get(hash),
+        }
+        for one in cited
+        for record, hash in one.citations
+    ]

@@ -1,0 +1,96 @@
+"""Cards: fixed views of what is current, computed on demand and rendered as packs."""
+
+import re
+import sqlite3
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ..cortex import reads
+from ..cortex.core import Core
+from ..model import frontmatter, names
+from ..model.errors import NoemaError
+from ..store import search
+from ..store.search import Filter
+from . import pack
+from .pack import Pack
+from .rank import Passage, Source, passages_of
+from .scope import Scope
+
+
+class Card(NamedTuple):
+    kinds: Sequence[Filter]
+    stale_days: int = 180
+    most: int = 100
+
+
+CARDS = {
+    "workspace": Card([Filter(type=kind) for kind in ("context", "decision", "fact")]),
+    "subject": Card([]),
+    "preferences": Card([Filter(type="preference")], 365),
+    "open-questions": Card(
+        [Filter(tags=["question"]), Filter(tags=["open-question"]), Filter(type="intent")], 60
+    ),
+    "gotchas": Card([Filter(tags=["gotcha"])], 90),
+    "procedures": Card([Filter(type="skill")]),
+    "handoff": Card([Filter(tags=["handoff"])], 14, 1),
+}
+_SAYING = r"(?im)^[#*\- ]*(?:{})[*:?]*\s*(.+(?:\n[-*] .+)*)"
+_WHEN = {
+    "When to use": (("when", "use_when", "description"), r"when to use|use (?:this |it )?when"),
+    "When not to use": (
+        ("when_not", "avoid_when"),
+        r"when not to use|(?:do not|don't) use(?: this| it)? when|avoid when",
+    ),
+}
+
+
+def _rows(core: Core, name: str, subject: str) -> list[sqlite3.Row]:
+    if name != "subject":
+        rows = [row for only in CARDS[name].kinds for row in search.listing(core.db, only, 500)]
+        return [*{row["id"]: row for row in rows}.values()]
+    if not subject.strip():
+        raise NoemaError("A subject card needs its subject, as in `noema card subject Postgres`.")
+    found = [row for row, *_ in search.search(core.db, f'"{subject}"', Filter(), 100)]
+    return [row for row in found if not row["id"].startswith(names.DIVERGENCE)]
+
+
+def _usage(core: Core, row: sqlite3.Row, texts: list[str]) -> list[str]:
+    """A procedure leads with when to use it and when not, from a key, a heading or a line."""
+    parts, lead, rest = frontmatter.split(reads.current(core, row).text), [], [*texts]
+    for label, (keys, phrase) in _WHEN.items():
+        said = next(filter(None, map(parts.scalar, keys)), "")
+        for place, text in enumerate(rest):
+            if not said and (
+                found := re.search(_SAYING.format(phrase), text)
+            ):
+                said, rest[place] = found[1], (text[: found.start()] + text[found.end() :]).strip()
+        lead.append(f"{label}: {' '.join(said.split()) or 'not stated'}")
+    return ["\n".join(lead), *filter(None, rest)]
+
+
+def passages(core: Core, name: str, scope: Scope, subject: str = "") -> list[Passage]:
+    """The project's own traces come first, then the newest. Each one's opening precedes the rest."""
+    if name not in CARDS:
+        raise NoemaError(f"{name!r} is not a card. Use one of: {', '.join(CARDS)}.")
+    with core.reading():
+        return sorted(
+            _gather(core, name, scope, subject), key=lambda passage: passage.shares["order"]
+        )
+
+
+def _gather(core: Core, name: str, scope: Scope, subject: str) -> Iterator[Passage]:
+    rows = _rows(core, name, subject)
+    superseded = scope.successors(core.db, [row["id"] for row in rows])
+    rows = [row for row in rows if not scope.objection(row, row["id"] in superseded)]
+    for row in sorted(rows, key=lambda row: not scope.owns(row))[: CARDS[name].most]:
+        marks = [mark for mark in scope.marks(row, False) if mark != "old"]
+        source = Source(row, marks + ["stale"] * (scope.age_days(row) > CARDS[name].stale_days))
+        texts = passages_of(core, row)[:200]
+        texts = _usage(core, row, texts) if name == "procedures" else texts
+        chosen = [pair for pair in enumerate(texts) if subject.casefold() in pair[1].casefold()]
+        for order, (place, text) in enumerate(chosen or enumerate(texts)):
+            yield Passage(source, place, text, {"order": order})
+
+
+def card(core: Core, name: str, scope: Scope, subject: str, budget: int) -> Pack:
+    return pack.fit(passages(core, name, scope, subject), budget)

@@ -1,0 +1,69 @@
+"""Write what is current into the files that agents read at start."""
+
+import json
+import re
+from pathlib import Path
+
+from ..cortex.core import Core
+from ..model import frontmatter, trace
+from ..model.errors import NoemaError
+from ..store.disk import write_whole
+from . import cards, pack
+from .pack import BEGIN, CHARS_PER_TOKEN, END
+from .scope import Scope
+
+# Each target, and whether its host loads a file that the text names after an @.
+TARGETS = {
+    "agents-md": False,
+    "claude-code": True,
+    "copilot": False,
+    "gemini": True,
+    "markdown": False,
+    "json": False,
+}
+_CARDS = ("preferences", "workspace", "procedures", "gotchas")
+
+
+def render(core: Core, target: str, scope: Scope, budget: int) -> str:
+    if target not in TARGETS:
+        raise NoemaError(f"{target!r} is not a target. Use one of: {', '.join(TARGETS)}.")
+    found = [passage for name in _CARDS for passage in cards.passages(core, name, scope)]
+    found.sort(key=lambda passage: passage.shares["order"])
+    made = pack.fit(found, budget - len(BEGIN + END) // CHARS_PER_TOKEN - 1)
+    if target == "json":
+        items = [
+            {key: item[key] for key in ("id", "title", "type", "date", "marks", "passages")}
+            for item in made.items
+        ]
+        while len(text := json.dumps(items, ensure_ascii=False) + "\n") > budget * CHARS_PER_TOKEN:
+            items.pop()
+        return text
+    text = re.sub(r"(?<=\s)@(?=[~/.]|\S+\.\w)", "＠", made.text) if TARGETS[target] else made.text
+    return text and BEGIN + text + END
+
+
+def write_into(file: Path, block: str) -> bool:
+    """Replace the marked block, or add it at the end. Returns whether the file changed."""
+    old = trace.decoded(file.read_bytes()) if file.exists() else ""
+    if old is None:
+        raise NoemaError(f"{file} is not UTF-8, so nothing was written. Save it as UTF-8.")
+    end = frontmatter.newline(old)
+    marks = [
+        [*re.finditer(rf"(?m)(?:^|(?<=\A\ufeff)){re.escape(mark.strip())}[ \t]*(?:\r?\n|\Z)", old)]
+        for mark in (BEGIN, END)
+    ]
+    block = block.replace("\n", end)
+    match marks:
+        case [], []:
+            new = old + end * (2 - old.endswith("\n")) * bool(old and block) + block
+        case [first], [last] if first.start() < last.start():
+            new = old[: first.start()] + block + old[last.end() :]
+        case _:
+            raise NoemaError(
+                f"Nothing was written: {file} must have one `{BEGIN.strip()}` "
+                f"and then one `{END.strip()}`, or neither."
+            )
+    if new != old:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(file, new.encode())
+    return new != old

@@ -7,7 +7,8 @@ CREATE TABLE members (
     key TEXT NOT NULL,
     certificate TEXT NOT NULL,
     fingerprint TEXT NOT NULL,
-    admitted_by TEXT NOT NULL
+    admitted_by TEXT NOT NULL,
+    box TEXT NOT NULL               -- the public key that team keys are sealed to
 ) WITHOUT ROWID;
 CREATE INDEX members_by_fingerprint ON members (fingerprint);
 

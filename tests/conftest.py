@@ -31,7 +31,10 @@ def home(tmp_path, monkeypatch):
     folder = tmp_path / "home"
     folder.mkdir()
     for name in [*os.environ]:
-        if name.startswith(("XDG_", "NOEMA_", "CLAUDE_", "CODEX_")) or name in ("EDITOR", "VISUAL"):
+        if name.startswith(("XDG_", "NOEMA_", "CLAUDE_", "CODEX_", "AWS_")) or name in (
+            "EDITOR",
+            "VISUAL",
+        ):
             monkeypatch.delenv(name)
     for name in ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"):
         monkeypatch.setenv(name, str(folder))

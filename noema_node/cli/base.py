@@ -24,7 +24,7 @@ SECTIONS = {
     "Import": "import evidence claims worker",
     "Curate": "tui review memory consolidate embeddings",
     "Mend": "status sync resolve restore verify",
-    "Keep": "backup restore-backup service",
+    "Keep": "backup restore-backup service offload",
     "Serve and sync": "serve hook federation",
     "Trust": "members revoke keygen lock unlock forget",
 }

@@ -64,6 +64,24 @@ def restore_backup(file: str, path: str) -> None:
         )
 
 
+@command()
+@click.option("--days", type=click.IntRange(0, 10**6), default=0, help="Only versions this old.")
+@click.option("--undo", is_flag=True, help="Fetch every offloaded version back.")
+def offload(cortex: Cortex, days: int, undo: bool) -> None:
+    """Leave the text of old versions to the bucket."""
+    from ..federation import offload
+
+    cortex.sync()
+    result = offload.take_back(core_of(cortex)) if undo else offload.offload(core_of(cortex), days)
+    versions = plural(result["versions"], "version")
+    show(
+        result,
+        f"Fetched {versions}."
+        if undo
+        else f"Offloaded {versions}, which freed {result['freed_bytes'] / 1e6:,.1f} MB.",
+    )
+
+
 service = group("service", "Keep the node running from login on.")
 _manager = click.option(
     "--manager", type=click.Choice(["systemd", "launchd"]), help="The default is this system's."

@@ -9,6 +9,7 @@ from ..api import Cortex
 from ..cortex import peers, status
 from ..model import clock
 from ..model.errors import NoemaError
+from ..store import sections
 from ..store.manifest import MODES, Peer
 from .base import attended, command, core_of, group
 from .output import line, plural, say, show, table
@@ -67,12 +68,30 @@ def peer_status(cortex: Cortex) -> None:
 )
 def add_peer(cortex: Cortex, name: str, url: str, pubkey: str | None, ca: str | None) -> None:
     """Sync with the node at URL from now on."""
+    sections.check_endpoint(url)
     if ca and ca != "system":
         ca = str(Path(ca).resolve(strict=True))
     peers.add(core_of(cortex), name, url, pubkey=pubkey, ca=ca)
     _changed(
         cortex, f"Added {name}. A running node syncs with it; `noema federation sync` does so once."
     )
+
+
+@command(under=federation)
+@click.argument("name")
+@click.argument("url")
+def add_bucket(cortex: Cortex, name: str, url: str) -> None:
+    """Sync through s3://BUCKET/PREFIX or file:///FOLDER from now on."""
+    from ..federation import bucket_joining
+
+    if not sections.is_bucket(url):
+        raise NoemaError("A bucket's address is like s3://bucket/prefix or file:///folder.")
+    if (url := sections.check_peer(url)).startswith("file:"):
+        from urllib.request import url2pathname
+
+        Path(url2pathname(url.removeprefix("file://"))).mkdir(exist_ok=True)
+    bucket_joining.add(core_of(cortex), name, url)
+    _changed(cortex, f"Added {name}. `noema invite --bucket {name}` lets another machine join.")
 
 
 @command(under=federation)

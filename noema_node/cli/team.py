@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import click
 
 from ..api import Cortex
-from ..cortex import custody, setup
+from ..cortex import custody, peers, setup
 from ..model import clock
 from ..model.errors import NoemaError
 from ..model.team import ROLES
@@ -56,17 +56,31 @@ def _place(
 @click.option("--host", help="This machine's address or name. The default is proposed.")
 @click.option("--port", type=click.IntRange(1, 65535), help=f"The default is {PORT}.")
 @click.option("--listen", metavar="ADDRESS", help="Where to listen, if that is not --host.")
+@click.option("--bucket", metavar="NAME", help="Join through this bucket, with nobody online.")
 @click.option("--role", type=click.Choice(ROLES), default="writer", show_default=True)
 @click.option("--expires", default="24h", show_default=True, help="Such as 10m or 7d.")
-def invite(host: str | None, port: int | None, listen: str | None, role: str, expires: str) -> None:
+def invite(
+    host: str | None,
+    port: int | None,
+    listen: str | None,
+    bucket: str | None,
+    role: str,
+    expires: str,
+) -> None:
     """Make a token with which one other machine can join."""
-    from ..federation import membership
+    from ..federation import bucket_joining, membership
 
+    if bucket and (host or port or listen):
+        raise click.UsageError("Give --bucket or an address, not both.")
     if not (seconds := sections.duration(expires)):
         raise click.BadParameter("Give a length of time such as 10m or 7d.", param_hint="--expires")
     with Cortex(ensure_cortex(None)) as cortex, attended(core := core_of(cortex)):
-        place = _place(cortex, host, port, listen)
-        token, end = membership.invite(core, place, role, min(seconds, 366 * 86400))
+        seconds = min(seconds, 366 * 86400)
+        if bucket:
+            cortex.sync()
+            token, end = bucket_joining.invite(core, peers.named(core, bucket), role, seconds)
+        else:
+            token, end = membership.invite(core, _place(cortex, host, port, listen), role, seconds)
     found = {
         "token": token.spell(),
         "address": token.address,
@@ -81,7 +95,7 @@ def invite(host: str | None, port: int | None, listen: str | None, role: str, ex
             f"\nIt admits one {role}, at {token.address}, within {expires}. Send it privately.",
             err=True,
         )
-        if not flags.is_raised(cortex.path, "node"):
+        if not (bucket or flags.is_raised(cortex.path, "node")):
             say("This node has to be running: `noema up`.", err=True, fg="yellow")
 
     show(found, summary)
@@ -97,7 +111,7 @@ def join(token: str, name: str | None, path: str | None) -> None:
     """Join a team, and get its traces."""
     import asyncio
 
-    from ..federation import joining
+    from ..federation import bucket_joining, joining
     from ..federation.membership import Token
 
     invitation = Token.read(sys.stdin.read(10_000) if token == "-" else token)
@@ -112,7 +126,10 @@ def join(token: str, name: str | None, path: str | None) -> None:
             "--path. For a new one, give another --name."
         )
     name = name or (manifest.read(root).name if registry.is_cortex(root) else machine_name())
-    inviter = asyncio.run(joining.join(invitation, root, name))
+    if sections.is_bucket(invitation.address):
+        inviter = bucket_joining.join(invitation, root, name)
+    else:
+        inviter = asyncio.run(joining.join(invitation, root, name))
     with Cortex(root) as cortex, attended(core_of(cortex)):
         registry.remember(name, root)
         cortex.sync()

@@ -8,7 +8,7 @@ from typing import Any
 from ..model import clock, divergence, frontmatter, names, team, trace
 from ..model.event import VERSION, Event, make_payload, new_ulid
 from ..model.fold import State, fold
-from ..model.history import MissingPayloadError
+from ..model.history import MissingPayloadError, OffloadedError
 from ..model.trace import Doc
 from ..store import database, index, members, streams
 from ..store.index import Entry, Indexer
@@ -147,7 +147,10 @@ class Batch:
         for trace_id in self._touched:
             # Without a payload the file stays as it is, and peers are asked for it.
             with suppress(MissingPayloadError):
-                found[trace_id] = self.entries(trace_id)
+                try:
+                    found[trace_id] = self.entries(trace_id)
+                except OffloadedError:
+                    self.core.db.execute("REPLACE INTO deferred VALUES (?)", (trace_id,))
         indexer = Indexer(self.core.db, [*found, *map(divergence.id_for, found)])
         records, changed = self.core.records, list[str]()
         for trace_id, entries in found.items():

@@ -18,6 +18,7 @@ from ..store.log import Log
 from ..store.manifest import Manifest
 from ..store.payloads import Payloads
 from ..store.records import Records
+from ..store.shelf import Fetcher
 from ..store.uses import Uses
 from . import setup
 
@@ -139,7 +140,7 @@ class Core:
         self.db = database.connect(self.root)
         self.inode = (self.root / database.PATH).stat().st_ino
         self.openings += 1
-        self.payloads = Payloads(self.db)
+        self.payloads = Payloads(self.db, Fetcher(self.db, self.root))
         self.records = Records(self.db)
 
     @contextmanager

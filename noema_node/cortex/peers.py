@@ -7,6 +7,7 @@ from typing import Any
 from ..model.errors import NoemaError, NotFoundError
 from ..store import database, manifest, notices, sections, streams
 from ..store.manifest import Peer, child
+from ..store.shelf import Shelf
 from . import setup
 from .core import Core
 
@@ -42,7 +43,7 @@ def _entry(federation: Any, name: str) -> Any:
 
 
 def add(core: Core, name: str, url: str, **more: str | None) -> None:
-    entry = {"name": setup.check_name(name), "endpoint": sections.check_endpoint(url)}
+    entry = {"name": setup.check_name(name), "endpoint": sections.check_peer(url)}
     with _federation(core) as federation:
         if any(peer.name == name for peer in core.manifest.peers):
             raise NoemaError(f"There is a peer named {name!r} already. Remove it, or pick a name.")
@@ -51,7 +52,10 @@ def add(core: Core, name: str, url: str, **more: str | None) -> None:
 
 def remove(core: Core, name: str) -> None:
     with _federation(core) as federation:
-        named(core, name)
+        shelf = Shelf(core.db, named(core, name).endpoint)
+        if shelf.holding("offloaded"):
+            raise NoemaError(f"{name} holds offloaded versions. Run `noema offload --undo` first.")
+        shelf.drop(shelf.segments())
         child(federation, "peers", []).remove(_entry(federation, name))
         notices.drop_peer(core.db, name)
 

@@ -10,7 +10,7 @@ from typing import Any
 from ..model import clock, diff3, frontmatter, history, names, trace
 from ..model.errors import NoemaError, NotFoundError
 from ..model.fold import fold, version_name
-from ..model.history import MissingPayloadError, Version
+from ..model.history import MissingPayloadError, OffloadedError, Version
 from ..model.trace import Doc
 from ..store import index
 from ..store.index import Entry
@@ -72,6 +72,8 @@ def current(core: Core, row: sqlite3.Row) -> Doc:
 def at(log: Log, heads: Iterable[str]) -> Doc:
     try:
         doc = fold(log, heads).doc
+    except OffloadedError:
+        raise
     except MissingPayloadError as error:
         raise NoemaError("That version has not arrived yet. Sync, then try again.") from error
     if doc is None:

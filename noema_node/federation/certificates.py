@@ -45,6 +45,13 @@ def public(pem: bytes) -> str:
         raise NoemaError(f"{FILE} is damaged. Restore it, or delete it and join again.") from error
 
 
+def secret(root: Path) -> bytes:
+    try:
+        return (root / FILE).read_bytes()
+    except FileNotFoundError as error:
+        raise NoemaError(f"{root / FILE} is missing. Restore it, or join again") from error
+
+
 def load(context: ssl.SSLContext, root: Path) -> None:
     try:
         context.load_cert_chain(root / FILE)

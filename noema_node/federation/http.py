@@ -132,6 +132,10 @@ def _refusal(status: int, data: bytearray, address: str) -> str:
 
 async def sync_once(local: Endpoint, peer: Peer) -> Message:
     """One full exchange with a peer. A failure is part of the result."""
+    if peer.is_bucket:
+        from .bucket import Bucket
+
+        return await local.write(lambda core: Bucket(core, peer).sync())
     async with HttpPeer(local, Credentials(peer)) as remote:
         link, error = Link(local, remote, peer), None
         try:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..cortex import peers, setup
 from ..cortex.core import Core
-from ..model import vouching
+from ..model import sealing, vouching
 from ..model.errors import NoemaError
 from ..model.event import Signer, new_ulid
 from ..store import keys, manifest, registry, sections, streams
@@ -35,23 +35,27 @@ async def join(token: Token, root: Path, name: str) -> Peer:
                     "Join into a new folder with --path."
                 )
         pem = _kept_certificate(root) or pem
-    _check_writable(root)
-    certificate = certificates.public(pem)
-    request = {
-        "secret": token.secret,
-        "id": cortex_id,
-        "name": setup.check_name(name),
-        "key": signer.key,
-        "endorsements": keys.endorsements(root) if exists else [],
-        "certificate": certificate,
-        "consent": signer.sign(vouching.consent(token.inviter, cortex_id, token.role, certificate)),
-        "founder": founder,
-    }
+    check_writable(root)
+    request = request_for(token, cortex_id, setup.check_name(name), signer, pem)
+    request |= {"founder": founder, "endorsements": keys.endorsements(root) if exists else []}
     answer = await _ask(token, request)
     if not exists:
         setup.create(root, name, cortex_id, seed)
     write_whole(root / certificates.FILE, pem, 0o600)
-    return _record(root, token, name, answer)
+    return record(root, token, name, answer)
+
+
+def request_for(token: Token, cortex_id: str, name: str, signer: Signer, pem: bytes) -> Message:
+    certificate = certificates.public(pem)
+    return {
+        "secret": token.secret,
+        "id": cortex_id,
+        "name": name,
+        "key": signer.key,
+        "certificate": certificate,
+        "box": sealing.public_box_key(pem),
+        "consent": signer.sign(vouching.consent(token.inviter, cortex_id, token.role, certificate)),
+    }
 
 
 def _kept_certificate(root: Path) -> bytes:
@@ -59,7 +63,7 @@ def _kept_certificate(root: Path) -> bytes:
     return file.read_bytes() if file.exists() else b""
 
 
-def _check_writable(root: Path) -> None:
+def check_writable(root: Path) -> None:
     """Before the token is spent."""
     tempfile.TemporaryFile(dir=next(p for p in (root, *root.parents) if p.exists())).close()
 
@@ -78,7 +82,7 @@ async def _ask(token: Token, request: Message) -> Message:
             raise NoemaError(f"Not joined: {error}") from error
 
 
-def _record(root: Path, token: Token, name: str, answer: Message) -> Peer:
+def record(root: Path, token: Token, name: str, answer: Message) -> Peer:
     inviter = text_in(answer, "name")
     with closing(Core(root)) as core:
         with core.locked(), manifest.editing(root) as settings:
@@ -95,5 +99,6 @@ def _record(root: Path, token: Token, name: str, answer: Message) -> Peer:
         for old in core.manifest.peers:
             if old.name == inviter or old.endpoint == token.address:
                 peers.remove(core, old.name)
-        peers.add(core, inviter, token.address, fingerprint=token.fingerprint)
+        pin = None if sections.is_bucket(token.address) else token.fingerprint
+        peers.add(core, inviter, token.address, fingerprint=pin)
         return peers.named(core, inviter)

@@ -10,7 +10,7 @@ from ..cortex import gate, peers, setup
 from ..cortex.batch import Batch, batch
 from ..cortex.core import Core
 from ..cortex.write import writing
-from ..model import clock, names, team, vouching
+from ..model import clock, names, sealing, team, vouching
 from ..model.errors import NoemaError, NotFoundError
 from ..model.event import CORTEX_ID, verify
 from ..model.team import Member
@@ -48,7 +48,7 @@ class Token(NamedTuple):
             ) from error
 
 
-def _require_writer(core: Core, verb: str) -> None:
+def require_writer(core: Core, verb: str) -> None:
     if reason := gate.barred(core):
         raise NoemaError(f"Cannot {verb}: {reason}.")
     if members.role(core.db, core.manifest.id) != "writer":
@@ -57,7 +57,7 @@ def _require_writer(core: Core, verb: str) -> None:
         )
 
 
-def _found_team(core: Core, place: dict[str, str]) -> None:
+def found_team(core: Core, place: dict[str, str]) -> None:
     """Each step can be repeated, so a run that was cut off is finished by the next."""
     if members.everyone(core.db) or core.manifest.founder not in ("", core.manifest.id):
         return
@@ -65,19 +65,24 @@ def _found_team(core: Core, place: dict[str, str]) -> None:
         write_whole(core.root / certificates.FILE, certificates.make(), 0o600)
     peers.configure(core, founder=core.manifest.id, **place)
     with batch(core) as work:
-        work.declare("found", certificate=_certificate(core), member_key=core.signer.key)
+        work.declare(
+            "found",
+            certificate=_certificate(core),
+            member_key=core.signer.key,
+            box=sealing.public_box_key(certificates.secret(core.root)),
+        )
 
 
 def _certificate(core: Core) -> str:
-    return certificates.public((core.root / certificates.FILE).read_bytes())
+    return certificates.public(certificates.secret(core.root))
 
 
 def invite(core: Core, place: dict[str, str], role: str, seconds: float) -> tuple[Token, int]:
     """Returns a token, and when it expires. The first invitation founds the team."""
     secret, expires = secrets.token_urlsafe(18), clock.now_ms() + int(seconds * 1000)
     with writing(core):
-        _found_team(core, place)
-        _require_writer(core, "invite")
+        found_team(core, place)
+        require_writer(core, "invite")
         peers.configure(core, **place)
         row = names.sha256(secret.encode()), role, expires
         core.db.execute("INSERT INTO invitations (digest, role, expires) VALUES (?, ?, ?)", row)
@@ -99,15 +104,15 @@ def admit(core: Core, request: Message) -> Message:
             raise RefusedError("This token has been used, and works only once. Ask for a new one")
         if invitation["expires"] < clock.now_ms():
             raise RefusedError("This token has expired. Ask for a new one")
-        _require_writer(core, "admit")
+        require_writer(core, "admit")
         if text_in(request, "founder") not in ("", core.manifest.founder):
             raise RefusedError("That cortex belongs to another team. Join into a new folder")
-        _enter(work, request, invitation["role"])
+        enter(work, request, invitation["role"])
         core.db.execute("UPDATE invitations SET used = 1 WHERE digest = ?", (digest,))
     return {"founder": core.manifest.founder, "name": core.manifest.name}
 
 
-def _enter(work: Batch, request: Message, role: str) -> None:
+def enter(work: Batch, request: Message, role: str) -> None:
     core = work.core
     cortex_id, name, key, consent = (text_in(request, k) for k in ("id", "name", "key", "consent"))
     certificate = field(request, "certificate", str)
@@ -118,7 +123,7 @@ def _enter(work: Batch, request: Message, role: str) -> None:
         raise BadMessageError("its certificate cannot be read")
     pins = streams.pinned(core.db, cortex_id)
     keys = vouching.lineage(cortex_id, key, request.get("endorsements"))
-    known = members.everyone(core.db)
+    known = _named(core)
     same = known.get(cortex_id) or members.holding(
         core.db, core.root, team.fingerprint(certificate)
     )
@@ -149,14 +154,26 @@ def _enter(work: Batch, request: Message, role: str) -> None:
         member_key=key,
         certificate=certificate,
         consent=consent,
+        box=text_in(request, "box"),
         **({"member_endorsements": request["endorsements"]} if len(keys) > 1 else {}),
     )
+
+
+def _named(core: Core) -> dict[str, Member]:
+    """One that joined through a bucket was admitted with no name, which its stream gives."""
+    origins = {
+        s.partition(".")[0]: o for s, o in core.db.execute("SELECT stream, origin FROM streams")
+    }
+    return {
+        m.id: m._replace(name=origins.get(m.id, m.name)) if m.name.startswith("invited-") else m
+        for m in members.everyone(core.db).values()
+    }
 
 
 def revoke(core: Core, name: str) -> Member:
     """What this node has of the member's events stands, and any other is void."""
     with writing(core), batch(core) as work:
-        known = members.everyone(core.db)
+        known = _named(core)
         named = [m for m in known.values() if name in (m.name, m.id)]
         named = [m for m in named if m.role != "revoked"] or named[:1]
         if len(named) != 1:
@@ -174,7 +191,7 @@ def revoke(core: Core, name: str) -> Member:
             raise NoemaError(
                 f"Only {admitter}, who admitted {member.name}, or someone above can revoke it."
             )
-        _require_writer(core, "revoke")
+        require_writer(core, "revoke")
         if member.role != "revoked":
             tips = [h for s, h in streams.tips(core.db) if s.partition(".")[0] == member.id]
             work.declare("revoke", member=member.id, tips=tips)
@@ -183,7 +200,7 @@ def revoke(core: Core, name: str) -> Member:
 
 def listing(core: Core) -> list[dict[str, Any]]:
     with core.reading():
-        known, reports = members.everyone(core.db), notices.peers(core.db).values()
+        known, reports = _named(core), notices.peers(core.db).values()
         query = (
             "SELECT key, stream FROM streams JOIN events USING (stream) WHERE seq = 1 ORDER BY n"
         )

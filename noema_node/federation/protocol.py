@@ -7,6 +7,7 @@ from typing import Any
 from ..cortex.core import Core
 from ..model import clock, limits
 from ..model.errors import NoemaError
+from ..model.history import OffloadedError
 from ..store import keys, notices, streams
 from ..store.streams import Tip
 
@@ -142,14 +143,28 @@ def identity(core: Core) -> Message:
         }
 
 
-def _fill(core: Core, numbers: Iterable[int], limit: int) -> tuple[list[Message], int, bool]:
-    """A page of events, the number of its last, and whether more follow."""
+def fill(
+    core: Core, numbers: Iterable[int], limit: int, *, whole: bool = False
+) -> tuple[list[Message], int, bool]:
+    """A page of events, the number of its last, and whether more follow.
+
+    A payload in a bucket that is out of reach is left for the peer to `want`, unless the page has
+    to be `whole`.
+    """
     events: list[Message] = []
     last = size = 0
     for n in numbers:
         if len(events) == limit:
             return events, last, True
-        _, header, signature, payload = streams.read(core.db, core.payloads, n)
+        header, signature = core.db.execute(
+            "SELECT header, signature FROM events WHERE n = ?", (n,)
+        ).fetchone()
+        try:
+            payload = core.payloads.get(n)
+        except OffloadedError:
+            if whole:
+                raise
+            payload = None
         size += len(header) + len(payload or b"")
         if size > PAGE_BYTES and events:
             return events, last, True
@@ -164,8 +179,8 @@ def _page(
 ) -> tuple[list[Message], int, bool]:
     """Wanted payloads come first, and on a page of their own, so that the cursor stays true."""
     if wanted := streams.holding(core.db, want) if limit else []:
-        return _fill(core, wanted, limit)[0], after, True
-    events, last, more = _fill(core, new, limit)
+        return fill(core, wanted, limit)[0], after, True
+    events, last, more = fill(core, new, limit)
     return events, max(after, last) if more else streams.end(core.db), more
 
 

@@ -103,8 +103,12 @@ def _item(item: Any) -> Iterator[Step]:
             changes = item.get("changes") or ()
             files = tuple(words(dig(change, "path") or change) for change in changes)
             details = changes.values() if isinstance(changes, dict) else changes
-            diffs = "\n".join(words(dig(one, "unified_diff") or dig(one, "diff")) for one in details)
-            yield Step("call", "\n".join(_ADDED.findall(diffs)), call_id, files=files, more=(("item", ""),))
+            diffs = "\n".join(
+                words(dig(one, "unified_diff") or dig(one, "diff")) for one in details
+            )
+            yield Step(
+                "call", "\n".join(_ADDED.findall(diffs)), call_id, files=files, more=(("item", ""),)
+            )
             yield Step("result", call=call_id, exit=0)
 
 

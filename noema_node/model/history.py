@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from .errors import NoemaError
 from .event import Event
 from .trace import Doc
 
@@ -28,6 +29,10 @@ class Version:
 
 class MissingPayloadError(Exception):
     """A payload that was not erased has not arrived."""
+
+
+class OffloadedError(MissingPayloadError, NoemaError):
+    """A payload is in a bucket that cannot be reached."""
 
 
 class History(Protocol):

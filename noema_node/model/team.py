@@ -26,6 +26,7 @@ class Member(NamedTuple):
     certificate: str
     fingerprint: str
     admitted_by: str
+    box: str
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,14 @@ def admitted(event: Event) -> Member | None:
     if role in ROLES and CORTEX_ID.fullmatch(member) and verify(key, said, _text(event, "consent")):
         name = _text(event, "name")[:64]
         return Member(
-            member, name, role, key, certificate, fingerprint(certificate), event.cortex_id
+            member,
+            name,
+            role,
+            key,
+            certificate,
+            fingerprint(certificate),
+            event.cortex_id,
+            _text(event, "box"),
         )
     return None
 
@@ -127,7 +135,14 @@ def judge(
             certificate, key = _text(event, "certificate"), _text(event, "member_key")
             enter(
                 Member(
-                    founder, event.origin, "writer", key, certificate, fingerprint(certificate), ""
+                    founder,
+                    event.origin,
+                    "writer",
+                    key,
+                    certificate,
+                    fingerprint(certificate),
+                    "",
+                    _text(event, "box"),
                 )
             )
     level = [*team.members]

@@ -1,4 +1,4 @@
-"""Signed statements beside events: one key hands over to the next, and a cortex agrees to join."""
+"""Signed statements beside events: a rotation, a consent to join, and a grant of a key."""
 
 import json
 from typing import Any
@@ -39,6 +39,11 @@ def lineage(cortex_id: str, key: str, endorsements: Any) -> set[str]:
 def consent(admitter: str, member: str, role: str, certificate: str) -> bytes:
     """What a cortex signs in order to join. Without it, one member could put another below it."""
     return _statement("join", admitter, member, role, certificate)
+
+
+def grant(key: bytes, text: str) -> bytes:
+    """What a writer signs when it hands out a team key."""
+    return _statement("grant", names.sha256(key), text)
 
 
 def key_fingerprint(key: str) -> str:

@@ -55,14 +55,12 @@ def _rows(core: Core, name: str, subject: str) -> list[sqlite3.Row]:
 
 
 def _usage(core: Core, row: sqlite3.Row, texts: list[str]) -> list[str]:
-    """A procedure leads with when to use it and when not, from a key, a heading or a line."""
+    """A procedure leads with when to use it and when not."""
     parts, lead, rest = frontmatter.split(reads.current(core, row).text), [], [*texts]
     for label, (keys, phrase) in _WHEN.items():
         said = next(filter(None, map(parts.scalar, keys)), "")
         for place, text in enumerate(rest):
-            if not said and (
-                found := re.search(_SAYING.format(phrase), text)
-            ):
+            if not said and (found := re.search(_SAYING.format(phrase), text)):
                 said, rest[place] = found[1], (text[: found.start()] + text[found.end() :]).strip()
         lead.append(f"{label}: {' '.join(said.split()) or 'not stated'}")
     return ["\n".join(lead), *filter(None, rest)]

@@ -1,8 +1,10 @@
-"""Slow work that a node does by itself: embedding and consolidation."""
+"""Slow work that a node does by itself: embedding, consolidation, and sync with buckets."""
 
 import asyncio
 import logging
+import random
 import threading
+import time
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -12,6 +14,7 @@ from ..curation import consolidate
 from ..model.errors import NoemaError
 from ..recall import meaning
 from ..store import streams
+from ..store.manifest import Peer
 
 log = logging.getLogger("noema")
 
@@ -40,7 +43,26 @@ def consolidate_on_schedule(core: Core, stop: threading.Event) -> None:
                 )
 
 
-async def keep_doing(chore: Chore, root: Path) -> None:
+def follow_bucket(
+    peer: Peer, on_receive: Callable[[], object], core: Core, stop: threading.Event
+) -> None:
+    """Soon after each change here, and once an interval for the others'. Failures back off."""
+    from ..federation.bucket import Bucket
+
+    bucket, synced, due, pause, last = Bucket(core, peer, on_receive), -1, 0.0, 0.0, None
+    while not stop.wait(0.5):
+        with core.reading():
+            end = streams.end(core.db)
+        if time.monotonic() >= due or (end != synced and not pause):
+            error = bucket.sync()["error"]
+            if error != last:
+                log.info("%s: %s", peer.name, error or "in sync again")
+            interval, last, synced = core.manifest.interval, error, end
+            pause = min(2 * pause or 1, interval) if bucket.has_failed else 0
+            due = time.monotonic() + (pause or interval) * random.uniform(0.7, 1)
+
+
+async def keep_doing(what: str, chore: Chore, root: Path) -> None:
     """On a daemon thread with its own connection, so that a slow model holds up nothing."""
     stop = threading.Event()
 
@@ -52,7 +74,7 @@ async def keep_doing(chore: Chore, root: Path) -> None:
                     chore(core, stop)
             except NoemaError as error:
                 if str(error) != last:
-                    log.warning("%s: %s", chore.__name__.replace("_", " "), error)
+                    log.warning("%s: %s", what, error)
                 last = str(error)
                 stop.wait(30)
 

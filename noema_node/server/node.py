@@ -27,6 +27,7 @@ log = logging.getLogger("noema")
 
 _TICK = 1.0
 _CALM = 0.3
+_BUCKET_CALM = 2
 
 Job = Callable[[], Coroutine[Any, Any, None]]
 
@@ -125,12 +126,12 @@ class Node:
         duties: dict[Hashable, Job] = {}
         if self._watch and settings.watch:
             duties[opening, settings.debounce] = partial(self._watch_files, settings.debounce)
-        for chore, wanted in (
-            (chores.embed, settings.search),
-            (chores.consolidate_on_schedule, settings.consolidation),
+        for what, chore, wanted in (
+            ("embedding", chores.embed, settings.search),
+            ("consolidation", chores.consolidate_on_schedule, settings.consolidation),
         ):
             if wanted.enabled:
-                duties[wanted] = partial(chores.keep_doing, chore, self.local.reader.root)
+                duties[wanted] = partial(chores.keep_doing, what, chore, self.local.reader.root)
         for peer in settings.peers:
             if not peer.paused:
                 key = opening, peer, settings.mode, settings.verify, settings.interval, resets
@@ -159,9 +160,15 @@ class Node:
             lambda problem: local.write(_note_watching, problem),
         ).run()
 
+    def _receiving(self) -> None:
+        self.local.last_received = time.monotonic() + _BUCKET_CALM
+
     async def _follow(self, peer: Peer) -> None:
+        if peer.is_bucket:
+            chore = partial(chores.follow_bucket, peer, self._receiving)
+            return await chores.keep_doing(peer.name, chore, self.local.reader.root)
         from ..federation.credentials import Credentials
         from ..federation.http import HttpPeer  # A node with no peers need not import aiohttp.
 
         async with HttpPeer(self.local, Credentials(peer)) as remote:
-            await keep_in_sync(self.local, remote, peer)
+            return await keep_in_sync(self.local, remote, peer)

@@ -13,7 +13,7 @@ from ..model import frontmatter
 from ..model.errors import NoemaError
 from ..model.frontmatter import Parts
 from .disk import write_whole
-from .sections import Section, check_endpoint, is_empty
+from .sections import Section, check_peer, is_bucket, is_empty
 
 FILE = "cortex.md"
 MODES = ("sync", "publish", "subscribe")
@@ -29,6 +29,10 @@ class Peer:
     paused: bool = False
     ca: str = ""
     fingerprint: str = ""
+
+    @property
+    def is_bucket(self) -> bool:
+        return is_bucket(self.endpoint)
 
 
 class Search(NamedTuple):
@@ -88,7 +92,7 @@ def _peer(section: Section) -> Peer:
         raise NoemaError("each of `federation.peers` needs a `name` and an `endpoint`")
     return Peer(
         section.text("name"),
-        check_endpoint(section.text("endpoint")),
+        check_peer(section.text("endpoint")),
         section.text("pubkey"),
         section.choice("mode", ("sync", "paused")) == "paused",
         section.text("ca"),

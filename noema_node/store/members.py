@@ -52,7 +52,9 @@ def refresh(db: Database, founder: str) -> set[str]:
     judged = team.judge(founder, events, lambda cortex_id: streams.pinned(db, cortex_id), chain)
     if judged.members != everyone(db):
         db.execute("DELETE FROM members")
-        db.executemany("INSERT INTO members VALUES (?, ?, ?, ?, ?, ?, ?)", judged.members.values())
+        db.executemany(
+            "INSERT INTO members VALUES (?, ?, ?, ?, ?, ?, ?, ?)", judged.members.values()
+        )
     before = dict(db.execute("SELECT * FROM barred").fetchall())
     changed = {hash for hash, _ in before.items() ^ judged.void.items()}
     among(db, "DELETE FROM barred WHERE hash IN ?", changed)

@@ -1,5 +1,7 @@
 """Payloads, compressed, and where there is an earlier version as a delta from it."""
 
+from collections.abc import Callable
+
 import zstandard
 
 from ..model import limits
@@ -19,8 +21,9 @@ def _dictionary(base: bytes) -> zstandard.ZstdCompressionDict:
 class Payloads:
     """Rows are keyed by `events.n`."""
 
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, db: Database, fetch: Callable[[int, str], bytes] | None = None) -> None:
+        """Without `fetch`, an offloaded payload counts as absent."""
+        self._db, self.fetch = db, fetch
         self._compressor = zstandard.ZstdCompressor(level=1)
         self._decompressor = zstandard.ZstdDecompressor()
         # By payload hash, which stays true across rollbacks and other processes' writes.
@@ -55,7 +58,9 @@ class Payloads:
                 (link,),
             ).fetchone()
             if row is None and not frames:
-                return None
+                query = "SELECT payload_hash FROM events WHERE n = ? AND content = 'offloaded'"
+                away = self.fetch and self._db.execute(query, (n,)).fetchone()
+                return self.fetch(n, away[0]) if self.fetch and away else None
             if row is None or len(frames) > _CHAIN_LINKS:
                 raise DamagedError("a stored version has lost its base")
             wanted, link = wanted or row[0], row[1]

@@ -147,6 +147,21 @@ def is_empty(value: Any) -> bool:
     return not value or value in ("~", "null")
 
 
+def is_bucket(url: str) -> bool:
+    return url.startswith(("s3://", "file://"))
+
+
+def check_peer(url: str) -> str:
+    if not is_bucket(url):
+        return check_endpoint(url)
+    if not re.fullmatch(r"s3://[\w.-]+(?:/[^\s?#@]*)?|file:///[^?#]+", url):
+        raise NoemaError(
+            "That is not a bucket's address. Write it like s3://bucket/prefix or file:///folder, "
+            "with no credentials"
+        )
+    return url.rstrip("/")
+
+
 def check_endpoint(url: str) -> str:
     try:
         parts = urlsplit(url)

@@ -1,20 +1,11 @@
 """Streams: their keys and tips, and the feed of events that peers read."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import NamedTuple
 
 from ..model.event import Event, decode
 from .database import Database, among
-from .payloads import Payloads
 
 Tip = tuple[str, str]
-
-
-class Stored(NamedTuple):
-    n: int
-    header: str
-    signature: str
-    payload: bytes | None
 
 
 def tips(db: Database) -> list[Tip]:
@@ -153,13 +144,6 @@ def holding(db: Database, payload_hashes: Collection[str]) -> list[int]:
     """The events whose payloads are among these and are stored."""
     query = (
         "SELECT n FROM events WHERE substr(payload_hash, 1, 10) = substr(?1, 1, 10)"
-        " AND payload_hash = ?1 AND content IN ('stored', 'broken')"
+        " AND payload_hash = ?1 AND content IN ('stored', 'broken', 'offloaded')"
     )
     return sorted({row[0] for hash in payload_hashes for row in db.execute(query, (hash,))})
-
-
-def read(db: Database, payloads: Payloads, n: int) -> Stored:
-    header, signature = db.execute(
-        "SELECT header, signature FROM events WHERE n = ?", (n,)
-    ).fetchone()
-    return Stored(n, header, signature, payloads.get(n))

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import agents
+import buckets
 import locomo
 import syncing
 
@@ -15,6 +16,7 @@ PARTS = {
     "scale": syncing.scale,
     "appends": syncing.appends,
     "ring": syncing.ring,
+    "bucket": buckets.through_s3,
     "agents": agents.beside_basic_memory,
     "recall": agents.recall_at_scale,
     "hybrid": agents.hybrid_at_scale,

@@ -22,7 +22,9 @@ def memory(a):
 
 
 def test_each_card_holds_its_own_traces(a, memory):
-    found = {name: data(a, "card", name, *["postgres"] * (name == "subject")) for name in cards.CARDS}
+    found = {
+        name: data(a, "card", name, *["postgres"] * (name == "subject")) for name in cards.CARDS
+    }
     assert {name: [item["title"] for item in pack["items"]] for name, pack in found.items()} == {
         "workspace": ["Queue"],
         "subject": ["Queue"],
@@ -33,12 +35,17 @@ def test_each_card_holds_its_own_traces(a, memory):
         "handoff": ["Later"],
     }
     assert [item["marks"] for item in found["gotchas"]["items"]] == [[], ["stale"]]
-    assert "> When to use: On Tuesdays.\n> When not to use: not stated\n> Tag it.\n" in found["procedures"]["text"]
+    assert (
+        "> When to use: On Tuesdays.\n> When not to use: not stated\n> Tag it.\n"
+        in found["procedures"]["text"]
+    )
     assert "Unrelated" not in found["subject"]["text"]
 
 
 def test_a_gotchas_lift_fades(a, memory):
-    new, old = (item["explain"]["mode"] for item in a.recall("cache", mode="debugging", explain=True).items)
+    new, old = (
+        item["explain"]["mode"] for item in a.recall("cache", mode="debugging", explain=True).items
+    )
     assert old < new / 4
 
 

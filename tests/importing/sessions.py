@@ -16,7 +16,14 @@ STEPS = [("grep -r expiry .", 1, ""), (TEST, 1, FAILURE), None, (TEST, 0, "3 pas
 def claude(steps=STEPS):
     def record(kind, content, **more):
         message = {"role": kind, "content": content}
-        return {"type": kind, "sessionId": "s1", "cwd": "/nowhere/repo", "timestamp": TIME, "message": message, **more}
+        return {
+            "type": kind,
+            "sessionId": "s1",
+            "cwd": "/nowhere/repo",
+            "timestamp": TIME,
+            "message": message,
+            **more,
+        }
 
     found = [
         {"type": "file-history-snapshot"},
@@ -27,47 +34,84 @@ def claude(steps=STEPS):
         edit = "Edit", {"file_path": "/nowhere/repo/api/auth.py", "new_string": FIX}
         name, given = ("Bash", {"command": step[0]}) if step else edit
         _, code, output = step or (None, 0, "updated")
-        result = {"tool_use_id": f"t{number}", "content": f"Exit code {code}\n" * bool(code) + output}
+        result = {
+            "tool_use_id": f"t{number}",
+            "content": f"Exit code {code}\n" * bool(code) + output,
+        }
         found += [
-            record("assistant", [{"type": "tool_use", "id": f"t{number}", "name": name, "input": given}]),
+            record(
+                "assistant",
+                [{"type": "tool_use", "id": f"t{number}", "name": name, "input": given}],
+            ),
             record("user", [{"type": "tool_result", "is_error": bool(code), **result}]),
         ]
     return [one | {"uuid": f"u{number}"} for number, one in enumerate(found)]
 
 
 def rollout(*payloads):
-    meta = {"id": "s1", "cwd": "/nowhere/repo", "git": {"repository_url": "git@github.com:acme/api.git"}}
-    pairs = ("session_meta", meta), ("event_msg", {"type": "user_message", "message": REQUEST}), *payloads
+    meta = {
+        "id": "s1",
+        "cwd": "/nowhere/repo",
+        "git": {"repository_url": "git@github.com:acme/api.git"},
+    }
+    pairs = (
+        ("session_meta", meta),
+        ("event_msg", {"type": "user_message", "message": REQUEST}),
+        *payloads,
+    )
     return [{"timestamp": TIME, "type": kind, "payload": payload} for kind, payload in pairs]
 
 
 def codex(tool, spell):
     payloads = []
     for number, step in enumerate(STEPS):
-        call = tool(step[0]) if step else {"type": "custom_tool_call", "name": "apply_patch", "input": PATCH}
+        call = (
+            tool(step[0])
+            if step
+            else {"type": "custom_tool_call", "name": "apply_patch", "input": PATCH}
+        )
         output = {"type": "function_call_output", "output": spell(*(step or (0, 0, "Success"))[1:])}
         payloads += [("response_item", item | {"call_id": f"c{number}"}) for item in (call, output)]
     return rollout(*payloads)
 
 
 def function(name, arguments):
-    return lambda command: {"type": "function_call", "name": name, "arguments": json.dumps(arguments(command))}
+    return lambda command: {
+        "type": "function_call",
+        "name": name,
+        "arguments": json.dumps(arguments(command)),
+    }
 
 
 def script(command):
-    return {"type": "custom_tool_call", "name": "exec", "input": f"text(await tools.exec_command({{cmd:{json.dumps(command)}}}))"}
+    return {
+        "type": "custom_tool_call",
+        "name": "exec",
+        "input": f"text(await tools.exec_command({{cmd:{json.dumps(command)}}}))",
+    }
 
 
 def codex_items():
     payloads = []
     for step in STEPS:
-        item = {"type": "FileChange", "changes": {"/nowhere/repo/api/auth.py": {"unified_diff": f"+{FIX}"}}}
+        item = {
+            "type": "FileChange",
+            "changes": {"/nowhere/repo/api/auth.py": {"unified_diff": f"+{FIX}"}},
+        }
         if step:
-            item = {"type": "CommandExecution", "command": ["zsh", "-lc", step[0]], "exit_code": step[1], "aggregated_output": step[2]}
+            item = {
+                "type": "CommandExecution",
+                "command": ["zsh", "-lc", step[0]],
+                "exit_code": step[1],
+                "aggregated_output": step[2],
+            }
         payloads += [
             ("response_item", script(step[0] if step else "") | {"call_id": "c"}),
             ("event_msg", {"type": "item_completed", "item": item | {"id": "i"}}),
-            ("response_item", {"type": "custom_tool_call_output", "call_id": "c", "output": "done"}),
+            (
+                "response_item",
+                {"type": "custom_tool_call_output", "call_id": "c", "output": "done"},
+            ),
         ]
     return rollout(*payloads)
 
@@ -75,16 +119,28 @@ def codex_items():
 def export():
     entries = [{"kind": "message", "actor": "human", "text": REQUEST}]
     for number, step in enumerate(STEPS):
-        name, given = ("exec_command", json.dumps({"cmd": step[0]})) if step else ("apply_patch", PATCH)
+        name, given = (
+            ("exec_command", json.dumps({"cmd": step[0]})) if step else ("apply_patch", PATCH)
+        )
         _, code, output = step or (None, 0, "Success")
         entries += [
             {"kind": "tool-call", "toolCallId": f"c{number}", "toolName": name, "text": given},
-            {"kind": "tool-result", "toolCallId": f"c{number}", "text": f"Process exited with code {code}\nOutput:\n{output}"},
+            {
+                "kind": "tool-result",
+                "toolCallId": f"c{number}",
+                "text": f"Process exited with code {code}\nOutput:\n{output}",
+            },
         ]
     for ordinal, entry in enumerate(entries):
-        entry |= {"ordinal": ordinal, "content": [{"kind": "text", "text": {"text": entry.pop("text")}}]}
+        entry |= {
+            "ordinal": ordinal,
+            "content": [{"kind": "text", "text": {"text": entry.pop("text")}}],
+        }
     snapshot = {"session": {"canonicalId": "codex@x:s1"}, "createdAt": TIME}
-    records = [{"type": "session", "snapshot": snapshot}, *({"type": "entry", "entry": e} for e in entries)]
+    records = [
+        {"type": "session", "snapshot": snapshot},
+        *({"type": "entry", "entry": e} for e in entries),
+    ]
     return [record | {"schemaVersion": 1} for record in records]
 
 
@@ -99,7 +155,11 @@ FORMS = {
         lambda code, output: f"Wall time: 1s\nProcess exited with code {code}\nOutput:\n{output}",
     ),
     "codex script": codex(
-        script, lambda code, output: [{"text": "Script completed\nOutput:\n"}, {"text": json.dumps({"exit_code": code, "output": output})}]
+        script,
+        lambda code, output: [
+            {"text": "Script completed\nOutput:\n"},
+            {"text": json.dumps({"exit_code": code, "output": output})},
+        ],
     ),
     "codex items": codex_items(),
     "sessions": export(),
@@ -107,5 +167,8 @@ FORMS = {
 
 
 def write(path, records):
-    path.write_text("".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records), encoding="utf-8")
+    path.write_text(
+        "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records),
+        encoding="utf-8",
+    )
     return path

@@ -23,10 +23,16 @@ def claim(kind, facts, text="The expiry was compared without a time zone.", **mo
 
 def test_a_supported_claim_is_admitted_beside_an_unsupported_one(a, home):
     observation = session(a, home)
-    sent = [claim("solution", "F3 F4 F5", outcome="passed"), claim("verification", "F4", "It works.")]
+    sent = [
+        claim("solution", "F3 F4 F5", outcome="passed"),
+        claim("verification", "F4", "It works."),
+    ]
     with raw_stdio(a) as tools:
         good, bad = tools("submit_claims", id=observation, claims=json.dumps(sent))["claims"]
-        assert tools("submit_claims", id=observation, claims=sent[:1])["claims"][0]["category"] == "duplicate"
+        assert (
+            tools("submit_claims", id=observation, claims=sent[:1])["claims"][0]["category"]
+            == "duplicate"
+        )
         assert "no facts" in tools.refused("submit_claims", id=good["id"], claims=sent)
     assert bad == {"admitted": False, "category": "unsupported_outcome"}
     made = a.get(good["id"])
@@ -57,7 +63,12 @@ def test_each_claim_gets_a_label_or_a_category(a, home, sent, verdict):
 
 def test_a_later_failure_counts_against_a_pass_that_is_cited(a, home):
     observation = session(a, home, [*STEPS, (TEST, 1, FAILURE)])
-    assert claims.submit(a._core, observation, [claim("verification", "F5")], "t")["claims"][0]["category"] == "contradicted"
+    assert (
+        claims.submit(a._core, observation, [claim("verification", "F5")], "t")["claims"][0][
+            "category"
+        ]
+        == "contradicted"
+    )
 
 
 def test_the_configured_model_gets_redacted_facts_and_stays_local(a, home, model_server):
@@ -98,7 +109,11 @@ def test_a_worker_gets_each_event_at_least_once(a):
 def test_the_scout_proposes_five_at_most_and_never_the_same(a, home):
     a.add("No chain here")
     assert data(a, "worker", "scout", "--once")["proposed"] == []
-    session(a, home, [step for word in "abcdefg" for step in ((TEST, 1, f"KeyError: {word}"), *STEPS[2:])])
+    session(
+        a,
+        home,
+        [step for word in "abcdefg" for step in ((TEST, 1, f"KeyError: {word}"), *STEPS[2:])],
+    )
     rounds = [data(a, "worker", "scout", "--once")["proposed"] for _ in range(3)]
     assert [*map(len, rounds)] == [5, 2, 0]
     assert {item["state"] for item in a.evidence(rounds[0][0])} == {"verified"}

@@ -3,7 +3,9 @@ import subprocess
 import pytest
 from support import data, repository, run
 
-RULES = "# Project\n\nIntro.\n\n## Build\n\n```sh\n# not a heading\nmake\n```\n\n## 温室\n\nWater it.\n"
+RULES = (
+    "# Project\n\nIntro.\n\n## Build\n\n```sh\n# not a heading\nmake\n```\n\n## 温室\n\nWater it.\n"
+)
 
 
 def put(path, text):
@@ -31,32 +33,54 @@ def test_markdown_is_split_by_heading_and_a_change_supersedes(a, home):
     again = imported(a, "markdown", path)
     assert [item["action"] for item in again.values()] == ["unchanged", "unchanged", "changed"]
     assert a.get(again["温室"]["id"]).supersedes == [found["温室"]["id"]]
-    assert imported(a, "markdown", put(home / "other/CLAUDE.md", "# Project\n\nAnother."))["Project"]["action"] == "new"
+    assert (
+        imported(a, "markdown", put(home / "other/CLAUDE.md", "# Project\n\nAnother."))["Project"][
+            "action"
+        ]
+        == "new"
+    )
     path.write_bytes(RULES.encode("utf-16"))
     assert "UTF-8" in run(a, "import", "markdown", path, code=1).stderr
 
 
 def test_claude_memory(a, home):
     folder = home / "projects/slug/memory"
-    put(folder / "MEMORY.md", "# Index\n- [Tabs](tabs.md) — indentation\n\n## Old notes\nKept here once.\n")
-    put(folder / "tabs.md", "---\nname: Tabs\ndescription: How to indent\ntype: feedback\n---\nUse tabs.")
-    put(folder / "db.md", "---\nname: Database\nmetadata:\n  type: reference\n---\npostgres://app:s3cr3tpw@db/x")
+    put(
+        folder / "MEMORY.md",
+        "# Index\n- [Tabs](tabs.md) — indentation\n\n## Old notes\nKept here once.\n",
+    )
+    put(
+        folder / "tabs.md",
+        "---\nname: Tabs\ndescription: How to indent\ntype: feedback\n---\nUse tabs.",
+    )
+    put(
+        folder / "db.md",
+        "---\nname: Database\nmetadata:\n  type: reference\n---\npostgres://app:s3cr3tpw@db/x",
+    )
     found = imported(a, "claude-memory", home / "projects")
     assert types(found) == {"Old notes": "context", "Tabs": "preference", "Database": "fact"}
-    assert "s3cr3tpw" not in a.get(found["Database"]["id"]).text + str(a.evidence(found["Database"]["id"]))
+    assert "s3cr3tpw" not in a.get(found["Database"]["id"]).text + str(
+        a.evidence(found["Database"]["id"])
+    )
 
 
 def test_codex_memory(a, home):
     sections = "## Task 1\nx\n## User preferences\n- Be brief\n## Failures and how to do differently\n- Ask first\n"
     put(home / "memories/MEMORY.md", f"# Task Group: api\n{sections}")
     put(home / "memories/raw_memories.md", "raw")
-    put(home / "memories/skills/ship/SKILL.md", "---\nname: Ship\ndescription: For releases\n---\nTag it.")
+    put(
+        home / "memories/skills/ship/SKILL.md",
+        "---\nname: Ship\ndescription: For releases\n---\nTag it.",
+    )
     assert types(imported(a, "codex-memory", home / "memories")) == {
         "User preferences: api": "preference",
         "Failures and how to do differently: api": "observation",
         "Ship": "skill",
     }
-    assert "Ask first" in a.card("gotchas").text and "When to use: For releases" in a.card("procedures").text
+    assert (
+        "Ask first" in a.card("gotchas").text
+        and "When to use: For releases" in a.card("procedures").text
+    )
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
@@ -64,9 +88,20 @@ def test_git_trailers(a, home, end):
     repo = repository(home / "repo")
     assert "with commits" in run(a, "import", "git", repo, code=1).stderr
     put(repo / "温室.py", "x")
-    message = "Use a queue\n\nMemory-Decision: Jobs go\n  in Postgres\nMemory-Scar: Redis lost jobs\n".replace("\n", end)
+    message = "Use a queue\n\nMemory-Decision: Jobs go\n  in Postgres\nMemory-Scar: Redis lost jobs\n".replace(
+        "\n", end
+    )
     for command in (["add", "."], ["commit", "-qm", message, "--cleanup=verbatim"]):
-        subprocess.run(["git", "-c", "user.name=t", "-c", "user.email=t@t", *command], cwd=repo, check=True)
+        subprocess.run(
+            ["git", "-c", "user.name=t", "-c", "user.email=t@t", *command], cwd=repo, check=True
+        )
     found = imported(a, "git", repo)
     assert types(found) == {"Jobs go in Postgres": "decision", "Redis lost jobs": "observation"}
-    assert len(data(a, "recall", "x", "--file", "温室.py", "--project", "github.com/acme/kiln")["items"]) == 2
+    assert (
+        len(
+            data(a, "recall", "x", "--file", "温室.py", "--project", "github.com/acme/kiln")[
+                "items"
+            ]
+        )
+        == 2
+    )

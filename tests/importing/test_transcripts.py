@@ -28,7 +28,9 @@ def test_a_fix_is_recalled_on_a_peer_and_its_evidence_resolves_here(a, b, home, 
     assert "Почему падает 温室 test? My token is [redacted]" in body and body.count("\n- F") == 5
     assert "injected" not in body and "not mine" not in body and traces_of(a, "q7zx") == []
     found = data(a, "evidence", gotcha)
-    assert {item["state"] for item in found} == {"verified"} and "offset-naive" in str([i["text"] for i in found])
+    assert {item["state"] for item in found} == {"verified"} and "offset-naive" in str(
+        [i["text"] for i in found]
+    )
 
 
 def test_a_rerun_changes_nothing_anywhere_and_growth_supersedes(a, b, home, tmp_path):
@@ -65,7 +67,10 @@ def test_ways_of_saving_give_the_same_traces(a, home, form, name, change):
     clean = write(home / "clean.jsonl", FORMS[form])
     (home / "other").mkdir()
     (home / "other" / name).write_bytes(change(clean.read_bytes()))
-    assert a.import_from("transcript", home / "other")["traces"] == a.import_from("transcript", clean)["traces"]
+    assert (
+        a.import_from("transcript", home / "other")["traces"]
+        == a.import_from("transcript", clean)["traces"]
+    )
 
 
 def test_what_is_no_transcript_is_named(a, home):
@@ -74,11 +79,18 @@ def test_what_is_no_transcript_is_named(a, home):
     assert "no file" in run(a, "import", "transcript", "missing", code=1).stderr
 
 
-def test_a_long_transcript_takes_constant_memory_and_skips_what_it_cannot_read(a, home, monkeypatch):
+def test_a_long_transcript_takes_constant_memory_and_skips_what_it_cannot_read(
+    a, home, monkeypatch
+):
     monkeypatch.setattr(records, "RECORD_BYTES", 100_000)
-    path = write(home / "s.jsonl", claude([*[("make", 0, "x" * 10_000)] * 1000, ("cat", 0, "x" * 300_000), *STEPS]))
+    path = write(
+        home / "s.jsonl",
+        claude([*[("make", 0, "x" * 10_000)] * 1000, ("cat", 0, "x" * 300_000), *STEPS]),
+    )
     with path.open("a") as file:
-        file.write('[1]\n{"sessionId": "s1", "message": {"content": [7, {"type": "tool_use", "input": 3}]}}\n')
+        file.write(
+            '[1]\n{"sessionId": "s1", "message": {"content": [7, {"type": "tool_use", "input": 3}]}}\n'
+        )
     a.import_from("transcript", write(home / "warm.jsonl", claude()))
     tracemalloc.start()
     result = a.import_from("transcript", path, apply=True)
@@ -90,12 +102,18 @@ def test_a_long_transcript_takes_constant_memory_and_skips_what_it_cannot_read(a
 
 
 def test_results_out_of_order_refusals_flakes_and_noemas_own_output(a, home):
-    found = claude([(TEST, 0, FAILURE), (TEST, 0, "3 passed"), ("rm -r x", 1, ""), ("noema recall x", 0, "")])
+    found = claude(
+        [(TEST, 0, FAILURE), (TEST, 0, "3 passed"), ("rm -r x", 1, ""), ("noema recall x", 0, "")]
+    )
     found[3:5] = found[4:2:-1]
     found[8]["message"]["content"][0]["content"] = "The user doesn't want to proceed."
     found[2]["message"]["content"] = f"Mine.\n{PREAMBLE}\n## Old (id, 2026-01-01, a)\n> recalled\n"
     (only,) = imported(a, write(home / "s.jsonl", found))
-    facts = [line[5:].partition(" `")[0] for line in a.get(only["id"]).body.splitlines() if line.startswith("- ")]
+    facts = [
+        line[5:].partition(" `")[0]
+        for line in a.get(only["id"]).body.splitlines()
+        if line.startswith("- ")
+    ]
     assert facts == ["[request] Mine.", "[test failed, exit 0]", "[test passed, exit 0]"]
 
 

@@ -1,0 +1,243 @@
+"""Sync through a folder, and through a real S3 server."""
+
+import os
+import secrets
+
+import pytest
+import s3
+from support import agree, configure, data, enrol, files, read, reasons, run, swap, sync, until
+
+from noema_node import Cortex
+from noema_node.federation import bucket
+from noema_node.federation.bucket import Bucket
+from noema_node.model import sealing
+from noema_node.store import objects
+from noema_node.store.objects import Objects
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    if not s3.program():
+        pytest.skip("SeaweedFS is not installed; set WEED to its program")
+    with s3.seaweed(tmp_path_factory.mktemp("seaweed")) as variables:
+        yield variables
+
+
+@pytest.fixture
+def url(request, a, tmp_path, monkeypatch):
+    """The address of a bucket that `a` has added: a folder, unless the test asks for S3."""
+    address = (tmp_path / "the bucket").as_uri()
+    if getattr(request, "param", "") == "s3":
+        for name, value in request.getfixturevalue("s3_server").items():
+            monkeypatch.setenv(name, value)
+        address = f"s3://{s3.BUCKET}/{secrets.token_hex(4)}"
+    run(a, "federation", "add-bucket", "store", address)
+    return address
+
+
+@pytest.fixture
+def join(a, url, tmp_path, stack):
+    def join(name, *options, token=None):
+        token = token or data(a, "invite", "--bucket", "store", *options)["token"]
+        run(None, "join", token, "--name", name, "--path", tmp_path / name)
+        return stack.enter_context(Cortex(tmp_path / name))
+
+    return join
+
+
+def turns(*cortexes, code=0):
+    return [run(cortex, "federation", "sync", code=code).output for cortex in cortexes]
+
+
+def contents(url):
+    store = Objects(url)
+    return {name: store.get(name) for name in store.listing()}
+
+
+def segments(url):
+    return sorted(name for name in contents(url) if name.endswith(".events"))
+
+
+def decrypted(url, keys):
+    found = []
+    for name in segments(url):
+        try:
+            found += sealing.unseal(keys, Objects(url).get(name))
+        except sealing.NoKeyError:
+            continue
+    return str(found)
+
+
+both = pytest.mark.parametrize("url", ["folder", "s3"], indirect=True)
+
+
+@both
+def test_nodes_that_never_meet_diverge_resolve_and_restore_a_third(a, url, join):
+    trace = a.add("Xylophone", "blue\n")
+    b = join("b")
+    for node in (a, b):
+        swap(node, trace.path, "blue", f"from {node.name}")
+    turns(a, b, a)
+    assert files(a) == files(b) and len(files(a)) == 2
+    b.resolve(trace.id, accept="a")
+    turns(b, a)
+    token = data(b, "invite", "--bucket", "store")["token"]
+    c = join("c", token=token)
+    assert files(c) == files(a) == {trace.path: read(a, trace.path)} and "from a" in read(
+        c, trace.path
+    )
+    assert len(c.events(trace.id)) == 4 and c.verify()["ok"]
+    assert [m["name"] for m in data(c, "members")] == ["a", "b", "c"]
+    assert "has been used" in run(None, "join", token, "--name", "d", "--path", "d", code=1).stderr
+    stored = str(contents(url)).lower()
+    assert not [
+        word for word in ("xylophone", "from a", "trace_id", a.id.lower()) if word in stored
+    ]
+    assert os.environ.get("AWS_SECRET_ACCESS_KEY", "\0") not in (a.path / "cortex.md").read_text()
+
+
+@both
+def test_small_segments_are_compacted_and_an_idle_poll_is_one_request(a, url, join):
+    b, store = join("b"), Bucket(a._core, a._core.manifest.peers[0])
+    for number in range(70):
+        a.add(f"Note {number}")
+        assert store.sync()["error"] is None
+    assert len(segments(url)) <= 2 * bucket.FAN
+    before = store.objects.requests
+    store.sync()
+    assert store.objects.requests == before + 1
+    turns(b)
+    assert files(a) == files(b)
+
+
+@both
+@pytest.mark.parametrize("fault", ["missing", "cut short", "flipped"])
+def test_a_bad_segment_blocks_nothing_else_and_is_uploaded_again(a, url, join, fault):
+    b, c = join("b"), join("c")
+    turns(a, b, c)
+    before = set(segments(url))
+    a.add("Spoiled")
+    turns(a)
+    (name,) = set(segments(url)) - before
+    b.add("Fine")
+    turns(b)
+    content = Objects(url).get(name)
+    if fault == "missing":
+        Objects(url).delete(name)
+    else:
+        Objects(url).put(
+            name, content[:-20] if fault == "cut short" else content[:50] + b"xx" + content[52:]
+        )
+    (said,) = turns(c, code=int(fault != "missing"))
+    assert [trace.title for trace in c.list()] == ["Fine"] and (name in said) == (
+        fault != "missing"
+    )
+    turns(a, c)
+    assert files(c) == files(a) and len(files(c)) == 2 and reasons(c) == ""
+
+
+def test_segments_in_any_order_and_a_late_listing(a, url, join, monkeypatch):
+    b = join("b")
+    monkeypatch.setattr(bucket, "SEGMENT_EVENTS", 2)
+    trace, before = a.add("Log"), set(segments(url))
+    for number in range(5):
+        a.append(trace.id, str(number))
+    turns(a)
+    store, new = Objects(url), sorted(set(segments(url)) - before)
+    with monkeypatch.context() as patch:
+        listing = Objects.listing
+        patch.setattr(
+            Objects, "listing", lambda self: {k: v for k, v in listing(self).items() if k != new[0]}
+        )
+        assert data(a, "federation", "sync")[0]["offered"] == 0
+        assert "wait for earlier" in turns(b, code=1)[0]
+    store.put("f" * 12 + new[0][12:], store.get(new[0]))
+    store.delete(new[0])
+    turns(b)
+    assert files(a) == files(b)
+
+
+def test_a_revoked_member_gets_no_new_key(a, url, join):
+    b, c = join("b"), join("c")
+    turns(a, b)
+    run(a, "revoke", "b")
+    a.add("Xylophone")
+    turns(a, c)
+    assert files(c) == files(a) == files(join("late")) != {}
+    assert "revoked" in turns(b, code=1)[0] and files(b) == {}
+    assert "Xylophone" not in decrypted(url, objects.ring(b.path))
+    assert "Xylophone" in decrypted(url, objects.ring(c.path))
+
+
+def test_a_direct_member_uses_the_bucket_too_and_a_reader_only_reads(a, b, c, url, join):
+    enrol(a, b)
+    a.add("Kiln")
+    turns(a)
+    run(b, "federation", "add-bucket", "store", url)
+    run(b, "federation", "sync", "store")
+    reader = join("reader", "--role", "reader")
+    before = contents(url)
+    turns(reader)
+    assert files(b) == files(reader) == files(a) and contents(url) == before
+    assert "not empty" in run(c, "federation", "add-bucket", "store", url, code=1).stderr
+
+
+@both
+@pytest.mark.parametrize("how", ["forget", "purge"])
+def test_erasure_rewrites_the_segments(a, url, join, how):
+    trace = a.add("Slip", "xylophone")
+    a.add("Stays")
+    b = join("b")
+    assert "xylophone" in decrypted(url, objects.ring(a.path))
+    b.forget(trace.id) if how == "forget" else (b.remove(trace.id), b.purge())
+    turns(b)
+    assert "xylophone" not in decrypted(url, objects.ring(a.path))
+    turns(a)
+    assert "xylophone" not in decrypted(url, objects.ring(a.path))
+    assert [trace.title for trace in join("late").list()] == ["Stays"]
+
+
+def test_offloaded_versions_are_fetched_on_demand_or_waited_for(
+    a, b, c, url, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("noema_node.store.shelf._RETRY_SECONDS", 0)
+    first = a.add("Log", "one\n\ntwo\n")
+    agree(a, b)
+    a.update(first.id, body="ONE\n\ntwo\n")
+    assert data(a, "offload")["versions"] == 1 and a.verify()["ok"]
+    assert data(a, "get", first.id, "--version", first.version)["text"] == first.text
+    sync(c, a)
+    assert c.get(first.id, first.version).text == first.text
+    assert "--undo" in run(a, "federation", "remove-peer", "store", code=1).stderr
+
+    (tmp_path / "the bucket").rename(tmp_path / "away")
+    assert "offloaded" in run(a, "get", first.id, "--version", first.version, code=1).stderr
+    b.update(first.id, body="one\n\nTWO\n")
+    sync(a, b)
+    assert a.get(first.id).body == "ONE\n\ntwo\n" and "waits until the bucket" in reasons(a)
+    assert "cannot be reached" in turns(a, code=1)[0]
+    (tmp_path / "away").rename(tmp_path / "the bucket")
+    turns(a)
+    assert a.get(first.id).body == "ONE\n\nTWO\n" and files(a) == files(b)
+    assert data(a, "offload", "--undo")["versions"] == 1
+    run(a, "federation", "remove-peer", "store")
+    assert a.get(first.id, first.version).text == first.text
+
+
+def test_running_nodes_follow_the_bucket(a, url, join, serve):
+    b = join("b")
+    for node in (a, b):
+        configure(node, "federation", interval="200ms")
+        serve(node)
+        node.add(f"From {node.name}")
+    until(lambda: len(files(a)) == 2 and files(a) == files(b))
+    until(lambda: data(a, "federation", "status")[0]["behind"] == 0)
+
+
+@pytest.mark.parametrize("url", ["s3"], indirect=True)
+def test_wrong_credentials_are_named_and_never_shown(a, url, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "mistaken")
+    (said,) = turns(a, code=1)
+    assert "AWS variables" in said and "mistaken" not in said
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    assert "needs credentials" in turns(a, code=1)[0]

@@ -44,7 +44,11 @@ def ideas(core: Core) -> list[Draft]:
     found: dict[str, Draft] = {}
     cited: set[str] = set()
     with core.reading():
-        for idea in reads.labelled(core, "tag", "idea"):
+        earlier = reads.labelled(core, "tag", "idea")
+        room = MOST - sum(
+            (row["status"], row["source"]) == ("pending", "worker:scout") for row in earlier
+        )
+        for idea in earlier:
             cited.update(reads.listed(core, idea, "evidence")[:1])
         for chain in _chains(core):
             first, problem = chain[0], chain[0]["title"].removeprefix("Fixed: ")
@@ -69,4 +73,6 @@ def ideas(core: Core) -> list[Draft]:
             if evidence and evidence[0] not in cited and not drafts.relatives(core, draft):
                 cited.add(evidence[0])
                 found.setdefault(draft.family, draft)
-    return sorted(found.values(), key=lambda draft: (-len(draft.evidence), draft.id))[:MOST]
+    return sorted(found.values(), key=lambda draft: (-len(draft.evidence), draft.id))[
+        : max(0, room)
+    ]

@@ -20,7 +20,7 @@ def _git(repository: Path, *arguments: str) -> str:
     command = ["git", "-C", str(repository), "-c", "log.showSignature=false", *arguments, "--"]
     result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
     if result.returncode:
-        why = result.stderr.decode(errors="replace").strip()
+        why = result.stderr.decode(errors="replace").strip().partition("\n")[0]
         raise NoemaError(f"git cannot read {repository} ({why}). Name a repository with commits.")
     return result.stdout.decode(errors="replace").replace("\r\n", "\n")
 
@@ -47,7 +47,7 @@ def drafts(path: Path, skipped: Skipped) -> Iterator[Draft]:
         commit, time, text = entry.strip().split(" ", 2)
         subject, created = text.partition("\n")[0], clock.stamp(int(time) * 1000)
         files = _git(
-            path, "diff-tree", "-rz", "--root", "--no-commit-id", "--name-only", commit
+            path, "diff-tree", "-r", "-z", "--root", "--no-commit-id", "--name-only", commit
         ).split("\0")
         for place, (kind, value) in enumerate(_TRAILER.findall(text)):
             kind, value = kind.lower(), " ".join(value.split())

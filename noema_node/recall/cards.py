@@ -49,7 +49,7 @@ def _rows(core: Core, name: str, subject: str) -> list[sqlite3.Row]:
         rows = [row for only in CARDS[name].kinds for row in search.listing(core.db, only, 500)]
         return [*{row["id"]: row for row in rows}.values()]
     if not subject.strip():
-        raise NoemaError("A subject card needs its subject, as in `noema card subject Postgres`.")
+        raise NoemaError("Name the subject, as in `noema card subject Postgres`.")
     found = [row for row, *_ in search.search(core.db, f'"{subject}"', Filter(), 100)]
     return [row for row in found if not row["id"].startswith(names.DIVERGENCE)]
 
@@ -67,7 +67,7 @@ def _usage(core: Core, row: sqlite3.Row, texts: list[str]) -> list[str]:
 
 
 def passages(core: Core, name: str, scope: Scope, subject: str = "") -> list[Passage]:
-    """The project's own traces come first, then the newest. Each one's opening precedes the rest."""
+    """The project's traces come first, then the newest, and all openings before the rest."""
     if name not in CARDS:
         raise NoemaError(f"{name!r} is not a card. Use one of: {', '.join(CARDS)}.")
     with core.reading():

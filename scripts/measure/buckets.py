@@ -51,7 +51,8 @@ def take_turns(folder, count):
     for writing in (True, False):
         for path in paths:
             with Cortex(path) as cortex:
-                assert not (store := Bucket(cortex._core, peer)).exchange()
+                store = Bucket(cortex._core, peer)
+                assert not store.exchange()
                 if writing:
                     cortex.append(shared.id, path.name)
                     cortex.add(f"From {path.name}")

@@ -12,6 +12,7 @@ from noema_node.federation import bucket
 from noema_node.federation.bucket import Bucket
 from noema_node.model import sealing
 from noema_node.store import objects
+from noema_node.store.manifest import Peer
 from noema_node.store.objects import Objects
 
 
@@ -98,7 +99,7 @@ def test_nodes_that_never_meet_diverge_resolve_and_restore_a_third(a, url, join)
 
 @both
 def test_small_segments_are_compacted_and_an_idle_poll_is_one_request(a, url, join):
-    b, store = join("b"), Bucket(a._core, a._core.manifest.peers[0])
+    b, store = join("b"), Bucket(a._core, Peer("store", url))
     for number in range(70):
         a.add(f"Note {number}")
         assert store.sync()["error"] is None

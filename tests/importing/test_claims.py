@@ -114,7 +114,12 @@ def test_the_scout_proposes_five_at_most_and_never_the_same(a, home):
         home,
         [step for word in "abcdefg" for step in ((TEST, 1, f"KeyError: {word}"), *STEPS[2:])],
     )
-    rounds = [data(a, "worker", "scout", "--once")["proposed"] for _ in range(3)]
+    rounds = []
+    for _ in range(3):
+        rounds.append(data(a, "worker", "scout", "--once")["proposed"])
+        for idea in rounds[-1]:
+            a.reject(idea)
+        a.add("Something new")
     assert [*map(len, rounds)] == [5, 2, 0]
     assert {item["state"] for item in a.evidence(rounds[0][0])} == {"verified"}
     a.forget(rounds[0][0])

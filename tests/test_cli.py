@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -156,3 +157,16 @@ def test_output_is_utf8_whatever_the_locale(a, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
     said = subprocess.check_output([*NOEMA, "list", "--json", "--cortex", a.path])
     assert json.loads(said.decode())[0]["title"] == "温室"
+
+
+def test_the_shell_completes_commands_and_choices():
+    def complete(line):
+        asking = {
+            "_NOEMA_COMPLETE": "bash_complete",
+            "COMP_WORDS": line,
+            "COMP_CWORD": str(line.count(" ")),
+        }
+        return subprocess.check_output(NOEMA, env=os.environ | asking, text=True).split()
+
+    assert complete("noema fed") == ["plain,federation"]
+    assert complete("noema add --type de") == ["plain,decision"]

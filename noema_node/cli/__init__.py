@@ -1,5 +1,6 @@
 """The `noema` command: a thin layer over the Python API."""
 
+import gc
 import io
 import sys
 
@@ -40,6 +41,8 @@ __all__ = [
 
 
 def main() -> None:
+    # A batch makes many objects and no cycles, and the default would collect all through it.
+    gc.set_threshold(50_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace", newline="\n")

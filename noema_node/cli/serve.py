@@ -58,8 +58,8 @@ def _run_stdio(cortex: Cortex, ceiling: str | None, also: tuple[str, ...], **opt
     import asyncio
 
     from ..federation.endpoint import Endpoint
+    from ..server.agent import Agent
     from ..server.stdio import serve_stdio
-    from ..server.tools import Agent
 
     gc.freeze()
     gc.enable()

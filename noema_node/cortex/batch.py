@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import Any
 
 from ..model import clock, divergence, frontmatter, names, team, trace
@@ -11,7 +12,8 @@ from ..model.fold import State, fold
 from ..model.history import MissingPayloadError, OffloadedError
 from ..model.trace import Doc
 from ..store import database, index, members, streams
-from ..store.index import Entry, Indexer
+from ..store.index import Entry
+from ..store.indexer import Indexer
 from ..store.log import Log
 from ..store.streams import Streams
 from .core import Core
@@ -41,6 +43,10 @@ class Batch:
         query = "SELECT id, role FROM members WHERE role != 'writer'"
         self._restricted = dict(core.db.execute(query).fetchall())
         self.team_changed = self.team_judged = False
+
+    @cached_property
+    def barred(self) -> str:
+        return members.why_barred(self.core.db, self.core.manifest)
 
     def touch(self, trace_id: str) -> None:
         """Have this trace folded, indexed and written again."""

@@ -25,11 +25,7 @@ def refusal(
     if work.log.is_forgotten(trace_id):
         return "its id was forgotten for good; delete the file, or remove its `id` line"
     parents = [*parents]
-    if (
-        reason := barred(work.core)
-        or _locked(work, trace_id, parents)
-        or _long(work, trace_id, doc)
-    ):
+    if reason := work.barred or _locked(work, trace_id, parents) or _long(work, trace_id, doc):
         return reason
     if work.core.allows_secret(origin):
         return ""
@@ -37,11 +33,7 @@ def refusal(
 
 
 def barred(core: Core) -> str:
-    """Why this cortex may change nothing. `cortex.md` knows before the first sync does."""
-    role = members.role(core.db, core.manifest.id) or "writer"
-    if "reader" in (role, core.manifest.role):
-        return "this cortex joined as a reader; ask a writer for an invitation as a writer"
-    return "" if role == "writer" else "this cortex is no longer a member of its team"
+    return members.why_barred(core.db, core.manifest)
 
 
 def _locked(work: Batch, trace_id: str, parents: list[str]) -> str:

@@ -103,22 +103,23 @@ class _Intake:
     def related(self) -> Iterator[str]:
         """Where the traces that these files might be were last seen."""
         records = self.core.records
-        for found in self.changed.values():
-            if found.id_key and (record := records.of(found.id_key)):
-                yield record.path
-            yield from (record.path for record in records.with_digest(found.digest))
+        named = records.by("trace_id", (found.id_key for found in self.changed.values()))
+        same = records.with_digests(found.digest for found in self.changed.values())
+        return (record.path for record in (*named.values(), *same))
 
     def moved(self) -> Iterator[Record]:
         """Records whose very file is among the changed, though one in doubt has its old name."""
-        for found in self.changed.values() if self.doubtful or self.holds else ():
-            for record in self.core.records.with_digest(found.digest):
-                there = self.listing.present.get(record.path)
-                if (
-                    there
-                    and there.inode != found.stamp.inode
-                    and record.stamp[:3] == found.stamp[:3]
-                ):
-                    yield record
+        files = {
+            (f.stamp[:3], f.digest) for f in self.changed.values() if self.doubtful or self.holds
+        }
+        for record in self.core.records.with_digests(digest for _, digest in files):
+            there = self.listing.present.get(record.path)
+            if (
+                there
+                and there.inode != record.stamp.inode
+                and (record.stamp[:3], record.digest) in files
+            ):
+                yield record
 
     def alike(self, found: Found, record: Record) -> float:
         old = None if _comes_back(record) else self.doc(record)

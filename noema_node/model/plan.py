@@ -57,6 +57,9 @@ class Known(Protocol):
     def is_used(self, trace_id: str) -> bool:
         """Whether the log knows the id, apart from traces whose file has yet to be written."""
 
+    def expects_any(self) -> bool:
+        """Whether the next two can find anything."""
+
     def awaited(self, found: Found) -> str | None:
         """The trace that is about to be written at this path with these bytes."""
 
@@ -124,7 +127,7 @@ def plan(
     match(lambda file: file.digest)
     # Its frontmatter was stripped or replaced.
     match(lambda file: names.nfc(file.path))
-    for found in unmatched():
+    for found in unmatched() if known.expects_any() else ():
         give(found, known.awaited(found) or known.trashed(found))
     # Renamed and edited between two looks.
     if 0 < len(free) * len(new := unmatched()) <= _MOST_COMPARISONS:

@@ -6,8 +6,8 @@ from ..federation import protocol
 from ..model import frontmatter, trace
 from ..model.event import decode, read_payload
 from ..store import index
+from .agent import Agent
 from .schema import Result, Toolbox, mapping, number, text
-from .tools import Agent
 
 feed_tools = Toolbox()
 

@@ -13,8 +13,9 @@ from mcp.server.lowlevel import Server
 from .. import __version__
 from ..cortex.core import explained
 from ..model.errors import NoemaError
+from .agent import Agent
 from .schema import Result, Tool
-from .tools import INSTRUCTIONS, Agent
+from .tools import INSTRUCTIONS
 
 log = logging.getLogger("noema")
 

@@ -10,9 +10,10 @@ from aiohttp_asgi.resource import ASGIContext
 
 from ..federation.endpoint import Endpoint
 from ..model import limits
+from .agent import Agent
 from .feed_tools import feed_tools
 from .schema import Tool
-from .tools import Agent, tools
+from .tools import tools
 
 
 class McpRoute:

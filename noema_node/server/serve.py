@@ -15,12 +15,12 @@ from aiohttp.http import HttpProcessingError
 
 from ..federation.endpoint import Endpoint
 from ..model.errors import NoemaError
+from .agent import Agent
 from .app import make_app
 from .door import Door
 from .mcp_http import McpRoute
 from .node import Node
 from .porch import Porch
-from .tools import Agent
 
 log = logging.getLogger("noema")
 

@@ -11,9 +11,10 @@ import anyio
 from mcp.server.stdio import stdio_server
 
 from ..federation.endpoint import Endpoint
+from .agent import Agent
 from .mcp import make_server
 from .node import Node
-from .tools import Agent, tools
+from .tools import tools
 
 
 def _leave(*_: object) -> NoReturn:

@@ -10,6 +10,7 @@ from ..model.team import Member
 from . import streams
 from .database import Database, among
 from .disk import write_whole
+from .manifest import Manifest
 
 FILE = "noema-team.key"
 
@@ -21,6 +22,14 @@ def everyone(db: Database) -> dict[str, Member]:
 def role(db: Database, cortex_id: str) -> str:
     row = db.execute("SELECT role FROM members WHERE id = ?", (cortex_id,)).fetchone()
     return str(row[0]) if row else ""
+
+
+def why_barred(db: Database, settings: Manifest) -> str:
+    """Why this cortex may change nothing. `cortex.md` knows before the first sync does."""
+    own = role(db, settings.id) or "writer"
+    if "reader" in (own, settings.role):
+        return "this cortex joined as a reader; ask a writer for an invitation as a writer"
+    return "" if own == "writer" else "this cortex is no longer a member of its team"
 
 
 def holding(db: Database, root: Path, fingerprint: str) -> Member | None:

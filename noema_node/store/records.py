@@ -1,5 +1,6 @@
 """What this node knows of its trace files: the record, the files it owes, the paths it holds."""
 
+import json
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -53,10 +54,14 @@ class Records:
         rows = among(self._db, f"SELECT * FROM files WHERE {column} IN ?", values)
         return {row[column]: _record(row) for row in rows}
 
-    def with_digest(self, digest: str) -> list[Record]:
+    def with_digests(self, digests: Iterable[str]) -> list[Record]:
         # Limited, because a vault can hold thousands of copies of one template.
-        query = "SELECT * FROM files WHERE substr(digest, 1, 10) = ? LIMIT 20"
-        return [_record(row) for row in self._db.execute(query, (digest[:10],))]
+        query = (
+            "SELECT files.* FROM json_each(?) CROSS JOIN files ON files.rowid IN"
+            " (SELECT rowid FROM files WHERE substr(digest, 1, 10) = value LIMIT 20)"
+        )
+        starts = json.dumps([*{digest[:10] for digest in digests}])
+        return [*map(_record, self._db.execute(query, (starts,)))]
 
     def stamps(self, paths: Iterable[str]) -> Iterator[tuple[str, str]]:
         for path in filter(names.is_utf8, paths):
@@ -137,6 +142,13 @@ class Records:
         shown = {trace_id for trace_id, has, gets in rows if names.nfc(has) == gets}
         owed = [(trace_id,) for trace_id in trace_ids if trace_id not in shown]
         self._db.executemany("REPLACE INTO owed VALUES (?, '')", owed)
+
+    def expects_any(self) -> bool:
+        query = (
+            "SELECT 1 FROM owed UNION ALL"
+            " SELECT 1 FROM traces WHERE claim_key > 'trash/' AND claim_key < 'trash0'"
+        )
+        return bool(self._db.execute(query + " LIMIT 1").fetchone())
 
     def awaited(self, found: Found) -> str | None:
         return self.awaited_at(found.path, found.digest)

@@ -75,7 +75,7 @@ def connect(
 @also_option
 @ceiling_option
 def hook(event: str, also: tuple[str, ...], max_sensitivity: str | None) -> None:
-    """Print context for a Claude Code hook: session-start or user-prompt-submit."""
+    """Print context for Claude Code. EVENT is session-start or user-prompt-submit."""
     from ..hosts.hook import context
 
     given = b"" if sys.stdin.isatty() else sys.stdin.buffer.read(limits.MESSAGE_BYTES)

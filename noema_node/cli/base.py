@@ -50,7 +50,9 @@ class _Root(click.Group):
                 except BrokenPipeError:
                     output.abandon()
         except NoemaError as error:
-            raise click.ClickException(output.safe(str(error))) from error
+            # A message that ends in a path or an id gets no stop, which would be copied with it.
+            stop = "." * str(error).rpartition(" ")[2].isalpha()
+            raise click.ClickException(output.safe(str(error)) + stop) from error
 
 
 def _remember(ctx: click.Context, option: click.Parameter, value: Any) -> None:

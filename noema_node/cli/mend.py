@@ -81,7 +81,7 @@ def sync(
 @click.argument("id")
 @click.option("--version", help="From `noema events ID`.")
 def restore(cortex: Cortex, id: str, version: str | None) -> None:
-    """Bring back an earlier version, or the logged text of a held file."""
+    """Bring back a version, or a held file's logged text."""
     done("Restored", cortex.restore(id, version))
 
 

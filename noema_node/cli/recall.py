@@ -79,7 +79,7 @@ def recall(
 @click.argument("entity", required=False)
 @click.option("--limit", type=LIMIT, default=50, show_default=True)
 def browse(cortex: Cortex, entity: str | None, limit: int) -> None:
-    """List names, paths and identifiers, or the traces that have one."""
+    """List entities, or the traces that name one."""
     found = cortex.browse(entity, limit)
     keys = ("entity", "traces") if entity is None else ("id", "type", "title")
     rows = [[item[key] for key in keys] for item in found]
@@ -106,7 +106,7 @@ def neighbors(cortex: Cortex, id: str, hops: int, limit: int) -> None:
 def card(
     cortex: Cortex, type: str, subject: tuple[str, ...], project: str | None, **options: Any
 ) -> None:
-    """Print a fixed view, such as the preferences or the last handoff."""
+    """Print a fixed view, such as the last handoff."""
     pack = cortex.card(type, " ".join(subject), project=here(cortex, project), **options)
     show(pack, lambda: print_pack(pack))
 

@@ -17,7 +17,7 @@ def named(core: Core, name: str) -> Peer:
         if peer.name == name:
             return peer
     known = ", ".join(peer.name for peer in core.manifest.peers)
-    hint = f"Its peers are: {known}." if known else "Add one with `noema federation add-peer`."
+    hint = f"Its peers are: {known}." if known else "See `noema federation --help`."
     raise NotFoundError(f"This cortex has no peer named {name!r}. {hint}")
 
 
@@ -83,6 +83,8 @@ def reset(core: Core, name: str) -> None:
         else:
             cortex_id = notices.peer(core.db, named(core, name).name).get("id", "")
             notices.drop_peer(core.db, name)
+            shelf = Shelf(core.db, named(core, name).endpoint)
+            shelf.drop(shelf.segments())
         if cortex_id:
             streams.pin(core.db, cortex_id, "")
         database.set_meta(

@@ -29,8 +29,11 @@ MOST = 20
 
 _IMPLIED = {"verification": "passed", "failed_attempt": "failed"}
 _SAYS_PASSED = re.compile(
-    r"\b(?<!not )(?:pass(?:es|ed)|(?:tests|now|all) pass|passing|green|succeed(?:s|ed))\b", re.I
+    r"\b(?:tests?|suite|build|checks?|pytest|CI) (?:(?:now|all|is|are) )*(?:pass|green|succeed)"
+    r"|(?<!not )\b(?:fixed|fixes|resolved|works now)\b",
+    re.I,
 )
+_SWEEPING = re.compile(r"\b(?:all|whole|every\w*|entire|full|suite)\b", re.I)
 _PROMPT_CHARS = 12_000
 _INSTRUCTION = (
     "Below are numbered facts from a coding session. State what is worth remembering, as a few "
@@ -65,7 +68,10 @@ def _objection(outcome: str, kind: str, text: str, cited: list[Fact], facts: lis
     matching = [
         f
         for f in cited
-        if f.outcome == outcome and f.purpose.key and (f.kind == "test" or not about_tests)
+        if f.outcome == outcome
+        and f.purpose.key
+        and not f.purpose.key.startswith("git ")
+        and (f.kind == "test" or not about_tests)
     ]
     if not matching:
         return (
@@ -89,6 +95,11 @@ def _objection(outcome: str, kind: str, text: str, cited: list[Fact], facts: lis
         for f in after(matching[0])
         if any(m.purpose.covers(f.purpose) or f.purpose.covers(m.purpose) for m in matching)
     ]
+    if _SWEEPING.search(text):
+        mended = [f for f in facts if f.outcome == "passed"]
+        for test in (f for f in facts if (f.kind, f.outcome) == ("test", "failed")):
+            if not any(m in after(test) and m.purpose.covers(test.purpose) for m in mended):
+                return "contradicted"
     for failure in (f for f in (*cited, *related) if f.outcome == "failed"):
         if not any(m in after(failure) and m.purpose.covers(failure.purpose) for m in matching):
             return "contradicted"
@@ -119,7 +130,7 @@ def _judge(claim: Any, facts: dict[str, Fact]) -> tuple[str, str, str, list[Fact
     cited = [fact for label, fact in facts.items() if label in wanted]
     outcomes = {
         stated,
-        "passed" if _SAYS_PASSED.search(text) and kind != "failed_attempt" else "none",
+        "passed" if _SAYS_PASSED.search(text) else "none",
     } - {"none"}
     for outcome in outcomes or [_IMPLIED[kind]] if outcomes or kind in _IMPLIED else ():
         if objection := _objection(outcome, kind, text, cited, [*facts.values()]):
@@ -192,9 +203,10 @@ def ask_model(core: Core, ref: str, allow_remote: bool) -> dict[str, Any]:
         f"{label} {secrets.redact(fact.evidence.excerpt)}" for label, fact in facts.items()
     )
     material = lines if len(lines) <= _PROMPT_CHARS else lines[-_PROMPT_CHARS:].partition("\n")[2]
+    cites = {"facts": CLAIM["facts"] | {"items": {"type": "string", "enum": [*facts]}}}
     claim = {
         "type": "object",
-        "properties": CLAIM,
+        "properties": CLAIM | cites,
         "required": [*CLAIM],
         "additionalProperties": False,
     }

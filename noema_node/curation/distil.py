@@ -88,6 +88,9 @@ def distil(core: Core, group: Group, url: str) -> str:
     answer = endpoints.chat(url, core.manifest.consolidation.model, _INSTRUCTION, material, _SCHEMA)
     if not endpoints.fits(answer, _SCHEMA):
         raise NoemaError("the model's answer is not a title and a body of the right length")
+    said = answer["body"].lower().split()
+    if len(said) > 5 * len(set(said)):
+        raise NoemaError("the model's answer only repeats itself")
     level = max((row["sensitivity"] for row in group.rows), key=trace.SENSITIVITIES.index)
     tags = set.intersection(*(set(json.loads(row["tags"])) for row in group.rows))
     fields = {

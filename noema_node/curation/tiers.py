@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ..cortex import edits, reads
 from ..cortex.core import Core
 from ..cortex.write import writing
-from ..model import clock, frontmatter, trace
+from ..model import clock, frontmatter, names, trace
 from ..model.errors import NoemaError
 from ..model.frontmatter import Bare, Value
 from ..model.history import MissingPayloadError
@@ -90,6 +90,7 @@ def proposals(core: Core) -> list[Move]:
 class _Past(NamedTuple):
     edits: list[int]
     was_demoted: bool
+    first_seen: int
 
 
 def _past(log: Log, row: sqlite3.Row) -> _Past:
@@ -105,7 +106,7 @@ def _past(log: Log, row: sqlite3.Row) -> _Past:
                 highest = max(highest, TIERS.index(trace.choice(parts, "tier", TIERS, "short")))
                 edits += [version.event.time] * (bodies not in ([], [parts.body.strip()]))
                 bodies = [parts.body.strip()]
-    return _Past(edits, highest > TIERS.index(row["tier"]))
+    return _Past(edits, highest > TIERS.index(row["tier"]), versions[0].event.time)
 
 
 def _judge(core: Core, log: Log, row: sqlite3.Row) -> Iterator[Move]:
@@ -124,14 +125,16 @@ def _judge(core: Core, log: Log, row: sqlite3.Row) -> Iterator[Move]:
             "edits": len(past.edits),
             "links": links,
         }
-        if sum(_WORTH[kind] * count for kind, count in uses.items()) >= _ENOUGH:
+        # A vault that was brought along is linked throughout, and promoting rewrites its files.
+        is_used = names.is_dated_id(row["id"]) or sum(uses.values()) > links
+        if is_used and sum(_WORTH[kind] * count for kind, count in uses.items()) >= _ENOUGH:
             yield Move(
                 row["id"], "short", "mid", ", ".join(f"{k}: {n}" for k, n in uses.items() if n)
             )
         return
     rules = core.manifest.consolidation
     age = (now - (clock.parse(row["created"]) or now)) // clock.DAY_MS
-    unmodified = not past.edits or now - past.edits[-1] >= rules.min_age_days * clock.DAY_MS
+    unmodified = now - [past.first_seen, *past.edits][-1] >= rules.min_age_days * clock.DAY_MS
     durable = age >= rules.min_age_days and row["reads"] >= rules.min_read_count
     # What a person prefers changes, and a long trace cannot.
     if durable and row["type"] != "preference" and (unmodified or not rules.require_unmodified):

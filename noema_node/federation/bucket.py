@@ -72,7 +72,16 @@ class Bucket:
     def exchange(self) -> str:
         """Pull, then push. Returns what was wrong with single objects or events."""
         self._problems = {}
+        with self._shelf() as shelf:
+            was_used = bool(shelf.segments())
+        if self.core.manifest.mode == "publish":
+            raise NoemaError("publish mode would not hear of revocations. Set another mode")
         listing = self.objects.listing()
+        if was_used and not any(name.endswith((".events", ".grant")) for name in listing):
+            raise NoemaError(
+                "it is empty, and was not before. Check that it is mounted. To fill it anew, "
+                f"run `noema federation reset-peer {self.peer.name}`"
+            )
         self._keys.learn(listing)
         self._pull(listing)
         with self.core.reading():
@@ -112,9 +121,9 @@ class Bucket:
             for name, row in shelf.segments().items():
                 if row["state"] == "damaged":
                     self._problems[name] = (
-                        f"{name} is damaged or half written; others can replace it"
+                        f"{name} is damaged or half written; if that lasts, delete it"
                     )
-                elif row["state"] == "partial" and self.core.manifest.mode != "publish":
+                elif row["state"] == "partial":
                     self._problems.setdefault(
                         "partial", "some events wait for earlier ones, which the bucket lacks"
                     )
@@ -174,8 +183,6 @@ class Bucket:
 
     def _store(self, arrivals: list[Arrival], early: list[Arrival]) -> list[Arrival]:
         """Segments come in no exact order, so events that came too early are tried again."""
-        if self.core.manifest.mode == "publish":
-            return []
         arrivals = sorted([*early, *arrivals], key=lambda a: a.event.seq) if early else arrivals
         self._on_receive()
         receipt = replay.receive(self.core, arrivals, self.peer.name)

@@ -27,6 +27,7 @@ class Grant(NamedTuple):
     signer: str
     audience: frozenset[str]
     generation: int
+    shut_out: frozenset[str]
 
 
 class Keys:
@@ -66,7 +67,12 @@ class Keys:
             ):
                 audience = frozenset(map(str, said["audience"]))
                 return Grant(
-                    key, str(said["author"]), said["signer"], audience, int(said["generation"])
+                    key,
+                    str(said["author"]),
+                    said["signer"],
+                    audience,
+                    int(said["generation"]),
+                    frozenset(map(str, said["shut_out"])),
                 )
         return None
 
@@ -84,13 +90,23 @@ class Keys:
                 and grant.signer in streams.pinned(core.db, grant.author)
             }
         shut_out = team.keys() - active.keys()
-        burnt = {g.key for g in self._grants.values() if g and g.audience & shut_out}
+        # A grant can be seen before the revocation that it follows, and must not be undone.
+        heeded = [g for g in self._grants.values() if g and g.author not in shut_out]
+        barred = shut_out.union(*(grant.shut_out for grant in heeded))
+        active = {cortex_id: m for cortex_id, m in active.items() if cortex_id not in barred}
+        burnt = {g.key for g in self._grants.values() if g and g.audience & barred}
         usable = [grant for grant in signed.values() if grant.key not in burnt]
         best = max(usable, key=lambda g: (g.generation, len(g.audience), g.key), default=None)
         if best and active.keys() <= best.audience and len(self._grants) == 1:
             return best.key
-        # A grant to someone whom this node has yet to hear of is left for one that knows more.
-        replaced = [name for name, g in self._grants.items() if not g or g.audience <= team.keys()]
+        # A grant that knows more of the team than this node does is left alone.
+        replaced = [
+            name
+            for name, g in self._grants.items()
+            if not g
+            or g.author in shut_out
+            or (g.audience <= team.keys() and g.shut_out <= shut_out)
+        ]
         if best and active.keys() <= best.audience and len(replaced) < len(self._grants):
             return best.key
         key = best.key if best else secrets.token_bytes(32)
@@ -99,7 +115,9 @@ class Keys:
         )
         audience = frozenset(active).union(*(g.audience for g in usable if g.key == key))
         self._publish(
-            Grant(key, core.manifest.id, core.signer.key, audience, generation),
+            Grant(
+                key, core.manifest.id, core.signer.key, audience, generation, frozenset(shut_out)
+            ),
             [m.box for m in active.values()],
         )
         for name in replaced:
@@ -112,7 +130,10 @@ class Keys:
             self.ring = objects.add_to_ring(self._core.root, [grant.key])
         older = [base64.b64encode(key).decode() for key in self.ring if key != grant.key]
         said = {"author": grant.author, "signer": grant.signer, "audience": sorted(grant.audience)}
-        text = json.dumps(said | {"generation": grant.generation, "older": older})
+        text = json.dumps(
+            said
+            | {"shut_out": sorted(grant.shut_out), "generation": grant.generation, "older": older}
+        )
         statement = {
             "text": text,
             "signature": self._core.signer.sign(vouching.grant(grant.key, text)),

@@ -30,7 +30,8 @@ def offload(core: Core, days: float) -> dict[str, int]:
     latest = clock.stamp(int(max(0, clock.now_ms() - days * clock.DAY_MS)), "milliseconds")
     size, count = (core.root / database.PATH).stat().st_size, 0
     for bucket in buckets:
-        if error := bucket.sync()["error"]:
+        error = bucket.sync()["error"]
+        if bucket.has_failed:
             raise NoemaError(f"Nothing more was offloaded. {bucket.peer.name}: {error}")
         with core.reading():
             segments = Shelf(core.db, bucket.peer.endpoint).segments()

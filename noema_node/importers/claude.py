@@ -8,7 +8,7 @@ from .records import Step, dig, words
 
 _EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _INJECTED = re.compile(
-    r"<(system-reminder|[\w-]+-hook|local-command-\w+|command-\w+|ide_\w+|task-notification)>.*?(?:</\1>|\Z)",
+    r"<(system-reminder|[\w-]+-hook|local-command-\w+|command-\w+|bash-\w+|ide_\w+|task-notification)>.*?(?:</\1>|\Z)",
     re.S,
 )
 _NOT_RUN = (

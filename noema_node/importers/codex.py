@@ -11,9 +11,8 @@ from .records import Step, dig, parsed, words
 _PATCHED = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\n]+?)(?=\n|\\n|$)")
 _ADDED = re.compile(r"^\+(?!\+\+ )(.*)", re.M)
 _SCRIPTED = re.compile(r"""\b(?:cmd|command)["']?\s*:\s*("(?:[^"\\]|\\.)*+"|'[^']*'|`[^`]*`)""")
-_EXIT = re.compile(
-    r"""(?m)^(?:Exit code:? |Process exited with code )(-?\d{1,9})|"exit_code":\s*(-?\d{1,9})"""
-)
+_EXIT = re.compile(r"(?m)^(?:Exit code:? |Process exited with code )(-?\d{1,9})")
+_REFUSED = re.compile(r"verification failed|rejected by user|^Script failed", re.M)
 _RUNNING = re.compile(r"Process running with session ID (\d+)")
 
 
@@ -27,7 +26,7 @@ def _command(value: Any) -> str:
     parts = [*map(words, value)]
     return (
         parts[-1]
-        if len(parts) == 3 and parts[1] in ("-lc", "-c", "-Command")
+        if len(parts) > 2 and parts[-2] in ("-lc", "-c", "-Command")
         else shlex.join(parts)
     )
 
@@ -42,6 +41,10 @@ def call(call_id: str, name: str, given: Any) -> Iterator[Step]:
     given = parsed(given)
     if name == "apply_patch":
         yield _patch(call_id, words(dig(given, "input") or given))
+    elif name == "exec" and (
+        poll := re.search(r"write_stdin\(.*?session_id\W+(\d+)", words(given), re.S)
+    ):
+        yield Step("call", call=call_id, more=(("resumes", poll[1]),))
     elif name == "exec" and isinstance(given, str):
         # JavaScript that calls tools. Only literal commands can be read out of it.
         commands = [
@@ -66,17 +69,18 @@ def result(call_id: str, output: Any) -> Step:
     wrapped = parsed(text) if text.startswith("{") else output
     head, found, rest = text.partition("Output:\n")
     # The status stands before the output, which may itself speak of exit codes.
-    stated = _EXIT.search(head if found else text[:300]) or re.search(
-        r'"exit_code":\s*(-?\d{1,9})', text
-    )
-    code = int(stated[stated.lastindex or 1]) if stated else None
-    if found and (running := _RUNNING.search(head)):
+    stated = _EXIT.search(head if found else text[:300])
+    codes = {stated[1]} if stated else set(re.findall(r'"exit_code":\s*(-?\d{1,9})', text))
+    # A script that ran several commands has no one code, unless they agree.
+    code = int(*codes) if len(codes) == 1 else None
+    running = _RUNNING.search(head if found else "") or re.search(r'"session_id":\s*(\d+)', text)
+    if running and not codes:
         return Step("result", rest, call_id, more=(("running", running[1]),))
     body = words(dig(wrapped, "output") or dig(parsed(rest.strip()), "output")) or (
         rest if found else text
     )
     return Step(
-        "result", body, call_id, exit=code, failed=bool(code) or "verification failed" in text[:100]
+        "result", body, call_id, exit=code, failed=bool(code) or bool(_REFUSED.search(text[:500]))
     )
 
 

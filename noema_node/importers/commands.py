@@ -31,19 +31,33 @@ _ERRORS = (
     re.compile(r"^.*(?:error|fail|assert|not found|denied|refused|cannot).*", re.M | re.I),
     re.compile(r"\S.*(?=\s*\Z)"),
 )
+_BROKEN = re.compile(
+    r"\berror(?: TS\d+|\[\w+\])?:|Error:|command not found|^Traceback|npm (?:ERR!|error)", re.M
+)
+_ASKING = re.compile(r" --(?:collect-only|co|help|version|list|dry-run)\b")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
 class Purpose(NamedTuple):
-    """`key` is the part of a command that does its work. It is empty if nothing does."""
+    """`key` is the part of a command that does its work, and is empty if nothing does.
+
+    `before` is other work that precedes a test run, and `masked` says that the exit code is that
+    of something after it, as in a pipe.
+    """
 
     key: str
-    runner: str
+    runner: str = ""
+    folder: str = ""
+    before: str = ""
+    masked: bool = False
 
     def covers(self, other: "Purpose") -> bool:
         """Whether this run, passing, shows that the other would: it is the same, or the whole suite."""
         whole = self.key.removeprefix(self.runner).strip() in ("", ".", "./...", "tests", "tests/")
-        return self.key == other.key or bool(self.runner and self.runner == other.runner and whole)
+        same = self.key == other.key or (self.runner and self.runner == other.runner and whole)
+        # The shell may be in that folder already, so only two that are named can differ.
+        elsewhere = self.folder and other.folder and self.folder != other.folder
+        return bool(same and not elsewhere and other.before in ("", self.before))
 
 
 def purpose(command: str) -> Purpose:
@@ -52,27 +66,38 @@ def purpose(command: str) -> Purpose:
     command = re.sub(
         r"""'[^']*'|"[^"]*\"""", lambda found: re.sub(r"[;|&\n]", " ", found[0]), command
     )
-    working = []
-    for part in re.split(r"&&|[;|\n()]", re.sub(r"\d?>>?&?\s*\S+", "", command)):
-        part = re.sub(rf"^(?:{_WRAPPER})*", "", " ".join(part.split()))
+    command = re.sub(r"\d?>>?&?\s*\S+", "", command).strip("; \n")
+    working, folder, masked = list[str](), "", False
+    for found in re.finditer(r"[^;|\n()]+", command.replace("&&", "()")):
+        part = re.sub(rf"^(?:{_WRAPPER})*", "", " ".join(found[0].split()))
         part = re.sub(r" (?:-[qvxs]+|--tb[= ]\S+|--verbose|--quiet)(?= |$)", "", part)
-        if runner := _RUNNER.match(bare := re.sub(r"^(?:python[\d.]* )?(?:\S*/)?", "", part)):
-            return Purpose(bare, runner[0])
-        if part and not _LOOKING.match(part):
+        folder = part[3:].rstrip("/").rpartition("/")[2] if part.startswith("cd ") else folder
+        if part and not _LOOKING.match(part) and not _ASKING.search(part):
+            masked = bool(re.search(r"[;|\n]", command[found.end() :]))
+            if runner := _RUNNER.match(bare := re.sub(r"^(?:python[\d.]* )?(?:\S*/)?", "", part)):
+                return Purpose(bare, runner[0], folder, "; ".join(working), masked)
             working.append(part)
-    return Purpose("; ".join(working), "")
+    return Purpose("; ".join(working), "", folder, "", masked)
 
 
 def _end(output: str) -> str:
-    return _COLOUR.sub("", secrets.redact(output[-60_000:]))[-20_000:].replace("\r\n", "\n")
+    """What is kept of it is redacted later. One line of a private key would not be recognised."""
+    output = secrets.redact(output[-60_000:]) if "PRIVATE KEY" in output else output
+    return _COLOUR.sub("", output[-8000:]).replace("\r\n", "\n")
 
 
-def verdict(output: str, exit: int | None) -> str:
-    """Of a test run. A pipe hides its exit code, so what it printed comes first."""
+def verdict(purpose: Purpose, output: str, exit: int | None) -> str:
+    """Passed, failed, or nothing. What a command printed counts before a zero that may not be its own."""
+    if exit or not (purpose.runner or purpose.masked):
+        return "failed" if exit else "passed" if exit == 0 else ""
     text = _end(output)
-    if exit or _FAILED.search(text):
+    if _FAILED.search(text):
         return "failed"
-    return "passed" if exit == 0 or _PASSED.search(text) else ""
+    if purpose.runner and _PASSED.search(text):
+        return "passed"
+    if purpose.masked and _BROKEN.search(text):
+        return "failed"
+    return "passed" if exit == 0 and not (purpose.runner and purpose.masked) else ""
 
 
 def complaint(output: str) -> str:

@@ -5,7 +5,7 @@ import os
 import sqlite3
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -76,6 +76,7 @@ class Draft:
     fields: dict[str, Value] = field(default_factory=dict)
     evidence: Sequence[Evidence] = ()
     origins: Sequence[str] = ()
+    follows: str = ""
 
     def __post_init__(self) -> None:
         self.title = clean(self.title, 120) or "Untitled"
@@ -90,7 +91,7 @@ class Draft:
 
     @property
     def id(self) -> str:
-        return self.family + names.sha256(f"{self.title}\n{self.body}".encode())[:6]
+        return self.family + names.sha256(f"{self.title}\n{self.body}{self.follows}".encode())[:6]
 
 
 def relatives(core: Core, draft: Draft) -> list[str]:
@@ -98,6 +99,34 @@ def relatives(core: Core, draft: Draft) -> list[str]:
     query = "SELECT DISTINCT trace_id FROM events WHERE trace_id > ?1 AND trace_id < ?1 || '~'"
     with core.reading():
         return [row[0] for row in core.db.execute(query, (draft.family,))]
+
+
+def _reverted(core: Core, draft: Draft, known: list[str]) -> str:
+    """The trace that this node last made of a file, if the file has gone back to an earlier text.
+
+    Another node's trace is left alone: its copy of the file may simply be newer.
+    """
+    rows = [row for row in index.rows(core.db, known).values() if row["area"] != "trash"]
+    replaced = {old for row in rows for old in reads.listed(core, row, "supersedes")}
+    for row in (row for row in rows if row["id"] not in replaced and draft.id in replaced):
+        ours = row["origin"] == core.manifest.name and reads.listed(core, row, "evidence_from") == [
+            *draft.origins
+        ]
+        if ours and not draft.created:
+            # It is itself the result of this going back.
+            again = any(replace(draft, follows=other).id == row["id"] for other in known)
+            return "" if again else str(row["id"])
+    return ""
+
+
+def _is_behind(core: Core, draft: Draft, earlier: list[sqlite3.Row]) -> bool:
+    """Whether this is a shorter copy of a transcript that was imported before."""
+
+    def last(evidence: Sequence[Evidence]) -> int:
+        return int(evidence[-1].label[1:]) if evidence and evidence[-1].label[1:].isdecimal() else 0
+
+    cited = ([*map(Evidence.read, reads.listed(core, row, "evidence"))] for row in earlier)
+    return any(last(evidence) > last(draft.evidence) for evidence in cited)
 
 
 def enter(
@@ -108,6 +137,8 @@ def enter(
     with writing(core) if apply else core.reading():
         known = relatives(core, draft)
         with core.reading() as log:
+            if follows := _reverted(core, draft, known):
+                result["id"] = (draft := replace(draft, follows=follows)).id
             if draft.id in known or any(map(log.is_forgotten, known)):
                 return result | {
                     "action": "forgotten" if any(map(log.is_forgotten, known)) else "unchanged"
@@ -120,6 +151,8 @@ def enter(
                 or row["project"]
                 or {*draft.origins} & {*reads.listed(core, row, "evidence_from")}
             ]
+            if _is_behind(core, draft, earlier):
+                return result | {"action": "unchanged"}
         fields: dict[str, Value | None] = {
             "title": draft.title,
             "type": draft.type,

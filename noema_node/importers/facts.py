@@ -120,13 +120,11 @@ class Facts:
 
     def _ran(self, command: str, result: Step, cited: list[Citation]) -> None:
         purpose = commands.purpose(command)
-        outcome = "failed" if result.failed else "passed" if result.exit == 0 else ""
-        if purpose.runner and not result.failed:
-            outcome = commands.verdict(result.text, result.exit)
+        outcome = commands.verdict(purpose, result.text, result.exit)
         output = without_own_output(result.text)
         detail = (
             commands.complaint(output)
-            if outcome == "failed"
+            if outcome == "failed" or result.failed
             else commands.summary(output)
             if purpose.runner
             else ""
@@ -140,7 +138,7 @@ class Facts:
         if not purpose.key:
             return
         if outcome == "failed":
-            if not any(gotcha.failure.purpose == purpose for gotcha in self._open):
+            if not any(gotcha.failure.purpose[:4] == purpose[:4] for gotcha in self._open):
                 self._open = [*self._open[-20:], Gotcha(fact, clean(detail, 240))]
             return
         for gotcha in [*self._open]:
@@ -154,7 +152,7 @@ class Facts:
                     and all(gotcha.error != g.error for g in self.gotchas)
                 ):
                     self.gotchas.append(gotcha)
-            elif not purpose.runner:
+            elif not purpose.runner and outcome:
                 gotcha.fixes = [*gotcha.fixes, fact][-_MOST_FIXES:]
 
     def _add(
@@ -172,7 +170,7 @@ class Facts:
             Evidence(f"F{self.count}", cited, f"[{label}] {text}"),
             kind,
             outcome,
-            purpose or Purpose("", ""),
+            purpose or Purpose(""),
         )
         self.facts.append(fact)
         if len(self.facts) > MOST_FACTS:

@@ -167,7 +167,9 @@ def codex_memory(path: Path, skipped: Skipped) -> Iterator[Draft]:
         if file.name == "MEMORY.md":
             for section in sections(parts.body):
                 group, own = section.headings[:1], section.headings[-1] if section.headings else ""
-                if type := _CODEX_TYPES.get(own.lower()):
+                if type := next(
+                    filter(None, (_CODEX_TYPES.get(h.lower()) for h in section.headings)), ""
+                ):
                     title = f"{own}: {group[0].removeprefix('Task Group:').strip()}"
                     yield _draft(
                         file,

@@ -46,6 +46,15 @@ def run(
     return {"applied": apply, "traces": items, "skipped": dict(+skipped)}
 
 
+def _redacted(value: Any) -> Any:
+    """Before it is spelt as JSON, whose escapes would hide where a token begins."""
+    if isinstance(value, dict):
+        return {key: _redacted(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [*map(_redacted, value)]
+    return secrets.redact(value) if isinstance(value, str) else value
+
+
 def _in_source(path: Path, wanted: set[Citation]) -> Iterator[tuple[str, str]]:
     """Records with their hashes. A synced trace names the path, so only a match is ever shown."""
     if path.is_dir():
@@ -62,7 +71,7 @@ def _in_source(path: Path, wanted: set[Citation]) -> Iterator[tuple[str, str]]:
         hashes = {citation.hash for citation in wanted}
         for citation, data in records.read(path, Counter()):
             if citation.hash in hashes:
-                yield citation.hash, json.dumps(data, ensure_ascii=False)
+                yield citation.hash, json.dumps(_redacted(data), ensure_ascii=False)
 
 
 def evidence(core: Core, ref: str) -> list[dict[str, Any]]:

@@ -45,7 +45,7 @@ def _of_file(path: Path, skipped: Skipped) -> Iterator[Draft]:
     if not agent:
         raise NoemaError(
             f"{path} is not a transcript of Claude Code, Codex or Sessions. It has to be JSON "
-            "lines, in UTF-8."
+            "lines in UTF-8, as those programs write them today."
         )
     if not facts.facts:
         skipped["transcripts with no facts"] += 1

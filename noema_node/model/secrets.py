@@ -42,6 +42,11 @@ _SHAPES = (
     # In lower case or with spaces it may be code, so the value has to look like a credential.
     ("a secret from a settings file", ["="], rf"""(?i:{_NAME}) ?= ?(?=["']?[\w/+!@#%^*=-]{{12,}}+(?![.(\[]\w))(?=\S{{0,99}}\d){_VALUE}"""),
 )  # fmt: skip
+# Redaction can afford false alarms, so it also takes anything that is merely called a secret.
+_CALLED_SECRET = (
+    r"""(?i)(?:(?:password|passwd|secret|token|api[_-]?key)["']?\s?[:=]\s?|--(?:password|token|secret|api-key)[= ]"""
+    r"""|mysql[^|;&\n]{0,80} -p|curl[^|;&\n]{0,200} (?:-u|--user) ["']?[\w.@-]+:)["']?((?=[^\s"']{0,99}\d)[^\s"',;()\[\]]{8,})"""
+)
 # What documentation and code put where a secret would go.
 _STAND_IN = (
     r"\$[A-Z_]+\d?|(?i:\$?[{(<\[].*|%\w+%|\*+|.*(?:xxxxxx|\.\.\.|…).*|\d{1,7}|[a-z_.]+[(\[].*|(?:process|os)\.env.*"
@@ -72,7 +77,8 @@ def find(text: str) -> Iterator[Secret]:
 
 def redact(text: str) -> str:
     pieces, done = [], 0
-    for secret in sorted(find(text), key=lambda secret: secret.start):
+    called = [Secret("", *found.span(1)) for found in _pattern(_CALLED_SECRET).finditer(text)]
+    for secret in sorted([*find(text), *called], key=lambda secret: secret.start):
         if secret.start >= done:
             pieces += [text[done : secret.start], "[redacted]"]
         done = max(done, secret.end)

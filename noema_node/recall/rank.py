@@ -16,7 +16,7 @@ from .modes import Mode
 from .scope import Scope
 
 # Shares of other scores. The benchmark's ablation shows what each is worth.
-WEIGHTS = {"nearby": 0.5, "trace": 0.6, "title": 1.0, "entities": 0.6, "meaning": 1.0}
+WEIGHTS = {"nearby": 0.5, "trace": 0.6, "title": 1.0, "entities": 0.6, "meaning": 0.5}
 _AROUND = {-2: 0.5, -1: 1.0, 1: 0.6, 2: 0.4}
 _TRACES = 40
 _LOOKED_AT = 1000

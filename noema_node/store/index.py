@@ -193,7 +193,7 @@ def holds(db: Database, entry: Entry) -> bool:
     return (
         [stored for (stored,) in texts] == [doc.text]
         and stored_labels(db, n) == labels_of(doc, parts, fields["title"])
-        and [*map(tuple, passages)] == [*map(_searchable, passage_rows(doc.path, parts))]
+        and [*map(tuple, passages)] == [*map(searchable, passage_rows(doc.path, parts))]
     )
 
 

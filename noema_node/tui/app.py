@@ -154,7 +154,12 @@ class NoemaApp(App[None]):
         if title := await self.push_screen_wait(Ask("The title of the new trace")):
             made = await self._call(Cortex.add, title)
             self.browser.action_tab("traces")
-            await self._edit(made)
+            self.browser.wanted = made.id
+            try:
+                await self._edit(made)
+            except click.ClickException:
+                await self._call(Cortex.remove, made.id)
+                raise
 
     async def _edit(self, trace: Trace) -> None:
         self._in_editor(editor.edit_trace, trace.id)

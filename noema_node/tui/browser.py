@@ -72,6 +72,8 @@ class Browser(Screen[None]):
         super().__init__()
         self.cortex, self.tab, self.traces = cortex, "traces", list[Trace]()
         self._limit, self._more, self._end = queries.PAGE, False, -1
+        # A trace to select as soon as it is listed.
+        self.wanted = ""
         self._turn = asyncio.Lock()
 
     def compose(self) -> ComposeResult:
@@ -146,7 +148,9 @@ class Browser(Screen[None]):
         self.traces, self._more = found
         options.set_options(map(_entry, self.traces))
         places = {trace.id: number for number, trace in enumerate(self.traces)}
-        if self.traces:
+        if self.wanted in places:
+            options.highlighted, self.wanted = places[self.wanted], ""
+        elif self.traces:
             options.highlighted = places.get(
                 before.id if before else "", min(place, len(places) - 1)
             )

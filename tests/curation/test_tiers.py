@@ -156,6 +156,7 @@ def test_related_traces_are_distilled_once_into_a_pending_one(a, related, model_
     [
         (chat_reply("Sure! Here it is"), "not the JSON"),
         (chat_reply({"title": "T", "body": 7}), "not a title and a body"),
+        (chat_reply({"title": "Loop", "body": "It is running. " * 40}), "repeats itself"),
         ({"error": "x"}, "not the JSON"),
         ("dead", "does not answer"),
         ("remote", "--allow-remote"),
@@ -167,3 +168,12 @@ def test_a_bad_model_skips_only_distillation(a, related, model_server, answer, w
     result = a.consolidate()
     assert [change["action"] for change in result["changes"]] == ["promote"]
     assert words in result["notes"][0] and a.list(status="pending") == []
+
+
+def test_notes_that_were_brought_along_do_not_rise_by_their_links_or_dates(a):
+    save(a, "old.md", "---\ncreated: 2020-01-01\n---\ntext")
+    for name in "xyz":
+        save(a, f"{name}.md", "[[old]]")
+    assert a.consolidate()["changes"] == []
+    use(a, "old.md")
+    assert [len(a.consolidate()["changes"]) for _ in range(2)] == [1, 0]

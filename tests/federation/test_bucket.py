@@ -242,3 +242,33 @@ def test_wrong_credentials_are_named_and_never_shown(a, url, monkeypatch):
     assert "AWS variables" in said and "mistaken" not in said
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     assert "needs credentials" in turns(a, code=1)[0]
+
+
+def test_a_writer_that_sees_the_new_key_first_does_not_pass_it_on(a, url, join):
+    b, c = join("b"), join("c")
+    turns(a, b, c)
+    before = set(segments(url))
+    run(a, "revoke", "c")
+    a.add("Xylophone")
+    turns(a)
+    store = Objects(url)
+    late = {name: store.get(name) for name in set(segments(url)) - before}
+    for name in late:
+        store.delete(name)
+    b.add("Xylophone too")
+    turns(b)
+    for name, content in late.items():
+        store.put(name, content)
+    turns(c, code=1)
+    assert "Xylophone" not in decrypted(url, objects.ring(c.path))
+
+
+def test_an_empty_mount_point_is_not_filled_unasked(a, url, tmp_path):
+    a.add("Kiln")
+    turns(a)
+    (tmp_path / "the bucket").rename(tmp_path / "away")
+    (tmp_path / "the bucket").mkdir()
+    assert "mounted" in turns(a, code=1)[0] and contents(url) == {}
+    run(a, "federation", "reset-peer", "store")
+    turns(a)
+    assert "Kiln" in decrypted(url, objects.ring(a.path))

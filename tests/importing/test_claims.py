@@ -52,6 +52,8 @@ def test_a_supported_claim_is_admitted_beside_an_unsupported_one(a, home):
         (claim("verification", "F3"), "contradicted"),
         (claim("solution", "F4", "Now all tests pass."), "unsupported_outcome"),
         (claim("failed_attempt", "F5"), "contradicted"),
+        (claim("solution", "F3 F4", "Editing auth.py fixed it."), "contradicted"),
+        (claim("problem", "F3", "The value passed to it is naive."), "observed"),
         (claim("rumour", "F3"), "malformed"),
         ("text", "malformed"),
     ],

@@ -105,3 +105,15 @@ def test_git_trailers(a, home, end):
         )
         == 2
     )
+
+
+def test_a_file_that_goes_back_is_followed(a, home):
+    for style, action in (
+        ("tabs", "new"),
+        ("spaces", "changed"),
+        ("tabs", "changed"),
+        ("tabs", "unchanged"),
+    ):
+        found = imported(a, "markdown", put(home / "AGENTS.md", f"# Style\n\nUse {style}."))
+        assert found["Style"]["action"] == action
+        assert [item["passages"] for item in a.card("workspace").items] == [[f"Use {style}."]]

@@ -3,7 +3,7 @@ import tracemalloc
 
 import pytest
 import zstandard
-from sessions import FAILURE, FIX, FORMS, STEPS, TEST, claude, write
+from sessions import FAILURE, FIX, FORMS, STEPS, TEST, TOKEN, claude, write
 from support import agree, data, files, run, traces_of
 
 from noema_node.importers import commands, records
@@ -131,3 +131,37 @@ def test_results_out_of_order_refusals_flakes_and_noemas_own_output(a, home):
 )
 def test_a_test_run_is_known_in_a_longer_command(command, runner):
     assert commands.purpose(command).runner == runner
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "outcome"),
+    [
+        ("npm run build 2>&1 | tail -5", "a.ts(1,1): error TS2304: no name", "failed"),
+        ("pytest | tail -3", "bash: pytest: command not found", "failed"),
+        ("pytest | head -5", "FFF", ""),
+        ("pytest || true", "2 passed", "passed"),
+        ("cd x && make", "error: is a word in a log", "passed"),
+    ],
+)
+def test_a_zero_that_a_pipe_gave_is_no_pass(command, output, outcome):
+    assert commands.verdict(commands.purpose(command), output, 0) == outcome
+
+
+@pytest.mark.parametrize("failed", ["cd api && pytest", "ruff check . && pytest"])
+def test_another_command_verifies_nothing(failed):
+    assert not commands.purpose("cd web && pytest").covers(commands.purpose(failed))
+
+
+def test_named_secrets_stay_out_and_a_shorter_copy_replaces_nothing(a, home):
+    secret = "Zq8vZq8vZq8v"
+    steps = [
+        (f"mysql -u root -p{secret}", 1, f'A=1\n{TOKEN}\nerror: {{"password": "{secret}"}}'),
+        *STEPS,
+    ]
+    first = imported(a, write(home / "s.jsonl", claude(steps)))[0]["id"]
+    assert not [
+        word for word in (secret, TOKEN) if word in a.get(first).text + str(a.evidence(first))
+    ]
+    assert [
+        item["action"] for item in imported(a, write(home / "old.jsonl", claude(steps[:2])))
+    ] == ["unchanged"]

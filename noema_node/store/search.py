@@ -15,6 +15,8 @@ _SLOT = (1 << index.PASSAGE_BITS) - 1
 _TITLE_WEIGHT = 4.0
 # A trace ranks by its best passage. The others add a little, so that length alone cannot win.
 _REST_WEIGHT = 0.1
+# To rank every match of a very common word takes seconds, which is too slow between keys.
+WHILE_TYPING = 3000
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Filter:
                 values.append(value)
         for tag in self.tags:
             clauses.append(
-                "EXISTS (SELECT 1 FROM labels WHERE (kind, value, trace) = ('tag', ?, traces.n))"
+                "traces.n IN (SELECT trace FROM labels WHERE (kind, value) = ('tag', ?))"
             )
             values.append(names.fold_case(tag.lstrip("#")))
         return " AND ".join(clauses), values
@@ -72,33 +74,46 @@ def search(
     every: bool = True,
     unfinished: bool = False,
 ) -> list[tuple[sqlite3.Row, float, str]]:
-    """Traces with every word, in any of their passages. If there are none, those with any word."""
+    """Traces with every word, in any of their passages. If there are none, those with any word.
+
+    An `unfinished` query is being typed. Its last word is a prefix, and if the newest of very many
+    matches fill the limit, the older ones are not ranked.
+    """
     expressions = [terms.expression(word) for word in terms.words(query)]
     if not expressions:
         return []
     if unfinished and re.search(r"\w\w$", query) and expressions[-1].endswith('"'):
         expressions[-1] += "*"
     every = every and len(expressions) > 1
-    rows = _ranked(db, expressions, only, limit, every=every)
+    since = _recent(db, expressions) if unfinished else 0
+    rows = _ranked(db, expressions, only, limit, every=every, since=since)
+    if since and len(rows) < limit:
+        rows = _ranked(db, expressions, only, limit, every=every)
     if every and not rows:
         rows = _ranked(db, expressions, only, limit, every=False)
     pattern = terms.finder(query)
     return [(row, row["score"], terms.snippet(_passage(db, row), pattern)) for row in rows]
 
 
+def _recent(db: Database, expressions: list[str]) -> int:
+    """The rowid at which the traces with the newest matches begin, or 0 if matches are few."""
+    query = f"SELECT {_TRACE} FROM passages WHERE passages MATCH ? ORDER BY rowid DESC"
+    found = db.execute(f"{query} LIMIT 1 OFFSET ?", (" OR ".join(expressions), WHILE_TYPING))
+    return int(next(found, [0])[0]) << index.PASSAGE_BITS
+
+
 def _ranked(
-    db: Database, expressions: list[str], only: Filter, limit: int, *, every: bool
+    db: Database, expressions: list[str], only: Filter, limit: int, *, every: bool, since: int = 0
 ) -> list[sqlite3.Row]:
     where, values = only.sql()
-    having = " INTERSECT ".join(
-        f"SELECT {_TRACE} FROM passages WHERE passages MATCH ?" for _ in expressions
-    )
+    matches = f"FROM passages WHERE passages MATCH ? AND rowid >= {since}"
+    having = " INTERSECT ".join(f"SELECT {_TRACE} {matches}" for _ in expressions)
     return db.execute(
         f"""
         WITH hits AS MATERIALIZED (
             SELECT {_TRACE} AS n, rowid & {_SLOT} AS slot,
                 -bm25(passages, {_TITLE_WEIGHT}, 1) AS score
-            FROM passages WHERE passages MATCH ? {f"AND {_TRACE} IN ({having})" if every else ""}
+            {matches} {f"AND {_TRACE} IN ({having})" if every else ""}
         ), best AS (
             SELECT n,
                 max(score) + min(max(score), {_REST_WEIGHT} * (sum(score) - max(score))) AS score

@@ -77,6 +77,7 @@ class NoemaApp(App[None]):
         super().__init__()
         self.cortex, self.browser = Cortex(path), Browser(Cortex(path))
         self.browser.cortex._lookout.patience = 0.2
+        self._asking = False
 
     async def on_mount(self) -> None:
         # A peer's trouble is on its tab, and a line on stderr would tear the screen.
@@ -93,6 +94,8 @@ class NoemaApp(App[None]):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         """The footer shows only the keys that apply."""
+        if self._asking and self.screen is self.browser:
+            return False
         if action != "do":
             return action != "keys" or self.screen is self.browser
         if self.screen is not self.browser or not self.browser.is_mounted:
@@ -114,8 +117,13 @@ class NoemaApp(App[None]):
     def action_keys(self) -> None:
         self.notify(_KEYS, title="Keys", timeout=20, markup=False)
 
+    def action_do(self, what: str) -> None:
+        # Letters that are typed before the question shows must not act as commands.
+        self._asking = what in ("new", "tag")
+        self._do(what)
+
     @work(group="change")
-    async def action_do(self, what: str) -> None:
+    async def _do(self, what: str) -> None:
         simple = {
             "accept": Cortex.accept,
             "reject": Cortex.reject,
@@ -136,6 +144,12 @@ class NoemaApp(App[None]):
     async def _call(self, what: Callable[..., T], *arguments: Any, **options: Any) -> T:
         return await asyncio.to_thread(what, self.cortex, *arguments, **options)
 
+    async def _ask(self, question: str, value: str = "") -> str | None:
+        try:
+            return await self.push_screen_wait(Ask(question, value))
+        finally:
+            self._asking = False
+
     def _in_editor(self, what: Callable[..., object], *arguments: Any) -> None:
         """The screen comes back also when the edit is refused."""
         failure = None
@@ -151,7 +165,7 @@ class NoemaApp(App[None]):
         await self._call(Cortex.recover if trace.area == "trash" else Cortex.unarchive, trace.id)
 
     async def _new(self, _: object) -> None:
-        if title := await self.push_screen_wait(Ask("The title of the new trace")):
+        if title := await self._ask("The title of the new trace"):
             made = await self._call(Cortex.add, title)
             self.browser.action_tab("traces")
             self.browser.wanted = made.id
@@ -165,9 +179,7 @@ class NoemaApp(App[None]):
         self._in_editor(editor.edit_trace, trace.id)
 
     async def _tag(self, trace: Trace) -> None:
-        tags = await self.push_screen_wait(
-            Ask("Tags, with commas between them", ", ".join(trace.tags))
-        )
+        tags = await self._ask("Tags, with commas between them", ", ".join(trace.tags))
         if tags is not None:
             await self._call(Cortex.update, trace.id, tags=tags, base=trace.version)
 

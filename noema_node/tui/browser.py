@@ -62,7 +62,9 @@ def _peers(peers: list[dict[str, Any]]) -> Table | str:
 
 class Browser(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
-        ("slash", "search", "Search"),
+        # With priority the box has the focus before the next key is routed, as it must when a slow
+        # link delivers a whole word at once.
+        Binding("slash", "search", "Search", priority=True),
         Binding("escape,down", "leave_search", show=False),
         *(Binding(str(n), f"tab('{tab}')", show=False) for n, tab in enumerate(TABS, 1)),
     ]
@@ -75,18 +77,22 @@ class Browser(Screen[None]):
         # A trace to select as soon as it is listed.
         self.wanted = ""
         self._turn = asyncio.Lock()
+        # Kept and not looked up, because a read may end after quitting has removed them.
+        self._box = Input(
+            placeholder="Search, or filter with type: tag: author: origin: in:", compact=True
+        )
+        self._list, self._page = OptionList(classes="list"), Static(id="page")
+        self._peers, self._status = Static(id="peer-table"), Label(id="status")
 
     def compose(self) -> ComposeResult:
         yield Tabs(*(Tab(f"{n} {tab.title()}", id=tab) for n, tab in enumerate(TABS, 1)))
-        yield Input(
-            placeholder="Search, or filter with type: tag: author: origin: in:", compact=True
-        )
+        yield self._box
         with Horizontal(id="panes"):
-            yield OptionList(classes="list")
+            yield self._list
             with VerticalScroll():
-                yield Static(id="page")
-        yield Static(id="peer-table")
-        yield Label(id="status")
+                yield self._page
+        yield self._peers
+        yield self._status
         yield Footer(compact=True)
 
     def on_mount(self) -> None:
@@ -105,7 +111,7 @@ class Browser(Screen[None]):
 
     @property
     def current(self) -> Trace | None:
-        place = self.query_one(OptionList).highlighted
+        place = self._list.highlighted
         return self.traces[place] if place is not None and self.tab != "peers" else None
 
     @work
@@ -114,7 +120,7 @@ class Browser(Screen[None]):
         while True:
             with suppress(NoemaError):
                 end, peers = await self.read(queries.pulse)
-                self.query_one("#peer-table", Static).update(_peers(peers))
+                self._peers.update(_peers(peers))
                 if end != self._end:
                     self._end = end
                     self.reload()
@@ -131,12 +137,12 @@ class Browser(Screen[None]):
         said = Text.assemble(
             f"{line(found['name'])} · {found['traces']:,} traces", (needs, "yellow")
         )
-        self.query_one("#status", Label).update(said)
+        self._status.update(said)
 
     @work(exclusive=True, group="list")
     async def reload(self, keep: bool = True, pause: float = 0) -> None:
         await asyncio.sleep(pause)
-        options, typed = self.query_one(OptionList), self.query_one(Input).value
+        options, typed = self._list, self._box.value
         try:
             found, empty = (
                 await self.read(queries.traces, self.tab, typed, self._limit),
@@ -155,7 +161,7 @@ class Browser(Screen[None]):
                 before.id if before else "", min(place, len(places) - 1)
             )
         else:
-            self.query_one("#page", Static).update(Text(line(empty), "dim"))
+            self._page.update(Text(line(empty), "dim"))
         self.refresh_bindings()
 
     @on(OptionList.OptionHighlighted)
@@ -169,7 +175,7 @@ class Browser(Screen[None]):
             with suppress(NoemaError):
                 # Not `Cortex.get`: to pass over a trace is not to read it.
                 page = await self.read(lambda cortex: _page(reads.get(cortex._core, trace.id)))
-                self.query_one("#page", Static).update(page)
+                self._page.update(page)
 
     @on(Input.Changed)
     def _typed(self) -> None:
@@ -181,17 +187,20 @@ class Browser(Screen[None]):
         self.tab, self._limit = str(event.tab.id), queries.PAGE
         for selector in ("#panes", "Input"):
             self.query_one(selector).display = self.tab != "peers"
-        self.query_one("#peer-table").display = self.tab == "peers"
+        self._peers.display = self.tab == "peers"
         self.action_leave_search()
         self.reload(keep=False)
 
     def action_tab(self, tab: str) -> None:
-        self.query_one(Input).clear()
+        self._box.clear()
         self.query_one(Tabs).active = tab
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "search" or self.focused is not self._box
+
     def action_search(self) -> None:
-        self.query_one(Input).focus()
+        self.set_focus(self._box)
 
     @on(Input.Submitted)
     def action_leave_search(self) -> None:
-        self.set_focus(None if self.tab == "peers" else self.query_one(OptionList))
+        self.set_focus(None if self.tab == "peers" else self._list)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import agents
 import buckets
+import large
 import locomo
 import syncing
 
@@ -21,6 +22,8 @@ PARTS = {
     "recall": agents.recall_at_scale,
     "hybrid": agents.hybrid_at_scale,
     "locomo": locomo.evidence,
+    "tui": large.tui,
+    "transcript": large.transcript,
 }
 
 

@@ -96,8 +96,9 @@ def folder_of(path):
 
 
 def memory(pid, field="VmRSS"):
-    """In MiB."""
-    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+    """In MiB. A process that has just ended has none."""
+    found = re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) / 1024 if found else 0
 
 
 def cpu_seconds(pid):

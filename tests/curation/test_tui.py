@@ -6,14 +6,22 @@ import sys
 from contextlib import asynccontextmanager
 
 from support import agree, files, save, swap
+from textual.events import Key
 
 from noema_node.cortex import peers
+from noema_node.store import search
+from noema_node.tui import queries
 from noema_node.tui.app import NoemaApp
 
 
 class Person:
     def __init__(self, pilot):
         self.press, self._app = pilot.press, pilot.app
+
+    def blurts(self, text):
+        """All keys at once, as a slow link delivers them."""
+        for letter in text:
+            self._app.post_message(Key("slash" if letter == "/" else letter, letter))
 
     def screen(self):
         texts = re.findall(r"<text[^>]*>([^<]*)", self._app.export_screenshot())
@@ -83,6 +91,19 @@ async def test_create_edit_tag_archive_trash_and_restore(a, monkeypatch):
     assert [(t.area, t.tags) for t in a.list()] == [("active", [])]
 
 
+async def test_letters_that_arrive_together_with_their_command_are_no_commands(a):
+    a.add("Kiln", "See dad/quad.")
+    async with opened(a) as person:
+        await person.sees("See dad")
+        person.blurts("ndad")
+        await person.sees("title of the new")
+        await person.press("escape")
+        await person.sees("q Quit")
+        person.blurts("/dad/q")
+        await person.sees("dad/q Kiln")
+    assert [event["action"] for event in a.events()] == ["create"]
+
+
 async def test_review_and_lineage(a):
     source = a.add("Source", "where it began")
     a.add("Doubtful", pending=True)
@@ -134,3 +155,17 @@ async def test_a_long_list_loads_as_it_is_scrolled(a):
         await person.waits(lambda: len(person._app.browser.traces) == 150)
         await person.press("end")
         await person.sees(last)
+
+
+def test_typing_a_common_word_ranks_the_newest_matches_unless_those_are_too_few(a, monkeypatch):
+    monkeypatch.setattr(search, "WHILE_TYPING", 4)
+    a.add("Kiln", "Kiln, kiln and glaze.", tags=["old"])
+    for number in range(8):
+        a.add(f"Day {number}", "The kiln was one of many things on that day.")
+
+    def titles(typed):
+        return [trace.title for trace in queries.traces(a, "traces", typed, 2).traces]
+
+    assert len(titles("kil")) == 2 and "Kiln" not in titles("kil")
+    assert titles("kiln gla") == titles("tag:old kil") == ["Kiln"]
+    assert a.search("kiln")[0].title == "Kiln"

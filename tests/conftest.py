@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support import Served
+from support import HOMES, Served
 
 from noema_node import Cortex
 from noema_node.cortex import peers
@@ -36,7 +36,7 @@ def home(tmp_path, monkeypatch):
             "VISUAL",
         ):
             monkeypatch.delenv(name)
-    for name in ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"):
+    for name in HOMES:
         monkeypatch.setenv(name, str(folder))
     monkeypatch.chdir(folder)
     monkeypatch.setattr(Core, "grace", 0.001)

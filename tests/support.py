@@ -27,6 +27,14 @@ from noema_node.store import manifest
 from noema_node.store.manifest import Peer
 
 NOEMA = [sys.executable, "-m", "noema_node"]
+# On Windows, platformdirs asks the system for its folders unless they are overridden.
+HOMES = (
+    "HOME",
+    "USERPROFILE",
+    "APPDATA",
+    "WIN_PD_OVERRIDE_APPDATA",
+    "WIN_PD_OVERRIDE_LOCAL_APPDATA",
+)
 YEAR_MS = 365 * clock.DAY_MS
 
 

@@ -159,7 +159,7 @@ def test_output_is_utf8_whatever_the_locale(a, monkeypatch):
     assert json.loads(said.decode())[0]["title"] == "温室"
 
 
-def test_the_shell_completes_commands_and_choices():
+def test_the_shell_completes_commands_choices_ids_and_cortexes():
     def complete(line):
         asking = {
             "_NOEMA_COMPLETE": "bash_complete",
@@ -170,3 +170,26 @@ def test_the_shell_completes_commands_and_choices():
 
     assert complete("noema fed") == ["plain,federation"]
     assert complete("noema add --type de") == ["plain,decision"]
+    assert complete("noema get 2") == []
+    for name in ("work", "other"):
+        run(None, "init", "--name", name)
+    made = data(None, "add", "--title", "Kiln", "--cortex", "other")
+    assert complete("noema list --cortex ot") == ["plain,other"]
+    assert complete("noema --cortex other get 2") == [f"plain,{made['id']}"]
+    assert complete("noema get 2") == []
+
+
+def test_commands_say_which_cortex_is_meant():
+    assert "still" not in run(None, "init", "--name", "own").stderr
+    assert "noema use" in run(None, "init", "--name", "team").stderr
+    run(None, "add", "--title", "Private")
+    said = run(None, "invite", "--host", "127.0.0.1").stderr
+    assert "To share all of own" in said and "1 trace" in said
+
+
+def test_an_empty_export_or_pack_gives_its_cause(a, home):
+    a.add("Kiln", "It fires at dawn. " * 10)
+    result = run(a, "export", "agents-md", "--into", home / "AGENTS.md")
+    assert "not written" in result.stdout and "nothing to export" in result.stderr
+    assert "fits the budget" in run(a, "recall", "kiln", "--budget", 20).stderr
+    assert "budget" not in run(a, "recall", "wheel", "--budget", 20).stderr

@@ -4,16 +4,19 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from .. import __version__
 from ..api import Cortex
+from ..cortex import reads
 from ..cortex.core import Core, explained
 from ..model import limits
 from ..model.errors import NoemaError
+from ..store import registry
 from . import output
 
 SECTIONS = {
@@ -51,7 +54,7 @@ class _Root(click.Group):
                     output.abandon()
         except NoemaError as error:
             # A message that ends in a path or an id gets no stop, which would be copied with it.
-            stop = "." * str(error).rpartition(" ")[2].isalpha()
+            stop = "." * str(error).rpartition(" ")[2].lstrip("-").isalpha()
             raise click.ClickException(output.safe(str(error)) + stop) from error
 
 
@@ -60,8 +63,24 @@ def _remember(ctx: click.Context, option: click.Parameter, value: Any) -> None:
         ctx.meta[str(option.name)] = value
 
 
+def _cortex_names(ctx: click.Context, option: click.Parameter, begun: str) -> list[CompletionItem]:
+    with suppress(NoemaError):
+        if known := [name for name in registry.load().cortexes if name.startswith(begun)]:
+            return [*map(CompletionItem, known)]
+    return [CompletionItem(begun, "dir")]
+
+
+def _trace_ids(ctx: click.Context, argument: click.Parameter, begun: str) -> list[str]:
+    """From the index as it stands: a key press cannot wait for a scan."""
+    with suppress(NoemaError), Cortex(ctx.meta.get("cortex")) as cortex, core_of(cortex).reading():
+        return [row["id"] for row in reads.starting_with(core_of(cortex), begun, 200)]
+    return []
+
+
+id_argument = click.argument("id", shell_complete=_trace_ids)
 _cortex_option = click.option(
     "--cortex",
+    shell_complete=_cortex_names,
     metavar="NAME|PATH",
     help="The cortex to use.",
     expose_value=False,

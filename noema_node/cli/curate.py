@@ -11,7 +11,7 @@ from ..model.errors import NoemaError, missing_extra
 from ..model.trace import TIERS
 from ..recall import meaning
 from ..store import manifest
-from .base import command, core_of, group
+from .base import command, core_of, group, id_argument
 from .output import line, say, show, table
 from .read import LIMIT, print_hits
 
@@ -33,7 +33,7 @@ def stats(cortex: Cortex) -> None:
 
 
 @command(under=memory)
-@click.argument("id")
+@id_argument
 @_to
 def promote(cortex: Cortex, id: str, to: str | None) -> None:
     """Move a trace up a tier. The body of a long trace cannot change."""
@@ -42,7 +42,7 @@ def promote(cortex: Cortex, id: str, to: str | None) -> None:
 
 
 @command(under=memory)
-@click.argument("id")
+@id_argument
 @_to
 def demote(cortex: Cortex, id: str, to: str | None) -> None:
     """Move a trace down a tier. It will not rise again by itself."""
@@ -119,7 +119,7 @@ def backfill(cortex: Cortex, enable: bool, force: bool) -> None:
 
 
 @command()
-@click.argument("id")
+@id_argument
 @click.option("--limit", type=LIMIT, default=10, show_default=True)
 def similar(cortex: Cortex, id: str, limit: int) -> None:
     """Find the traces that are closest in meaning to one."""

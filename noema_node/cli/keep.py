@@ -10,7 +10,7 @@ from ..store import registry
 from . import output
 from .base import attended, chosen, command, core_of, group
 from .output import line, plural, say, show
-from .start import describe
+from .start import describe, mention_default
 
 
 @command()
@@ -45,7 +45,7 @@ def backup(cortex: Cortex, file: Path) -> None:
     size = file.expanduser().stat().st_size
     show(
         {"path": str(file.expanduser().resolve()), "bytes": size},
-        f"Wrote {line(file)} ({size / 1e6:,.1f} MB). It holds the signing key, so keep it private.",
+        f"Wrote {line(file)} ({output.size(size)}). It holds the signing key, so keep it private.",
     )
 
 
@@ -62,6 +62,7 @@ def restore_backup(file: str, path: str) -> None:
             f"Restored {line(cortex.name)} to {line(cortex.path)}, with {count}. "
             "Its peers bring the rest when it next syncs.",
         )
+        mention_default(cortex.path)
 
 
 @command()
@@ -78,7 +79,7 @@ def offload(cortex: Cortex, days: int, undo: bool) -> None:
         result,
         f"Fetched {versions}."
         if undo
-        else f"Offloaded {versions}, which freed {result['freed_bytes'] / 1e6:,.1f} MB.",
+        else f"Offloaded {versions}, which freed {output.size(result['freed_bytes'])}.",
     )
 
 

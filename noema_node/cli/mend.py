@@ -8,7 +8,7 @@ import click
 from ..api import Cortex
 from ..hosts.editor import edit_divergence
 from ..store import flags
-from .base import command, from_stdin
+from .base import command, from_stdin, id_argument
 from .output import line, plural, say, show
 from .peers import print_peers
 from .write import allow_secret_option, done
@@ -26,7 +26,8 @@ def print_findings(heading: str, findings: list[dict[str, str]]) -> None:
     for reason, group in paths.items():
         more = f" and {len(group) - _PATHS_SHOWN:,} more" * (len(group) > _PATHS_SHOWN)
         say(f"  {line(', '.join(group[:_PATHS_SHOWN]))}{more}", fg="cyan")
-        say(f"    {line(reason[0].upper() + reason[1:]).rstrip('.')}.")
+        said = line(reason[0].upper() + reason[1:])
+        say(f"    {said}{'.' * (said[-1] not in '.?')}")
 
 
 def _print_status(cortex: Cortex, found: dict[str, Any]) -> None:
@@ -78,7 +79,7 @@ def sync(
 
 
 @command()
-@click.argument("id")
+@id_argument
 @click.option("--version", help="From `noema events ID`.")
 def restore(cortex: Cortex, id: str, version: str | None) -> None:
     """Bring back a version, or a held file's logged text."""
@@ -86,7 +87,7 @@ def restore(cortex: Cortex, id: str, version: str | None) -> None:
 
 
 @command()
-@click.argument("id")
+@id_argument
 @click.option(
     "--accept", metavar="ORIGIN", help="Keep the version from this cortex, or with this hash."
 )

@@ -9,7 +9,7 @@ from ..api import Cortex
 from ..cortex import peers, status
 from ..model import clock
 from ..model.errors import NoemaError
-from ..store import sections
+from ..store import sections, shelf
 from ..store.manifest import MODES, Peer
 from .base import attended, command, core_of, group
 from .output import line, plural, say, show, table
@@ -121,9 +121,17 @@ def resume_peer(cortex: Cortex, name: str) -> None:
 @command(under=federation)
 @click.argument("name")
 def reset_peer(cortex: Cortex, name: str) -> None:
-    """Trust the id and key that a peer shows next."""
-    peers.reset(core_of(cortex), name)
-    _changed(cortex, f"The next key that {name} shows will be trusted.")
+    """Trust the id and key that a peer shows next, or fill a bucket anew."""
+    core, said = core_of(cortex), f"The next key that {name} shows will be trusted."
+    if any(peer.name == name and peer.is_bucket for peer in core.manifest.peers):
+        with core.reading():
+            away = shelf.count_offloaded(core.db)
+        said = f"The next sync reads {name} anew, and uploads what it lacks." + bool(away) * (
+            f" The text of {plural(away, 'old version')} was offloaded, and what is no longer in "
+            "the bucket can come back only from a peer."
+        )
+    peers.reset(core, name)
+    _changed(cortex, said)
 
 
 @command(under=federation)

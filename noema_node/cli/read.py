@@ -8,7 +8,7 @@ from ..api import Cortex
 from ..cortex.views import Hit, Trace
 from ..model import terms
 from . import output
-from .base import Function, command
+from .base import Function, command, id_argument
 from .output import line, say, show, table
 from .write import TYPE
 
@@ -37,7 +37,7 @@ def _only(everywhere: bool, trashed: bool, archived: bool, **rest: Any) -> dict[
 
 
 @command()
-@click.argument("id")
+@id_argument
 @click.option("--version", help="An earlier version, from `noema events ID`.")
 def get(cortex: Cortex, id: str, version: str | None) -> None:
     """Print a trace."""
@@ -53,15 +53,19 @@ def list_traces(cortex: Cortex, **options: Any) -> None:
     print_traces(cortex.list(**_only(**options)), "No traces.")
 
 
+def _marks(trace: Trace) -> str:
+    return "".join(
+        f" [{mark}]" for mark in (trace.area, trace.status) if mark not in ("", "active")
+    )
+
+
 def print_traces(traces: list[Trace], empty: str) -> None:
     rows = [
         (
             t.id,
             t.type,
             t.updated[:10],
-            t.title
-            + "".join(f" #{tag}" for tag in t.tags)
-            + "".join(f" [{mark}]" for mark in (t.area, t.status) if mark not in ("", "active")),
+            t.title + "".join(f" #{tag}" for tag in t.tags) + _marks(t),
         )
         for t in traces
     ]
@@ -84,7 +88,7 @@ def search(cortex: Cortex, query: tuple[str, ...], **options: Any) -> None:
 
 def print_hits(hits: list[Hit], query: str) -> None:
     if not hits or not output.is_terminal():
-        table((), [(hit.id, hit.title, hit.snippet) for hit in hits], "No matches.")
+        table((), [(hit.id, hit.title + _marks(hit), hit.snippet) for hit in hits], "No matches.")
         return
     from rich.console import Console
     from rich.padding import Padding
@@ -92,7 +96,7 @@ def print_hits(hits: list[Hit], query: str) -> None:
 
     console, pattern = Console(), terms.finder(query)
     for hit in hits:
-        console.print(Text.assemble((line(hit.title), "bold"), "  ", (hit.id, "cyan")))
+        console.print(Text.assemble((line(hit.title), "bold"), _marks(hit), "  ", (hit.id, "cyan")))
         snippet = Text(line(hit.snippet))
         snippet.highlight_regex(pattern, "bold yellow")
         console.print(Padding(snippet, (0, 0, 1, 2), expand=False))
@@ -128,7 +132,7 @@ def events(cortex: Cortex, id: str | None, limit: int | None) -> None:
 
 
 @command()
-@click.argument("id")
+@id_argument
 @click.argument("old", required=False, metavar="[V1")
 @click.argument("new", required=False, metavar="V2]")
 def diff(cortex: Cortex, id: str, old: str | None, new: str | None) -> None:
@@ -144,7 +148,7 @@ def diff(cortex: Cortex, id: str, old: str | None, new: str | None) -> None:
 
 
 @command()
-@click.argument("id")
+@id_argument
 def lineage(cortex: Cortex, id: str) -> None:
     """Show what a trace builds on and links to, and the reverse."""
     found = cortex.lineage(id)

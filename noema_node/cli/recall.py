@@ -15,7 +15,7 @@ from ..recall.cards import CARDS
 from ..recall.modes import MODES
 from ..recall.pack import Pack
 from . import output
-from .base import command
+from .base import command, id_argument
 from .output import line, say, show, table
 from .read import LIMIT
 
@@ -87,7 +87,7 @@ def browse(cortex: Cortex, entity: str | None, limit: int) -> None:
 
 
 @command()
-@click.argument("id")
+@id_argument
 @click.option("--hops", type=click.IntRange(1, 10), default=1, show_default=True)
 @click.option("--limit", type=LIMIT, default=100, show_default=True)
 def neighbors(cortex: Cortex, id: str, hops: int, limit: int) -> None:
@@ -128,12 +128,16 @@ def export(
     if into and target == "json":
         raise click.UsageError("JSON has no place for a marked block. Redirect the output instead.")
     text = cortex.export(target, project=here(cortex, project), **options)
+    if not text:
+        say(
+            "There is nothing to export. An export takes the preferences, context, decisions, "
+            "facts, skills and gotchas that are in scope and fit its budget.",
+            err=True,
+        )
     if into:
         changed = exporting.write_into(into, text)
-        show(
-            {"path": str(into), "changed": changed},
-            f"{line(into)} {'is updated' if changed else 'is up to date'}.",
-        )
+        state = "is updated" if changed else "is up to date" if text else "was not written"
+        show({"path": str(into), "changed": changed}, f"{line(into)} {state}.")
     else:
         show(
             json.loads(text) if target == "json" else {"text": text}, lambda: output.document(text)

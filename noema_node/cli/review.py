@@ -4,7 +4,7 @@ import click
 
 from ..api import Cortex
 from ..model.trace import STATUSES
-from .base import command, from_stdin, group
+from .base import command, from_stdin, group, id_argument
 from .read import print_traces
 from .write import done, edit_in_editor
 
@@ -19,21 +19,21 @@ def waiting(cortex: Cortex, status: str) -> None:
 
 
 @command(under=review)
-@click.argument("id")
+@id_argument
 def accept(cortex: Cortex, id: str) -> None:
     """Let a trace into recall, or apply the change that it proposes."""
     done("Accepted", cortex.accept(id))
 
 
 @command(under=review)
-@click.argument("id")
+@id_argument
 def reject(cortex: Cortex, id: str) -> None:
     """Keep a trace out of recall."""
     done("Rejected", cortex.reject(id))
 
 
 @command(under=review)
-@click.argument("id")
+@id_argument
 @click.option("--title")
 @click.option("--body", callback=from_stdin, help="The new text, or - for stdin.")
 def edit(cortex: Cortex, id: str, title: str | None, body: str | None) -> None:
@@ -45,7 +45,7 @@ def edit(cortex: Cortex, id: str, title: str | None, body: str | None) -> None:
 
 
 @command(under=review)
-@click.argument("id")
+@id_argument
 @click.argument("target", required=False)
 @click.option("--into", metavar="TARGET", help="The trace that takes it in.")
 def merge(cortex: Cortex, id: str, target: str | None, into: str | None) -> None:

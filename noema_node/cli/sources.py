@@ -11,7 +11,7 @@ from ..api import Cortex
 from ..model import names
 from ..model.errors import NoemaError, NotFoundError
 from ..store.flags import Flag
-from .base import command, core_of
+from .base import command, core_of, id_argument
 from .output import line, plural, say, show, table
 
 _KINDS = ("transcript", "claude-memory", "codex-memory", "markdown", "git")
@@ -60,7 +60,7 @@ def import_source(
 
 
 @command()
-@click.argument("id")
+@id_argument
 def evidence(cortex: Cortex, id: str) -> None:
     """Show the records that a trace cites."""
     found = cortex.evidence(id)
@@ -82,7 +82,7 @@ def evidence(cortex: Cortex, id: str) -> None:
 
 
 @command()
-@click.argument("id")
+@id_argument
 @click.option("--allow-remote", is_flag=True, help="Let a model on another machine read the facts.")
 def claims(cortex: Cortex, id: str, allow_remote: bool) -> None:
     """Have the model draw claims from an imported session."""

@@ -1,6 +1,7 @@
 """Commands that make a cortex, choose one, and run its node."""
 
 import re
+import shlex
 import socket
 from pathlib import Path
 
@@ -19,6 +20,23 @@ def describe(cortex: Cortex) -> dict[str, str]:
     return {"id": cortex.id, "name": cortex.name, "path": str(cortex.path)}
 
 
+def mention_default(root: Path) -> None:
+    """Or the next command, perhaps an `invite`, would act on a cortex that was not meant."""
+    if (default := registry.load().default) != str(root):
+        place = shlex.quote(line(root))
+        say(
+            f"The default cortex is still {line(default)}. For this one, work inside its folder, "
+            f"give `--cortex {place}`, or run `noema use {place}`.",
+            err=True,
+            fg="yellow",
+        )
+
+
+def _mention_strays(root: Path) -> None:
+    if {path.name for path in root.glob("*.md")} - {"cortex.md", "AGENTS.md"}:
+        say("Only notes under traces/ are taken in. Move yours there.", err=True, fg="yellow")
+
+
 @command()
 @click.option("--name", required=True, help="How this cortex is known to its peers.")
 @click.option(
@@ -32,9 +50,8 @@ def init(name: str, path: str | None) -> None:
         count = cortex.status()["traces"]
         found = f", with {plural(count, 'trace')}" * bool(count)
         show(describe(cortex), f"Created {name} in {line(cortex.path)}{found}.")
-        stray = {path.name for path in cortex.path.glob("*.md")} - {"cortex.md", "AGENTS.md"}
-        if stray:
-            say("Only notes under traces/ are taken in. Move yours there.", err=True, fg="yellow")
+        _mention_strays(cortex.path)
+        mention_default(cortex.path)
 
 
 @command()
@@ -81,6 +98,7 @@ def ensure_cortex(folder: str | None, *, create: bool = True) -> Path:
         Cortex.init(root, name).close()
         registry.remember(name, root.resolve())
         say(f"Created a cortex in {line(root)}.", err=True)
+        _mention_strays(root)
     return root
 
 

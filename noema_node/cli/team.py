@@ -14,11 +14,11 @@ from ..model import clock
 from ..model.errors import NoemaError
 from ..model.team import ROLES
 from ..store import flags, manifest, registry, sections
-from .base import attended, command, core_of
+from .base import attended, command, core_of, id_argument
 from .output import line, plural, say, show, table
 from .peers import ago, exchange
 from .serve import PORT
-from .start import describe, ensure_cortex, machine_name
+from .start import describe, ensure_cortex, machine_name, mention_default
 from .write import done
 
 
@@ -75,9 +75,8 @@ def invite(
     if not (seconds := sections.duration(expires)):
         raise click.BadParameter("Give a length of time such as 10m or 7d.", param_hint="--expires")
     with Cortex(ensure_cortex(None)) as cortex, attended(core := core_of(cortex)):
-        seconds = min(seconds, 366 * 86400)
+        seconds, count = min(seconds, 366 * 86400), cortex.status()["traces"]
         if bucket:
-            cortex.sync()
             token, end = bucket_joining.invite(core, peers.named(core, bucket), role, seconds)
         else:
             token, end = membership.invite(core, _place(cortex, host, port, listen), role, seconds)
@@ -85,11 +84,13 @@ def invite(
         "token": token.spell(),
         "address": token.address,
         "role": role,
+        "path": str(cortex.path),
         "expires": clock.stamp(end),
     }
 
     def summary() -> None:
-        say("On the other machine, run:\n", err=True)
+        shared = f"{line(cortex.name)} ({line(cortex.path)}, {plural(count, 'trace')})"
+        say(f"To share all of {shared}, run on the other machine:\n", err=True)
         say(f"noema join {found['token']}", fg="cyan")
         say(
             f"\nIt admits one {role}, at {token.address}, within {expires}. Send it privately.",
@@ -144,6 +145,7 @@ def join(token: str, name: str | None, path: str | None) -> None:
             f"Joined as {name}, a {invitation.role}. {line(root)} has {plural(count, 'trace')}.\n"
             f"To stay in sync, run `noema up {shlex.quote(line(root))}`.",
         )
+        mention_default(root)
 
 
 @command()
@@ -193,21 +195,21 @@ def keygen(cortex: Cortex, rotate: bool) -> None:
 
 
 @command()
-@click.argument("id")
+@id_argument
 def lock(cortex: Cortex, id: str) -> None:
     """Let only this cortex change a trace."""
     done("Locked", cortex.lock(id))
 
 
 @command()
-@click.argument("id")
+@id_argument
 def unlock(cortex: Cortex, id: str) -> None:
     """Let every writer change a trace again."""
     done("Unlocked", cortex.unlock(id))
 
 
 @command()
-@click.argument("id")
+@id_argument
 @click.option("--yes", is_flag=True, help="Do not ask.")
 def forget(cortex: Cortex, id: str, yes: bool) -> None:
     """Erase a trace and its history on every node, for good."""

@@ -11,7 +11,7 @@ from ..hosts.editor import edit_trace
 from ..model.trace import SENSITIVITIES, TYPES
 from ..recall import project as projects
 from . import output
-from .base import Function, command, confirm, from_stdin
+from .base import Function, command, confirm, from_stdin, id_argument
 
 TYPE = click.Choice(TYPES, case_sensitive=False)
 
@@ -58,7 +58,7 @@ def add(cortex: Cortex, tags: tuple[str, ...], project: str | None, **given: Any
 
 
 @command()
-@click.argument("id")
+@id_argument
 @click.option("--title")
 @click.option("--type", type=TYPE)
 @click.option(
@@ -85,7 +85,7 @@ def update(
 
 
 @command()
-@click.argument("id")
+@id_argument
 @click.option("--content", required=True, callback=from_stdin, help="The lines, or - for stdin.")
 @allow_secret_option
 def append(cortex: Cortex, id: str, content: str, allow_secret: bool) -> None:
@@ -94,7 +94,7 @@ def append(cortex: Cortex, id: str, content: str, allow_secret: bool) -> None:
 
 
 @command()
-@click.argument("id")
+@id_argument
 @allow_secret_option
 def edit(cortex: Cortex, id: str, allow_secret: bool) -> None:
     """Open a trace in $EDITOR."""
@@ -111,7 +111,7 @@ def _mover(method: Callable[[Cortex, str], FullTrace], verb: str, help: str) -> 
         done(verb, method(cortex, id))
 
     move.__doc__ = help
-    command(method.__name__)(click.argument("id")(move))
+    command(method.__name__)(id_argument(move))
 
 
 _mover(Cortex.archive, "Archived", "Move a trace to the archive.")
@@ -126,6 +126,9 @@ _mover(Cortex.recover, "Recovered", "Bring a trace back from the trash.")
 )
 def purge(cortex: Cortex, days: int) -> None:
     """Empty the trash on every node, history included."""
+    if open_ones := [trace.id for trace in cortex.list(area="trash") if trace.diverged]:
+        named = ", ".join(open_ones[:5])
+        output.say(f"In the trash with a divergence that nobody resolved: {named}.", err=True)
     confirm("Erase what is in the trash, on every node?")
     purged = cortex.purge(days)
     output.show({"purged": purged}, f"Purged {output.plural(len(purged), 'trace')}.")

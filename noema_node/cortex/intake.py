@@ -22,6 +22,10 @@ _MASS = Hold(
     "it is gone with many others, so the delete is held; run `noema sync --restore-deleted` "
     "to get them back, or `noema sync --confirm-deletes` to move them to the trash",
 )
+_EDITED = (
+    "it is a divergence file that was edited, and Noema takes no edits from those; copy your text "
+    "into `noema resolve ID --edit`, then delete the file"
+)
 _RESERVED = (
     "it is a divergence file that the log does not explain, and Noema takes no edits from those; "
     "if db/ was rebuilt, sync with a peer, and otherwise copy out what you need and delete it"
@@ -152,14 +156,14 @@ class _Intake:
         else:
             found = Found(path, digest, frontmatter.split(text).scalar("id"), stamp)
             if (record.trace_id if record else found.id_key).startswith(names.DIVERGENCE):
-                self.take_divergence(found, text)
+                self.take_divergence(found, text, _EDITED if record else _RESERVED)
             else:
                 self.changed[path], self.texts[path] = found, text
                 if record:
                     self.loose[path] = record
         return None
 
-    def take_divergence(self, found: Found, text: str) -> None:
+    def take_divergence(self, found: Found, text: str, why_held: str) -> None:
         """Know again a divergence file that Noema wrote, as after a rebuild. Hold any other."""
         log, source = self.work.log, found.id_key.removeprefix(names.DIVERGENCE)
         try:
@@ -173,7 +177,7 @@ class _Intake:
             self.core.records.put(found.recorded(found.id_key, doc.path, (), ()))
             self.core.records.owe(found.id_key)
         else:
-            self.refuse(found.path, _RESERVED)
+            self.refuse(found.path, why_held)
 
     def take_file(
         self, found: Found, trace_id: str, record: Record | None, row: sqlite3.Row | None

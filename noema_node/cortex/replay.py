@@ -18,8 +18,10 @@ GAP = "an event before it is missing"
 _TWIN = (
     "events arrived that carry this cortex's name and were not written here. Either it was "
     "restored from a backup, or a copy of the folder runs as its twin. Nothing is lost; to give "
-    "a twin its own name, delete its noema-signing.key"
+    "a twin its own identity, "
 )
+_PARTING = "delete its noema-signing.key and change `name` in its cortex.md"
+_PARTING_IN_TEAM = "sync it, and replace it with a new folder made by `noema join`"
 
 
 class Arrival(NamedTuple):
@@ -88,7 +90,8 @@ def receive(core: Core, arrivals: Sequence[Arrival], source: str) -> Receipt:
             else:
                 if event.stream == work.stream:
                     work.mint()
-                    notices.post(core.db, "twin", "cortex.md", _TWIN)
+                    way = _PARTING_IN_TEAM if core.manifest.founder else _PARTING
+                    notices.post(core.db, "twin", "cortex.md", _TWIN + way)
                 work.store(event, payload)
                 # A new stream may bring the key that an admission names.
                 work.team_changed |= bool(event.key)

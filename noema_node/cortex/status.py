@@ -87,7 +87,7 @@ def _warnings(core: Core) -> Iterator[tuple[str, str]]:
         else:
             yield "log", f"{count} events wait for an earlier version; sync with more peers"
     if lacking := db.execute("SELECT count(*) FROM events WHERE content = 'lacking'").fetchone()[0]:
-        yield "log", f"the text of {lacking} versions has not arrived; peers are asked for it"
+        yield "log", f"versions whose text has not arrived: {lacking}; peers are asked for it"
     for (trace_id,) in db.execute("SELECT * FROM deferred"):
         yield trace_id, "its merge needs an offloaded version, and waits until the bucket answers"
     yield from notices.current(db)

@@ -29,7 +29,7 @@ def edited(name: str, text: str) -> Iterator[str]:
         yield saved
     except (NoemaError, click.ClickException) as error:
         if draft.read_bytes() != text.encode():
-            raise NoemaError(f"{error} Your text is kept in {draft}") from error
+            raise NoemaError(f"{str(error).rstrip('.')}. Your text is kept in {draft}") from error
         shutil.rmtree(folder)
         raise
     shutil.rmtree(folder)

@@ -129,6 +129,13 @@ def _is_behind(core: Core, draft: Draft, earlier: list[sqlite3.Row]) -> bool:
     return any(last(evidence) > last(draft.evidence) for evidence in cited)
 
 
+def _is_as_made(core: Core, row: sqlite3.Row) -> bool:
+    """A correction that someone made in review is not the importer's to throw away."""
+    edits.refresh(core, row["id"])
+    with core.reading() as log:
+        return not any(log.version(hash).depth for hash in log.heads(row["id"]))
+
+
 def enter(
     core: Core, draft: Draft, source: str, *, apply: bool = True, accept: bool = False
 ) -> dict[str, Any]:
@@ -170,7 +177,7 @@ def enter(
         except NoemaError as error:
             return result | {"action": "refused", "reason": str(error)}
         for row in earlier if apply else ():
-            if (row["status"], row["area"]) == ("pending", "active"):
+            if (row["status"], row["area"]) == ("pending", "active") and _is_as_made(core, row):
                 edits.move(core, row["id"], "trash", ["active"])
     return result | {"action": "changed" if earlier else "new"}
 

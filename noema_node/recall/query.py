@@ -74,6 +74,8 @@ def recall(
     scored = sorted(((passage.score, passage) for passage in passages), key=lambda pair: -pair[0])
     floor = max(_STRICT * strict, _FLOOR * scored[0][0]) if scored else 0
     pack = fit((p for score, p in scored if score >= floor), budget or MODES[mode].budget, explain)
+    if scored and scored[0][0] >= floor and not pack.items:
+        notes.append("There are matches, but none fits the budget. Give a larger one.")
     for core, trace_ids in zip(cores, shown, strict=True):
         core.count_uses(recalls=trace_ids.intersection(item["id"] for item in pack.items))
     return replace(pack, withheld=tally(withheld), notes=notes)

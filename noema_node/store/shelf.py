@@ -74,6 +74,11 @@ class Shelf:
         )
 
 
+def count_offloaded(db: Database) -> int:
+    query = f"SELECT count(*) FROM events WHERE {_NOT_HERE} AND content = 'offloaded'"
+    return int(db.execute(query).fetchone()[0])
+
+
 def payloads_in(events: Any) -> dict[str, bytes]:
     """A segment's payloads, by their hash."""
     texts = (

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 from support import (
+    HOMES,
     Forger,
     Served,
     certificate,
@@ -298,16 +299,26 @@ def test_the_guides_work_as_written(guide, tmp_path, stack, monkeypatch):
     known = {"NAME": "workshop"}
     for number, block in enumerate(re.findall(r"```sh\n(.*?)```", text, re.S)):
         (home := tmp_path / f"machine{int(number == 1)}").mkdir(exist_ok=True)
-        monkeypatch.setenv("HOME", str(home))
+        for name in HOMES:
+            monkeypatch.setenv(name, str(home))
+        monkeypatch.chdir(home / "team" if (home / "team").exists() else home)
+        if number < 2:
+            run(None, "init", "--name", f"own{number}")
+            run(None, "add", "--title", f"Private {number}")
         for line in block.replace("service install", "service print").splitlines():
             line = re.sub(r"\w+\.local", f"127.0.0.1 --port {free_port()}", line)
             words = [known.get(word, word) for word in shlex.split(line, comments=True)[1:]]
-            if words[0] == "up":
+            if line.startswith("cd "):
+                monkeypatch.chdir(Path(words[0]).expanduser())
+            elif words[0] == "up":
                 words += ["--port", "0"] * (number == 1)
                 assert stack.enter_context(Served(stack.enter_context(Cortex()), command=words)).url
             else:
                 result = data(None, *words)
                 known |= {key.upper(): result[key] for key in ("token", "id") if key in result}
+        if number == 1:
+            titles = [trace["title"] for trace in data(None, "list")]
+            assert titles == ([] if guide == "team.md" else ["Private 0"])
     assert len(data(None, "members")) == 2
 
 

@@ -1,7 +1,7 @@
 import subprocess
 
 import pytest
-from support import data, repository, run
+from support import data, repository, run, swap
 
 RULES = (
     "# Project\n\nIntro.\n\n## Build\n\n```sh\n# not a heading\nmake\n```\n\n## 温室\n\nWater it.\n"
@@ -41,6 +41,15 @@ def test_markdown_is_split_by_heading_and_a_change_supersedes(a, home):
     )
     path.write_bytes(RULES.encode("utf-16"))
     assert "UTF-8" in run(a, "import", "markdown", path, code=1).stderr
+
+
+def test_a_changed_source_replaces_its_pending_trace_unless_someone_corrected_that(a, home):
+    path = put(home / "CLAUDE.md", "# One\n\nFirst.\n\n# Two\n\nFirst.\n")
+    one, two = (item["id"] for item in a.import_from("markdown", path, apply=True)["traces"])
+    swap(a, a.get(two).path, "\nFirst.", "\nCorrected.")
+    a.import_from("markdown", put(path, path.read_text().replace("First", "Second")), apply=True)
+    assert (a.get(one).area, a.get(two).area) == ("trash", "active")
+    assert "Corrected." in a.get(two).body
 
 
 def test_claude_memory(a, home):

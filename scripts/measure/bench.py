@@ -14,6 +14,7 @@ import syncing
 
 PARTS = {
     "sync": syncing.beside_syncthing,
+    "index": syncing.first_indexes,
     "scale": syncing.scale,
     "appends": syncing.appends,
     "ring": syncing.ring,

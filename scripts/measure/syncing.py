@@ -13,7 +13,11 @@ from noema_node import Cortex
 
 SAVES = 40
 IDLE_SECONDS = 120
-TUNED = {"pullerDelayS": "0", "copiers": "8"}
+
+
+def tuned(binary, a, b):
+    options = {"pullerDelayS": "0", "copiers": "8"}
+    return syncthing_pair(binary, a, b, 0.01, folder_options=options, start_b=False)
 
 
 def save_latency(here, there):
@@ -43,10 +47,34 @@ def idle(pids):
     return {"idle_cpu_percent": 100 * used / IDLE_SECONDS, "idle_mib": sum(map(rig.memory, pids))}
 
 
+def first_index(path, count):
+    rig.write_notes(rig.make(path) / "traces", count)
+    return timed(rig.noema, path, "sync")
+
+
+def first_scan(folder, binary, count):
+    rig.write_notes(folder / "a", count)
+    with tuned(binary, folder / "a", folder / "b") as pair:
+        return pair.first_scan_s
+
+
+def first_indexes(folder, options, runs=5):
+    """The two take turns, since this time varies more between runs than between them."""
+    times = {"noema": [], "syncthing": []}
+    for run in range(runs):
+        times["noema"].append(first_index(folder / f"noema{run}", 10_000))
+        if options.syncthing:
+            times["syncthing"].append(first_scan(folder / str(run), options.syncthing, 10_000))
+    return {
+        name: {"median_s": median(seconds), "least_s": min(seconds), "most_s": max(seconds)}
+        for name, seconds in times.items()
+        if seconds
+    }
+
+
 def noema_pair(folder, count, with_idle):
-    a, b = rig.make(folder / "a"), rig.make(folder / "b")
-    rig.write_notes(a / "traces", count)
-    found = {"first_index_s": timed(rig.noema, a, "sync")}
+    a, b = folder / "a", rig.make(folder / "b")
+    found = {"first_index_s": first_index(a, count)}
     with Node(a) as first:
         first.settle()
         rig.add_peer(b, "a", first.port)
@@ -71,7 +99,7 @@ def noema_pair(folder, count, with_idle):
 def syncthing(folder, binary, count):
     a, b = folder / "a", folder / "b"
     rig.write_notes(a, count)
-    with syncthing_pair(binary, a, b, 0.01, folder_options=TUNED, start_b=False) as pair:
+    with tuned(binary, a, b) as pair:
 
         def has_all():
             return pair.b.api(f"/rest/db/status?folder={FOLDER_ID}")["localFiles"] >= count
@@ -79,7 +107,6 @@ def syncthing(folder, binary, count):
         catch_up = timed(pair.b.start) + wait(has_all, poll=0.25)
         wait(pair.b.idle)
         return {
-            "first_index_s": pair.first_scan_s,
             "catch_up_s": catch_up,
             "save_to_peer_ms": save_latency(a, b),
             **idle(pair.b.pids()),

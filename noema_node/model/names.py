@@ -3,6 +3,7 @@
 import hashlib
 import re
 import unicodedata
+from functools import lru_cache
 
 AREAS = {"active": "traces", "archive": "archive/traces", "trash": "trash/traces"}
 DIVERGENCE = "divergence--"
@@ -15,7 +16,9 @@ _SUFFIXED = re.compile(r"~[0-9a-f]{8}\.md$")
 _SLUG_CHARS = 60
 
 
+@lru_cache(maxsize=4)
 def sha256(data: bytes) -> str:
+    """One write asks for the digests of its old and its new text several times each."""
     return hashlib.sha256(data).hexdigest()
 
 

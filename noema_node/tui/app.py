@@ -78,19 +78,25 @@ class NoemaApp(App[None]):
         self.cortex, self.browser = Cortex(path), Browser(Cortex(path))
         self.browser.cortex._lookout.patience = 0.2
         self._asking = False
+        self._node: asyncio.Task[None] | None = None
 
     async def on_mount(self) -> None:
         # A peer's trouble is on its tab, and a line on stderr would tear the screen.
         logging.getLogger("noema").addHandler(logging.NullHandler())
         node = Node(Endpoint(self.cortex.path))
-        self._keep_running(node)
+        self._node = asyncio.create_task(self._keep_running(node))
         await node.started.wait()
         await self.push_screen(self.browser)
 
-    @work
     async def _keep_running(self, node: Node) -> None:
         with closing(node.local):
             await node.run()
+
+    async def on_unmount(self) -> None:
+        """Textual would not wait for a worker, and the loop's end would cut its clean-up short."""
+        if self._node:
+            self._node.cancel()
+            await asyncio.wait([self._node])
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         """The footer shows only the keys that apply."""

@@ -3,13 +3,15 @@ import html
 import re
 import shlex
 import sys
+import threading
 from contextlib import asynccontextmanager
 
 from support import agree, files, save, swap
 from textual.events import Key
+from watchdog.observers.api import BaseObserver
 
 from noema_node.cortex import peers
-from noema_node.store import search
+from noema_node.store import flags, search
 from noema_node.tui import queries
 from noema_node.tui.app import NoemaApp
 
@@ -169,3 +171,11 @@ def test_typing_a_common_word_ranks_the_newest_matches_unless_those_are_too_few(
     assert len(titles("kil")) == 2 and "Kiln" not in titles("kil")
     assert titles("kiln gla") == titles("tag:old kil") == ["Kiln"]
     assert a.search("kiln")[0].title == "Kiln"
+
+
+async def test_the_app_ends_only_when_its_node_has_stopped(a):
+    a.add("Kiln")
+    async with opened(a) as person:
+        await person.waits(lambda: flags.is_raised(a.path, "watch"))
+    assert not flags.is_raised(a.path, "node")
+    assert not [thread for thread in threading.enumerate() if isinstance(thread, BaseObserver)]

@@ -54,7 +54,7 @@ def place(cortex, path):
 def read(cortex, path):
     try:
         return place(cortex, path).read_bytes().decode()
-    except FileNotFoundError:
+    except (FileNotFoundError, PermissionError):
         return ""
 
 
@@ -177,8 +177,9 @@ class Served:
         return int(self.url.rpartition(":")[2])
 
     def stop(self):
+        """The exit code. On Windows `terminate` kills, and sets a code of 1."""
         self.process.terminate()
-        return self.process.wait(30)
+        return self.process.wait(30) - (sys.platform == "win32")
 
     def kill(self):
         self.process.kill()

@@ -59,7 +59,7 @@ def test_w1_each_way_of_saving_is_one_update(a, logged):
         how(file, f"{how.__name__}\n")
         before = file.stat()
         logged("create", *["update"] * count)
-        assert a.get(trace_id).body == f"{how.__name__}\n"
+        assert a.get(trace_id).body == how.__name__ + os.linesep
         assert (file.stat().st_ino, file.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
 
 
@@ -189,23 +189,33 @@ def test_a_file_that_is_renamed_and_edited_at_once_keeps_its_id(a, logged):
     file = save(a, "old.md", "one\ntwo\nthree\n")
     logged("create")
     trace_id = a.get("old.md").id
-    (new := place(a, ".new")).write_text("ONE\ntwo\nthree\n")
+    (new := place(a, ".new")).write_bytes(b"ONE\r\ntwo\r\nthree\r\n")
     file.unlink()
     new.rename(place(a, "new.md"))
     logged("create", "update")
     assert a.get("new.md").id == trace_id
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who has a file open")
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS does not tell who has a file open")
 def test_a_file_that_is_open_for_writing_is_not_replaced(a, logged):
     file = save(a, "log.md", "one\n")
     logged("create")
-    with file.open("a") as handle:
+    with file.open("a", newline="") as handle:
         a.append("log.md", "from a command")
-        assert "open for writing" in reasons(a)
+        assert "has it open" in reasons(a)
         handle.write("from the handle\n")
     logged("create", "update", "update")
     until(lambda: read(a, "log.md") == "one\nfrom a command\nfrom the handle\n")
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS does not tell who has a file open")
+def test_a_node_writes_a_file_once_it_is_closed_though_no_event_says_so(a, serve):
+    file = save(a, "log.md", "one\n")
+    assert serve(a, "--no-watch").url
+    with file.open("a"):
+        a.append("log.md", "two")
+        assert file.read_bytes() == b"one\n"
+    until(lambda: read(a, "log.md") == "one\ntwo\n")
 
 
 def test_a_lost_closing_fence_is_reported_and_not_healed(a):

@@ -52,7 +52,7 @@ def _until(what: str, condition: Callable[[], object]) -> None:
 def _text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8")
-    except FileNotFoundError:
+    except (FileNotFoundError, PermissionError):  # Windows, while the file is replaced.
         return ""
 
 

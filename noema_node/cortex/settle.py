@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ..model import frontmatter, limits, names, trace
 from ..model.plan import Found, Record, Stamp
 from ..model.trace import Doc
-from ..store import database, index, notices
+from ..store import database, index, notices, system
 from ..store.log import Log
 from . import gate, scan
 from .batch import batch
@@ -21,7 +21,7 @@ _STATES = (
     " WHERE id IN ?"
 )
 _IN_THE_WAY = "a file that is held or still changing is in the way"
-STILL_OPEN = "another program has it open for writing, and it is written once that closes it"
+STILL_OPEN = "another program has it open, and it is written once that closes it"
 
 
 @dataclass(slots=True)
@@ -121,7 +121,8 @@ class _Round:
             else:
                 self.surprises[debt.trace_id] = path
         except OSError as error:
-            self.blocked[debt.trace_id] = error.strerror or str(error)
+            reason = STILL_OPEN if system.means_in_use(error) else error.strerror
+            self.blocked[debt.trace_id] = reason or str(error)
         else:
             return True
         return False
@@ -188,7 +189,7 @@ class _Round:
 
     def is_closed(self, path: str, patience: float) -> bool:
         deadline = time.monotonic() + patience
-        while self.disk.is_being_written(path):
+        while self.disk.is_in_use(path):
             if time.monotonic() > deadline:
                 return False
             time.sleep(0.002)

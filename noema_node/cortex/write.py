@@ -46,11 +46,17 @@ def is_due(core: Core) -> bool:
     return bool(stale or core.records.owed() or database.get_meta(core.db, "scrub"))
 
 
+def released(core: Core) -> list[str]:
+    """The traces that waited for another program to close their file, which it now has."""
+    waiting = [i for i, why in core.records.blocked().items() if why == STILL_OPEN]
+    return [i for i in waiting if not ((r := core.records.of(i)) and core.disk.is_in_use(r.path))]
+
+
 def mend(core: Core, *, blocked: bool = False) -> None:
     """Finish another process's work if it died, and with `blocked` retry what was put off."""
     with core.reading():
         due = is_due(core)
-        again = [i for i, why in core.records.blocked().items() if blocked or why == STILL_OPEN]
+        again = [*core.records.blocked()] if blocked else released(core)
     if due or again:
         with writing(core):
             settle(core, also=again)

@@ -74,7 +74,8 @@ class Plan:
 
 
 def likeness(one: str, other: str) -> float:
-    """The share of the longer text that is in lines which both have."""
+    """The share of the longer text that is in lines which both have, however they end."""
+    one, other = one.replace("\r\n", "\n"), other.replace("\r\n", "\n")
     mine, theirs = (Counter(text.splitlines(keepends=True)) for text in (one, other))
     shared = sum(len(line) * times for line, times in (mine & theirs).items())
     return shared / max(1, len(one), len(other))

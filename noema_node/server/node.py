@@ -35,7 +35,8 @@ Job = Callable[[], Coroutine[Any, Any, None]]
 def _glimpse(core: Core) -> tuple[Manifest, str, str, bool]:
     with core.reading():
         resets = database.get_meta(core.db, "resets")
-        return core.manifest, core.manifest_error, resets, write.is_due(core)
+        owed = write.is_due(core) or bool(write.released(core))
+        return core.manifest, core.manifest_error, resets, owed
 
 
 def _note_watching(core: Core, problem: str) -> None:

@@ -174,8 +174,8 @@ class Disk:
     def stamp(self, path: str) -> Stamp:
         return _stamp(os.lstat(self._root + path))
 
-    def is_being_written(self, path: str) -> bool:
-        return system.is_being_written(self._root + path)
+    def is_in_use(self, path: str) -> bool:
+        return system.is_in_use(self._root + path)
 
     def is_empty(self, folder: str) -> bool:
         try:

@@ -23,6 +23,7 @@ _WINDOWS_REFUSES = re.compile(
     r'[<>:"|?*]|[ .]/|(^|/)(con|prn|aux|nul|com[0-9¹²³]|lpt[0-9¹²³]) *(\.|/)', re.I
 )
 _JUNCTION = 0xA0000003
+_DENIED, _SHARING = 5, 32
 _AT_FDCWD, _NOREPLACE, _EXCHANGE = -100, 1, 2
 _FLUSH_ONE_BY_ONE = 16
 _libc = ctypes.CDLL(None, use_errno=True) if LINUX else None
@@ -75,8 +76,23 @@ def rename_over(source: str, target: str) -> bool:
     return False
 
 
-def is_being_written(path: str) -> bool:
-    """Whether any process has a file open for writing. Only Linux can tell, by refusing a lease."""
+def means_in_use(error: OSError) -> bool:
+    """Windows denies access alike to a target that is open and to one that is read-only."""
+    code = getattr(error, "winerror", 0)
+    return code == _SHARING or (code == _DENIED and os.access(error.filename2 or "", os.W_OK))
+
+
+def is_in_use(path: str) -> bool:
+    """Whether a file is open in such a way that replacing it would fail, or lose a later write.
+
+    Linux refuses a lease while there is a writer, and Windows a rename even while there is a
+    reader. macOS cannot tell.
+    """
+    if WINDOWS:
+        try:
+            os.rename(path, path)
+        except OSError as error:
+            return means_in_use(error)
     if sys.platform != "linux":
         return False
     import fcntl

@@ -405,6 +405,8 @@ class Cortex:
         """Check signatures, chains, the index and the files. With `repair`, mend them first."""
         from .cortex.verify import verify
 
+        if repair:
+            self._core.close()  # Windows cannot set an open database aside. It opens again on use.
         return verify(self.path, repair, self._core.progress)
 
     def backup(self, file: str | os.PathLike[str]) -> None:

@@ -81,7 +81,9 @@ def test_w5_the_watcher_holds_a_mass_delete_too(a, many, serve):
 
 @pytest.mark.parametrize("code", [errno.EIO, errno.EACCES])
 @pytest.mark.parametrize(("call", "name"), [("listdir", "traces/0"), ("open", "traces/0/2.md")])
-def test_w6_what_cannot_be_read_is_unknown(a, many, monkeypatch, call, name, code):
+@pytest.mark.parametrize("exact", [True, False])
+def test_w6_what_cannot_be_read_is_unknown(a, many, monkeypatch, call, name, code, exact):
+    monkeypatch.setattr(system, "EXACT_NAMES", exact)
     real = getattr(os, call)
 
     def failing(path, *rest, **more):

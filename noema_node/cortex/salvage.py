@@ -1,5 +1,6 @@
 """Replace a damaged database, and carry over every event that can still be proved."""
 
+import gc
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -26,6 +27,7 @@ _UNREADABLE = (sqlite3.Error, DamagedError, ValueError, TypeError, AttributeErro
 def salvage(root: Path, progress: Progress) -> str:
     lock = WriteLock(root)
     with lock.held():
+        gc.collect()  # A cursor that failed keeps the file open, which on Windows stops a rename.
         kept = database.set_aside(root, "damaged")
         old = sqlite3.connect((root / kept).as_uri() + "?mode=ro", uri=True)
         old.row_factory = sqlite3.Row

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import AsyncIterator
-from typing import Any, NoReturn, cast
+from typing import Any, BinaryIO, NoReturn, cast
 
 import anyio
 from mcp.server.stdio import stdio_server
@@ -23,9 +23,17 @@ def _leave(*_: object) -> NoReturn:
     os._exit(0)
 
 
+def _take_stdin() -> BinaryIO:
+    """On Windows, loading a library can hang while a read of the standard input is waiting."""
+    wire = os.fdopen(os.dup(0), "rb")
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return wire
+
+
 async def _lines(agent: Agent) -> AsyncIterator[str]:
     """The SDK drops calls in progress when stdin ends, so the end waits a moment for them."""
-    async for line in anyio.wrap_file(sys.stdin.buffer):
+    async for line in anyio.wrap_file(_take_stdin()):
         yield line.decode(errors="replace")
     for _ in range(60):
         was_busy = agent.calls

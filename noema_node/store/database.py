@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ..model.errors import NoemaError
+from . import system
 
 PATH = "db/noema.db"
 _APPLICATION_ID = 0x4E6F4E64
@@ -164,6 +165,8 @@ def explain(error: sqlite3.Error | OSError) -> NoemaError:
     """Turn a failure of the disk or the database into a message with a next step."""
     if isinstance(error, OSError):
         where = f"{error.filename}: " if error.filename else ""
+        if system.means_in_use(error):
+            return NoemaError(f"{where}it is open in another program or node. Close that first.")
         return NoemaError(
             f"{where}{error.strerror or error}. Check the path, its permissions and free space."
         )

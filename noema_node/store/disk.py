@@ -101,7 +101,7 @@ class Disk:
                     listing.leftovers.append(path)
                 elif self._crosses_link(path.rpartition("/")[0], folders):
                     listing.unknown[path] = _LINK
-                elif self._spelt_so(path, folders):
+                elif self._spelt_so(path, folders, listing):
                     self._note(path, os.lstat(self._root + path), listing)
             except (FileNotFoundError, NotADirectoryError):
                 folder, _, name = path.rpartition("/")
@@ -120,11 +120,19 @@ class Disk:
         checked[folder] = None
         return False
 
-    def _spelt_so(self, path: str, listed: dict[str, Collection[str] | None]) -> bool:
+    def _spelt_so(
+        self, path: str, listed: dict[str, Collection[str] | None], listing: Listing
+    ) -> bool:
         if system.EXACT_NAMES:
             return True
         folder, _, name = path.rpartition("/")
-        entries = listed[folder] = listed.get(folder) or set(os.listdir(self._root + folder))
+        try:
+            entries = listed[folder] = listed.get(folder) or set(os.listdir(self._root + folder))
+        except (FileNotFoundError, NotADirectoryError):
+            raise
+        except OSError as error:
+            listing.unknown[folder] = unreadable(error)
+            return False
         if name not in entries:
             raise FileNotFoundError(path)
         return True

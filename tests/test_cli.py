@@ -8,6 +8,7 @@ import pytest
 from support import NOEMA, Served, agree, data, files, read, run, save, swap, until
 
 from noema_node import Cortex
+from noema_node.store import registry
 
 FIELDS = {"id", "title", "type", "tags", "tier", "origin", "created", "updated", "area", "path"}
 
@@ -175,6 +176,9 @@ def test_the_shell_completes_commands_choices_ids_and_cortexes():
         run(None, "init", "--name", name)
     made = data(None, "add", "--title", "Kiln", "--cortex", "other")
     assert complete("noema list --cortex ot") == ["plain,other"]
+    assert complete("noema use ot") == ["plain,other"]
+    (key := registry.find("other") / "noema-signing.key").unlink()
+    assert complete("noema --cortex other events 2") and not key.exists()
     assert complete("noema --cortex other get 2") == [f"plain,{made['id']}"]
     assert complete("noema get 2") == []
 
@@ -184,6 +188,8 @@ def test_commands_say_which_cortex_is_meant():
     assert "noema use" in run(None, "init", "--name", "team").stderr
     run(None, "add", "--title", "Private")
     said = run(None, "invite", "--host", "127.0.0.1").stderr
+    refused = run(None, "connect", "codex", "--cortex", "team", "--also", "team", code=1)
+    assert "only to read" in refused.stderr
     assert "To share all of own" in said and "1 trace" in said
 
 

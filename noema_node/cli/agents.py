@@ -10,6 +10,7 @@ import click
 
 from ..api import Cortex
 from ..model import limits
+from ..model.errors import NoemaError
 from ..store import registry
 from .base import chosen, command
 from .output import line, say, show
@@ -41,8 +42,17 @@ def connect(
 
     shared = None
     if not remove:
-        shared = ["--cortex", str(ensure_cortex(None, create=not dry_run))]
-        shared += [word for other in also for word in ("--also", str(registry.find(other)))]
+        own, others = ensure_cortex(None, create=not dry_run), [*map(registry.find, also)]
+        if own in others:
+            raise NoemaError(
+                f"The agent would save its memories in {own}, which `--also` is only to read. "
+                "Give your own cortex as `--cortex`."
+            )
+        shared = [
+            "--cortex",
+            str(own),
+            *(word for path in others for word in ("--also", str(path))),
+        ]
         shared += ["--max-sensitivity", max_sensitivity] if max_sensitivity else []
     planned = hosts.plan(host, shared, ["--read-only"] * read_only, Path.cwd() if project else None)
     changes = [change for change in planned if change.new != change.old]

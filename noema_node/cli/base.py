@@ -2,9 +2,10 @@
 
 import functools
 import inspect
+import sqlite3
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 import click
@@ -12,11 +13,10 @@ from click.shell_completion import CompletionItem
 
 from .. import __version__
 from ..api import Cortex
-from ..cortex import reads
 from ..cortex.core import Core, explained
 from ..model import limits
 from ..model.errors import NoemaError
-from ..store import registry
+from ..store import database, index, registry
 from . import output
 
 SECTIONS = {
@@ -63,24 +63,26 @@ def _remember(ctx: click.Context, option: click.Parameter, value: Any) -> None:
         ctx.meta[str(option.name)] = value
 
 
-def _cortex_names(ctx: click.Context, option: click.Parameter, begun: str) -> list[CompletionItem]:
+def cortex_names(ctx: click.Context, option: click.Parameter, begun: str) -> list[CompletionItem]:
     with suppress(NoemaError):
         if known := [name for name in registry.load().cortexes if name.startswith(begun)]:
             return [*map(CompletionItem, known)]
     return [CompletionItem(begun, "dir")]
 
 
-def _trace_ids(ctx: click.Context, argument: click.Parameter, begun: str) -> list[str]:
-    """From the index as it stands: a key press cannot wait for a scan."""
-    with suppress(NoemaError), Cortex(ctx.meta.get("cortex")) as cortex, core_of(cortex).reading():
-        return [row["id"] for row in reads.starting_with(core_of(cortex), begun, 200)]
+def trace_ids(ctx: click.Context, argument: click.Parameter, begun: str) -> list[str]:
+    """From the index as it stands. Opening the cortex could change it, and with nothing said."""
+    with suppress(NoemaError, sqlite3.Error):
+        path = registry.find(ctx.meta.get("cortex")) / database.PATH
+        with closing(database.read_only(path)) as db:
+            return [row["id"] for row in index.starting_with(db, begun, 200)]
     return []
 
 
-id_argument = click.argument("id", shell_complete=_trace_ids)
+id_argument = click.argument("id", shell_complete=trace_ids)
 _cortex_option = click.option(
     "--cortex",
-    shell_complete=_cortex_names,
+    shell_complete=cortex_names,
     metavar="NAME|PATH",
     help="The cortex to use.",
     expose_value=False,

@@ -24,7 +24,7 @@ def plural(count: int, noun: str) -> str:
 
 
 def size(count: int) -> str:
-    return f"{count / 1e6:,.1f} MB" if count >= 1e6 else f"{count / 1e3:.0f} kB"
+    return f"{count / 1e6:,.1f} MB" if count >= 950_000 else f"{count / 1e3:.1f} kB"
 
 
 def is_terminal() -> bool:

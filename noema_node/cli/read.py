@@ -8,7 +8,7 @@ from ..api import Cortex
 from ..cortex.views import Hit, Trace
 from ..model import terms
 from . import output
-from .base import Function, command, id_argument
+from .base import Function, command, id_argument, trace_ids
 from .output import line, say, show, table
 from .write import TYPE
 
@@ -112,7 +112,7 @@ def _remarks(event: dict[str, Any]) -> str:
 
 
 @command()
-@click.argument("id", required=False)
+@click.argument("id", required=False, shell_complete=trace_ids)
 @click.option("--limit", type=LIMIT, help="Only the newest.")
 def events(cortex: Cortex, id: str | None, limit: int | None) -> None:
     """Show the history of a trace, or of the cortex."""

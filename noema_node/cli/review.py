@@ -4,7 +4,7 @@ import click
 
 from ..api import Cortex
 from ..model.trace import STATUSES
-from .base import command, from_stdin, group, id_argument
+from .base import command, from_stdin, group, id_argument, trace_ids
 from .read import print_traces
 from .write import done, edit_in_editor
 
@@ -46,7 +46,7 @@ def edit(cortex: Cortex, id: str, title: str | None, body: str | None) -> None:
 
 @command(under=review)
 @id_argument
-@click.argument("target", required=False)
+@click.argument("target", required=False, shell_complete=trace_ids)
 @click.option("--into", metavar="TARGET", help="The trace that takes it in.")
 def merge(cortex: Cortex, id: str, target: str | None, into: str | None) -> None:
     """Add a trace's body and tags to another, and move it to the trash."""

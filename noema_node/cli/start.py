@@ -10,7 +10,7 @@ import click
 from ..api import Cortex
 from ..cortex import setup
 from ..store import registry
-from .base import attended, chosen, command, core_of, group
+from .base import attended, chosen, command, core_of, cortex_names, group
 from .output import line, plural, say, show, table
 
 cortexes = group("cortex", "List the cortexes on this machine.")
@@ -55,7 +55,7 @@ def init(name: str, path: str | None) -> None:
 
 
 @command()
-@click.argument("choice", metavar="NAME|PATH")
+@click.argument("choice", metavar="NAME|PATH", shell_complete=cortex_names)
 def use(choice: str) -> None:
     """Make a cortex the default."""
     with Cortex(choice) as cortex, attended(core_of(cortex)):

@@ -127,7 +127,7 @@ _mover(Cortex.recover, "Recovered", "Bring a trace back from the trash.")
 def purge(cortex: Cortex, days: int) -> None:
     """Empty the trash on every node, history included."""
     if open_ones := [trace.id for trace in cortex.list(area="trash") if trace.diverged]:
-        named = ", ".join(open_ones[:5])
+        named = ", ".join(open_ones)
         output.say(f"In the trash with a divergence that nobody resolved: {named}.", err=True)
     confirm("Erase what is in the trash, on every node?")
     purged = cortex.purge(days)

@@ -45,15 +45,10 @@ def exact(core: Core, ref: str) -> sqlite3.Row | None:
     return None
 
 
-def starting_with(core: Core, prefix: str, limit: int) -> list[sqlite3.Row]:
-    query = "SELECT * FROM traces WHERE id >= ?1 AND id < ?1 || '~' ORDER BY id LIMIT ?2"
-    return [*filter(core.may_show, core.db.execute(query, (prefix, limit)))]
-
-
 def find(core: Core, ref: str, *, prefix: bool = True) -> sqlite3.Row:
     if (row := exact(core, ref)) and core.may_show(row):
         return row
-    rows = starting_with(core, ref, 6) if ref else []
+    rows = [*filter(core.may_show, index.starting_with(core.db, ref, 6))] if ref else []
     if len(rows) == 1 and prefix:
         return rows[0]
     if rows:

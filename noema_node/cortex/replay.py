@@ -21,7 +21,10 @@ _TWIN = (
     "a twin its own identity, "
 )
 _PARTING = "delete its noema-signing.key and change `name` in its cortex.md"
-_PARTING_IN_TEAM = "sync it, and replace it with a new folder made by `noema join`"
+_PARTING_IN_TEAM = (
+    "run `noema federation sync` in it, and go on in a new folder made by `noema join`. Keep the "
+    "old one, since held files and attachments do not sync"
+)
 
 
 class Arrival(NamedTuple):

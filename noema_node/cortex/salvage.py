@@ -29,8 +29,7 @@ def salvage(root: Path, progress: Progress) -> str:
     with lock.held():
         gc.collect()  # A cursor that failed keeps the file open, which on Windows stops a rename.
         kept = database.set_aside(root, "damaged")
-        old = sqlite3.connect((root / kept).as_uri() + "?mode=ro", uri=True)
-        old.row_factory = sqlite3.Row
+        old = database.read_only(root / kept)
         with closing(old), closing(Core(root, lock)) as core, core.locked():
             core.progress = progress
             with suppress(*_UNREADABLE):

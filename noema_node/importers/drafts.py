@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ..cortex import edits, reads
 from ..cortex.core import Core
 from ..cortex.write import writing
-from ..model import names, secrets
+from ..model import frontmatter, names, secrets
 from ..model.errors import NoemaError
 from ..model.frontmatter import Value
 from ..recall.pack import one_line
@@ -129,11 +129,19 @@ def _is_behind(core: Core, draft: Draft, earlier: list[sqlite3.Row]) -> bool:
     return any(last(evidence) > last(draft.evidence) for evidence in cited)
 
 
-def _is_as_made(core: Core, row: sqlite3.Row) -> bool:
-    """A correction that someone made in review is not the importer's to throw away."""
+def _is_as_made(core: Core, row: sqlite3.Row, draft: Draft, known: list[str]) -> bool:
+    """A correction that someone made in review is not the importer's to throw away.
+
+    A rebuilt log has no history, so the text is checked against its id as well.
+    """
     edits.refresh(core, row["id"])
     with core.reading() as log:
-        return not any(log.version(hash).depth for hash in log.heads(row["id"]))
+        edited = any(log.version(hash).depth for hash in log.heads(row["id"]))
+        if edited or row["path"] in core.records.holds():
+            return False
+        body = frontmatter.split(index.text(core.db, row["n"])).body
+    made = (replace(draft, title=row["title"], body=body, follows=other) for other in ("", *known))
+    return any(candidate.id == row["id"] for candidate in made)
 
 
 def enter(
@@ -177,7 +185,8 @@ def enter(
         except NoemaError as error:
             return result | {"action": "refused", "reason": str(error)}
         for row in earlier if apply else ():
-            if (row["status"], row["area"]) == ("pending", "active") and _is_as_made(core, row):
+            waiting = (row["status"], row["area"]) == ("pending", "active")
+            if waiting and _is_as_made(core, row, draft, known):
                 edits.move(core, row["id"], "trash", ["active"])
     return result | {"action": "changed" if earlier else "new"}
 

@@ -34,12 +34,18 @@ def is_current(root: Path) -> bool:
     return _identify(root) == (_APPLICATION_ID, len(_MIGRATIONS))
 
 
+def read_only(path: Path) -> Database:
+    db = sqlite3.connect(path.as_uri() + "?mode=ro", uri=True, timeout=60)
+    db.row_factory = sqlite3.Row
+    return db
+
+
 def _identify(root: Path) -> tuple[int, int]:
     path = root / PATH
     if not path.exists() or not path.stat().st_size:
         return _APPLICATION_ID, 0
-    # Read-only, because closing a writable connection could checkpoint another program's file.
-    with closing(sqlite3.connect(path.as_uri() + "?mode=ro", uri=True, timeout=60)) as db:
+    # Closing a writable connection could checkpoint another program's file.
+    with closing(read_only(path)) as db:
         owner, version = (
             db.execute(f"PRAGMA {p}").fetchone()[0] for p in ("application_id", "user_version")
         )

@@ -80,6 +80,11 @@ def rows(db: Database, trace_ids: Iterable[str]) -> dict[str, sqlite3.Row]:
     }
 
 
+def starting_with(db: Database, prefix: str, limit: int) -> list[sqlite3.Row]:
+    query = "SELECT * FROM traces WHERE id >= ?1 AND id < ?1 || '~' ORDER BY id LIMIT ?2"
+    return db.execute(query, (prefix, limit)).fetchall()
+
+
 def text(db: Database, n: int) -> str:
     found = db.execute("SELECT text FROM texts WHERE n = ?", (n,)).fetchone()
     if found is None:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -89,14 +89,26 @@ class NoemaApp(App[None]):
         await self.push_screen(self.browser)
 
     async def _keep_running(self, node: Node) -> None:
-        with closing(node.local):
+        try:
             await node.run()
+        finally:
+            await asyncio.to_thread(node.local.close)
+
+    async def action_quit(self) -> None:
+        """The screen stays up meanwhile, since a first index can take a while to finish."""
+        self.notify("Stopping, once the work in hand is done.", timeout=600)
+        self.run_worker(self._stop_node(then=self.exit))
+
+    async def _stop_node(self, then: Callable[[], object] = lambda: None) -> None:
+        if self._node:
+            if not self._node.cancelling():
+                self._node.cancel()
+            await asyncio.wait([self._node])
+        then()
 
     async def on_unmount(self) -> None:
         """Textual would not wait for a worker, and the loop's end would cut its clean-up short."""
-        if self._node:
-            self._node.cancel()
-            await asyncio.wait([self._node])
+        await self._stop_node()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         """The footer shows only the keys that apply."""

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 
 import pytest
@@ -43,13 +44,21 @@ def test_markdown_is_split_by_heading_and_a_change_supersedes(a, home):
     assert "UTF-8" in run(a, "import", "markdown", path, code=1).stderr
 
 
-def test_a_changed_source_replaces_its_pending_trace_unless_someone_corrected_that(a, home):
+@pytest.mark.parametrize("then", ["nothing", "rebuilt", "held"])
+def test_a_changed_source_replaces_its_pending_trace_unless_someone_corrected_that(a, home, then):
     path = put(home / "CLAUDE.md", "# One\n\nFirst.\n\n# Two\n\nFirst.\n")
     one, two = (item["id"] for item in a.import_from("markdown", path, apply=True)["traces"])
+    file = a.path / a.get(two).path
     swap(a, a.get(two).path, "\nFirst.", "\nCorrected.")
+    if then == "rebuilt":
+        a.close()
+        shutil.rmtree(a.path / "db")
+        a.sync()
+    elif then == "held":
+        file.write_bytes(file.read_bytes() + b"\xe9")
     a.import_from("markdown", put(path, path.read_text().replace("First", "Second")), apply=True)
     assert (a.get(one).area, a.get(two).area) == ("trash", "active")
-    assert "Corrected." in a.get(two).body
+    assert b"Corrected." in file.read_bytes()
 
 
 def test_claude_memory(a, home):

@@ -211,9 +211,11 @@ def test_a_file_that_is_open_for_writing_is_not_replaced(a, logged):
 @pytest.mark.skipif(sys.platform == "darwin", reason="macOS does not tell who has a file open")
 def test_a_node_writes_a_file_once_it_is_closed_though_no_event_says_so(a, serve):
     file = save(a, "log.md", "one\n")
-    assert serve(a, "--no-watch").url
     with file.open("a"):
         a.append("log.md", "two")
+        # Started later, so that the node finds no other work due which would retry the file.
+        assert serve(a, "--no-watch").url
+        until(lambda: flags.is_raised(a.path, "node"))
         assert file.read_bytes() == b"one\n"
     until(lambda: read(a, "log.md") == "one\ntwo\n")
 

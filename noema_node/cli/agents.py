@@ -48,11 +48,8 @@ def connect(
                 f"The agent would save its memories in {own}, which `--also` is only to read. "
                 "Give your own cortex as `--cortex`."
             )
-        shared = [
-            "--cortex",
-            str(own),
-            *(word for path in others for word in ("--also", str(path))),
-        ]
+        shared = ["--cortex", str(own)]
+        shared += [word for path in others for word in ("--also", str(path))]
         shared += ["--max-sensitivity", max_sensitivity] if max_sensitivity else []
     planned = hosts.plan(host, shared, ["--read-only"] * read_only, Path.cwd() if project else None)
     changes = [change for change in planned if change.new != change.old]

@@ -93,6 +93,10 @@ class Draft:
     def id(self) -> str:
         return self.family + names.sha256(f"{self.title}\n{self.body}{self.follows}".encode())[:6]
 
+    def ids_following(self, others: Sequence[str]) -> set[str]:
+        """The ids that this text would get after each of some other versions."""
+        return {replace(self, follows=other).id for other in others}
+
 
 def relatives(core: Core, draft: Draft) -> list[str]:
     """The log knows them, so one that was purged or forgotten still counts."""
@@ -114,7 +118,7 @@ def _reverted(core: Core, draft: Draft, known: list[str]) -> str:
         ]
         if ours and not draft.created:
             # It is itself the result of this going back.
-            again = any(replace(draft, follows=other).id == row["id"] for other in known)
+            again = row["id"] in draft.ids_following(known)
             return "" if again else str(row["id"])
     return ""
 
@@ -140,8 +144,7 @@ def _is_as_made(core: Core, row: sqlite3.Row, draft: Draft, known: list[str]) ->
         if edited or row["path"] in core.records.holds():
             return False
         body = frontmatter.split(index.text(core.db, row["n"])).body
-    made = (replace(draft, title=row["title"], body=body, follows=other) for other in ("", *known))
-    return any(candidate.id == row["id"] for candidate in made)
+    return row["id"] in replace(draft, title=row["title"], body=body).ids_following(["", *known])
 
 
 def enter(

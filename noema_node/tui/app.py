@@ -97,14 +97,18 @@ class NoemaApp(App[None]):
     async def action_quit(self) -> None:
         """The screen stays up meanwhile, since a first index can take a while to finish."""
         self.notify("Stopping, once the work in hand is done.", timeout=600)
-        self.run_worker(self._stop_node(then=self.exit))
+        self._leave()
 
-    async def _stop_node(self, then: Callable[[], object] = lambda: None) -> None:
+    @work
+    async def _leave(self) -> None:
+        await self._stop_node()
+        self.exit()
+
+    async def _stop_node(self) -> None:
         if self._node:
             if not self._node.cancelling():
                 self._node.cancel()
             await asyncio.wait([self._node])
-        then()
 
     async def on_unmount(self) -> None:
         """Textual would not wait for a worker, and the loop's end would cut its clean-up short."""

@@ -1,0 +1,1 @@
+"""The parts of `surface.py`. They run under every version, so they use no internals."""

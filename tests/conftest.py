@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, settings
 from support import HOMES, Served
 
 from noema_node import Cortex
-from noema_node.cortex import peers
-from noema_node.cortex.core import Core
+from noema_node.engine.engine import Core
+from noema_node.sync import peers
 
 # NOEMA_FUZZ=20 runs each property twenty times as long, from a random seed.
 FUZZ = int(os.environ.get("NOEMA_FUZZ", "0"))

@@ -17,14 +17,14 @@ from unittest import mock
 from click.testing import CliRunner
 
 from noema_node.cli import noema as cli
-from noema_node.cortex import replay
-from noema_node.federation import joining, membership
-from noema_node.federation.endpoint import Endpoint
-from noema_node.federation.link import Link
+from noema_node.engine import receive_events
 from noema_node.model import clock, names
-from noema_node.model.event import Signer
-from noema_node.store import manifest
-from noema_node.store.manifest import Peer
+from noema_node.model.log.event import Signer
+from noema_node.store.config import cortex_md
+from noema_node.store.config.cortex_md import Peer
+from noema_node.sync.local_node import Endpoint
+from noema_node.sync.session import Link
+from noema_node.sync.team import invitations, joining
 
 NOEMA = [sys.executable, "-m", "noema_node"]
 # On Windows, platformdirs asks the system for its folders unless they are overridden.
@@ -82,8 +82,8 @@ def reasons(cortex, kind="warnings"):
 
 
 def configure(cortex, block, **values):
-    with manifest.editing(cortex.path) as settings:
-        manifest.child(settings, block, {}).update(values)
+    with cortex_md.editing(cortex.path) as settings:
+        cortex_md.child(settings, block, {}).update(values)
 
 
 @contextmanager
@@ -259,7 +259,9 @@ class Forger:
         }
 
     def send(self, cortex, *events):
-        return replay.receive(cortex._core, replay.unpack(events, {}, True)[0], "forger")
+        return receive_events.receive(
+            cortex._core, receive_events.unpack(events, {}, True)[0], "forger"
+        )
 
 
 async def eventually(condition):
@@ -294,9 +296,9 @@ def enrol(inviter, newcomer, role="writer"):
     """Invite and join in this process, and let the newcomer hear of it."""
 
     async def ask(token, request):
-        return membership.admit(inviter._core, request)
+        return invitations.admit(inviter._core, request)
 
-    token, _ = membership.invite(inviter._core, {"address": "https://127.0.0.1:1"}, role, 60)
+    token, _ = invitations.invite(inviter._core, {"address": "https://127.0.0.1:1"}, role, 60)
     with mock.patch.object(joining, "_ask", ask):
         asyncio.run(joining.join(token, newcomer.path, newcomer.name))
     sync(newcomer, inviter)

@@ -8,7 +8,7 @@ import pytest
 from support import NOEMA, Served, agree, data, files, read, run, save, swap, until
 
 from noema_node import Cortex
-from noema_node.store import registry
+from noema_node.store.config import registry
 
 FIELDS = {"id", "title", "type", "tags", "tier", "origin", "created", "updated", "area", "path"}
 

@@ -7,10 +7,11 @@ from pathlib import Path
 import click
 from support import run
 
-from noema_node.cli import base, noema
-from noema_node.server.feed_tools import feed_tools
-from noema_node.server.tools import tools
-from noema_node.store import manifest, sections
+from noema_node.cli import noema
+from noema_node.frontends.cli import base
+from noema_node.frontends.mcp.feed_tools import feed_tools
+from noema_node.frontends.mcp.tools import tools
+from noema_node.store.config import cortex_md, settings_schema
 
 ROOT = Path(__file__).parent.parent
 
@@ -39,10 +40,10 @@ def test_every_tool_is_in_the_manual():
 
 def test_the_example_has_every_setting_and_is_valid(tmp_path):
     text = page("cortex.md.example")
-    keys = [key for block in sections.KEYS.values() for key in block]
+    keys = [key for block in settings_schema.KEYS.values() for key in block]
     assert [key for key in keys if not re.search(rf"(?m)^[ -]*{key}:", text)] == []
     (tmp_path / "cortex.md").write_text(text, encoding="utf-8")
-    assert manifest.read(tmp_path).warnings == ()
+    assert cortex_md.read(tmp_path).warnings == ()
 
 
 def test_links_lead_somewhere():

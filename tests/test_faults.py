@@ -27,11 +27,11 @@ from support import (
 )
 
 from noema_node import Cortex, NoemaError
-from noema_node.cortex import peers
-from noema_node.federation.endpoint import Endpoint
-from noema_node.server.serve import serving
-from noema_node.store import disk, flags, system
-from noema_node.watch import observer, watcher
+from noema_node.engine.files import fs_events, watcher
+from noema_node.node.http_server import serving
+from noema_node.store.fs import disk, process_lock, system
+from noema_node.sync import peers
+from noema_node.sync.local_node import Endpoint
 
 
 @pytest.fixture
@@ -73,7 +73,7 @@ def test_w5_a_mass_delete_is_held(a, b, many, accident, way_out):
 
 def test_w5_the_watcher_holds_a_mass_delete_too(a, many, serve):
     serve(a)
-    until(lambda: flags.is_raised(a.path, "watch"))
+    until(lambda: process_lock.is_raised(a.path, "watch"))
     shutil.rmtree(place(a, "0"))
     until(lambda: len(a._core.records.holds()) == 30)
     assert set(actions(a)) == {"create"}
@@ -112,9 +112,9 @@ def no_watches(*_, **__):
 async def test_w7_the_scan_catches_up_without_events(a, monkeypatch, fault):
     monkeypatch.setattr(watcher.Watcher, "scan_seconds", 0.02)
     if fault == "dropped":
-        monkeypatch.setattr(observer.Folders, "dispatch", lambda *_: None)
+        monkeypatch.setattr(fs_events.Folders, "dispatch", lambda *_: None)
     else:
-        monkeypatch.setattr(observer.Observer, "schedule", no_watches)
+        monkeypatch.setattr(fs_events.Observer, "schedule", no_watches)
     with closing(Endpoint(a.path)) as local:
         async with serving(local, "127.0.0.1", 0):
             for number in (1, 2):
@@ -281,7 +281,7 @@ def test_w14_a_name_that_this_system_refuses_is_reported_and_not_deleted(a, b, m
 def test_another_serve_takes_over_when_the_first_is_killed(a, b, serve):
     peers.add(a._core, "b", serve(b).url)
     first = serve(a)
-    until(lambda: flags.is_raised(a.path, "watch"))
+    until(lambda: process_lock.is_raised(a.path, "watch"))
     assert serve(a).url
     save(a, "one.md", "1")
     until(lambda: read(b, "one.md"))

@@ -11,7 +11,7 @@ import pytest
 from support import agree, data, files, run
 
 from noema_node import Cortex
-from noema_node.model.event import CORTEX_ACTIONS, TRACE_ACTIONS
+from noema_node.model.log.event import CORTEX_ACTIONS, TRACE_ACTIONS
 
 FIXTURE = Path(__file__).parent / "format-1"
 FILES = json.loads((FIXTURE / "files.json").read_text(encoding="utf-8"))

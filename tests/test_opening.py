@@ -8,7 +8,7 @@ import pytest
 from support import reasons, run, save
 
 from noema_node import Cortex, NoemaError
-from noema_node.store import manifest
+from noema_node.store.config import cortex_md
 
 
 def test_init_lays_out_the_folder_and_keeps_what_is_there(tmp_path):
@@ -92,4 +92,4 @@ def test_changing_a_setting_keeps_comments_and_prose(a, end):
     run(a, "federation", "add-peer", "no", "http://127.0.0.1:1")
     after = (a.path / "cortex.md").read_bytes().decode()
     assert after.startswith(text[: text.rindex("---")]) and after.endswith(f"---{end}Prose.{end}")
-    assert [peer.name for peer in manifest.read(a.path).peers] == ["no"]
+    assert [peer.name for peer in cortex_md.read(a.path).peers] == ["no"]

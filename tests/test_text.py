@@ -138,7 +138,7 @@ def test_t8_wikilinks_are_links_except_in_code(a):
 
 def test_t9_escapes_and_markup_are_shown_as_text(a, monkeypatch):
     trace = a.add("[red]kiln[/red] \x1b[2J\x9b0m", "kiln \x1b]0;title\x07")
-    monkeypatch.setattr("noema_node.cli.output.is_terminal", lambda: True)
+    monkeypatch.setattr("noema_node.frontends.cli.output.is_terminal", lambda: True)
     monkeypatch.setenv("COLUMNS", "200")
     for command in (["list"], ["search", "kiln"], ["get", trace.id], ["list", "--json"]):
         shown = run(a, *command).stdout

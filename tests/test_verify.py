@@ -8,7 +8,7 @@ import pytest
 from support import agree, data, files, read, run, save, swap
 
 from noema_node import Cortex
-from noema_node.store.records import spell
+from noema_node.store.db.tracked_files import spell
 
 
 @pytest.fixture

@@ -5,15 +5,15 @@ import sqlite3
 from collections.abc import Sequence
 from typing import Any
 
-from ..cortex import edits, reads
-from ..cortex.core import Core
-from ..importers import drafts
-from ..importers.drafts import Draft, Evidence
-from ..importers.facts import Fact
-from ..model import secrets
-from ..model.errors import NoemaError
-from ..recall import duplicates, endpoints
-from . import distil
+from noema_node.curation import distil
+from noema_node.engine import edits, reads
+from noema_node.engine.engine import Core
+from noema_node.importers import drafts
+from noema_node.importers.drafts import Draft, Evidence
+from noema_node.importers.facts import Fact
+from noema_node.model.errors import NoemaError
+from noema_node.model.text import secrets
+from noema_node.recall import duplicates, model_client
 
 KINDS = (
     "problem",
@@ -219,7 +219,7 @@ def ask_model(core: Core, ref: str, allow_remote: bool) -> dict[str, Any]:
     }
     model = core.manifest.consolidation.model
     try:
-        answer = endpoints.chat(
+        answer = model_client.chat(
             distil.endpoint(core, allow_remote), model, _INSTRUCTION, material, schema
         )
         if not isinstance(answer, dict) or not isinstance(answer.get("claims"), list):

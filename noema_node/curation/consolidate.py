@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from ..cortex import edits, gate
-from ..cortex.core import Core
-from ..cortex.write import writing
-from ..model import clock
-from ..model.errors import NoemaError, NotFoundError
-from ..model.event import new_ulid
-from ..store import database, index
-from . import distil, tiers
+from noema_node.curation import distil, tiers
+from noema_node.engine import edits, write_policy
+from noema_node.engine.engine import Core
+from noema_node.engine.write_path import writing
+from noema_node.model import clock
+from noema_node.model.errors import NoemaError, NotFoundError
+from noema_node.model.log.event import new_ulid
+from noema_node.store.db import database
+from noema_node.store.index import trace_rows
 
 
 def _change(action: str, trace_id: str | None, reason: str, **more: Any) -> dict[str, Any]:
@@ -19,7 +20,7 @@ def _change(action: str, trace_id: str | None, reason: str, **more: Any) -> dict
 def run(core: Core, *, dry_run: bool = False, allow_remote: bool = False) -> dict[str, Any]:
     """A step that fails is noted, and the others go on."""
     with core.reading():
-        if reason := gate.barred(core):
+        if reason := write_policy.barred(core):
             raise NoemaError(f"Cannot consolidate: {reason}.")
     name, changes, notes = new_ulid()[-10:].lower(), [], []
 
@@ -75,7 +76,7 @@ def undo(core: Core, name: str) -> dict[str, Any]:
             raise NotFoundError(f"This node has no run {name!r}, or it was undone already.")
         for trace_id, was, became in steps:
             edits.refresh(core, trace_id)
-            row = index.row(core.db, trace_id)
+            row = trace_rows.row(core.db, trace_id)
             try:
                 if row is None or row["tier"] != became or not (was or row["status"]):
                     raise NoemaError("It has changed since.")

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from ..cortex import edits, reads
-from ..cortex.core import Core
-from ..model import frontmatter, secrets, trace
-from ..model.errors import NoemaError
-from ..recall import endpoints
-from . import tiers
+from noema_node.curation import tiers
+from noema_node.engine import edits, reads
+from noema_node.engine.engine import Core
+from noema_node.model.errors import NoemaError
+from noema_node.model.text import frontmatter, secrets, trace
+from noema_node.recall import model_client
 
 _FEWEST, _MOST, _GROUPS = 3, 8, 3
 _SOURCE_CHARS = 800
@@ -69,7 +69,7 @@ def endpoint(core: Core, allow_remote: bool) -> str:
     settings = core.manifest.consolidation
     if not settings.endpoint:
         raise NoemaError("no model is set. Give `consolidation.local_llm_endpoint` in cortex.md")
-    if not (allow_remote or endpoints.is_local(settings.endpoint)):
+    if not (allow_remote or model_client.is_local(settings.endpoint)):
         raise NoemaError(
             f"{settings.endpoint} is not on this machine. Give --allow-remote to send it your text"
         )
@@ -85,8 +85,10 @@ def distil(core: Core, group: Group, url: str) -> str:
         secrets.redact(f"Note: {row['title'][:200]}\n{body}")[:_SOURCE_CHARS]
         for row, body in zip(group.rows, bodies, strict=True)
     )
-    answer = endpoints.chat(url, core.manifest.consolidation.model, _INSTRUCTION, material, _SCHEMA)
-    if not endpoints.fits(answer, _SCHEMA):
+    answer = model_client.chat(
+        url, core.manifest.consolidation.model, _INSTRUCTION, material, _SCHEMA
+    )
+    if not model_client.fits(answer, _SCHEMA):
         raise NoemaError("the model's answer is not a title and a body of the right length")
     said = answer["body"].lower().split()
     if len(said) > 5 * len(set(said)):

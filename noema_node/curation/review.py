@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from ..cortex import edits, reads
-from ..cortex.core import Core
-from ..cortex.views import FullTrace
-from ..cortex.write import writing
-from ..model import frontmatter, trace
-from ..model.errors import NoemaError
-from ..model.frontmatter import Bare, Value
+from noema_node.engine import edits, reads
+from noema_node.engine.engine import Core
+from noema_node.engine.results import FullTrace
+from noema_node.engine.write_path import writing
+from noema_node.model.errors import NoemaError
+from noema_node.model.text import frontmatter, trace
+from noema_node.model.text.frontmatter import Bare, Value
 
 
 def _waiting(core: Core, ref: str) -> FullTrace:

@@ -6,12 +6,13 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ..cortex import reads
-from ..cortex.core import Core
-from ..importers import drafts
-from ..importers.drafts import Draft, Evidence
-from ..model import clock, trace
-from ..recall.scope import Scope
+from noema_node.engine import reads
+from noema_node.engine.engine import Core
+from noema_node.importers import drafts
+from noema_node.importers.drafts import Draft, Evidence
+from noema_node.model import clock
+from noema_node.model.text import trace
+from noema_node.recall.scope import Scope
 
 MOST = 5
 _CHAIN = ("problem", "solution", "verification")

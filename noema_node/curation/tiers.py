@@ -5,16 +5,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ..cortex import edits, reads
-from ..cortex.core import Core
-from ..cortex.write import writing
-from ..model import clock, frontmatter, names, trace
-from ..model.errors import NoemaError
-from ..model.frontmatter import Bare, Value
-from ..model.history import MissingPayloadError
-from ..model.trace import TIERS
-from ..recall.scope import Scope
-from ..store.log import Log
+from noema_node.engine import edits, reads
+from noema_node.engine.engine import Core
+from noema_node.engine.write_path import writing
+from noema_node.model import clock, names
+from noema_node.model.errors import NoemaError
+from noema_node.model.log.history import MissingPayloadError
+from noema_node.model.text import frontmatter, trace
+from noema_node.model.text.frontmatter import Bare, Value
+from noema_node.model.text.trace import TIERS
+from noema_node.recall.scope import Scope
+from noema_node.store.db.event_log import Log
 
 # What each use is worth, and the sum at which a short trace becomes mid.
 _WORTH = {"reads": 1, "recalls": 0.5, "edits": 1, "links": 1.5}

@@ -5,17 +5,19 @@ import subprocess
 from collections.abc import Iterator
 from typing import Any
 
-from ..cortex.core import Core
-from ..importers import drafts
-from ..importers.drafts import Draft
-from ..importers.records import parsed
-from ..model import clock, frontmatter, limits, trace
-from ..model.errors import NoemaError, NotFoundError
-from ..model.fold import version_name
-from ..model.history import MissingPayloadError, Version
-from ..store import database, index
-from ..store.log import Log
-from . import scout
+from noema_node.curation import scout
+from noema_node.engine.engine import Core
+from noema_node.importers import drafts
+from noema_node.importers.drafts import Draft
+from noema_node.importers.records import parsed
+from noema_node.model import clock, limits
+from noema_node.model.errors import NoemaError, NotFoundError
+from noema_node.model.log.history import MissingPayloadError, Version
+from noema_node.model.merge.fold import version_name
+from noema_node.model.text import frontmatter, trace
+from noema_node.store.db import database
+from noema_node.store.db.event_log import Log
+from noema_node.store.index import trace_rows
 
 _BATCH = 200
 _SECONDS = 600
@@ -55,7 +57,11 @@ def _lines(core: Core, log: Log, versions: Iterator[Version], name: str) -> tupl
     """A worker is not shown its own traces, nor any above the ceiling."""
     lines, size, end, ceiling = [], 0, 0, core.manifest.access.max_sensitivity
     for version in versions:
-        event, row, end = version.event, index.row(core.db, version.event.trace_id), version.arrival
+        event, row, end = (
+            version.event,
+            trace_rows.row(core.db, version.event.trace_id),
+            version.arrival,
+        )
         if not (version.live and event.trace_id) or (row and row["source"] == f"worker:{name}"):
             continue
         try:

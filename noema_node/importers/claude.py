@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from .records import Step, dig, words
+from noema_node.importers.records import Step, dig, words
 
 _EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _INJECTED = re.compile(

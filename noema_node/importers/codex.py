@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from .records import Step, dig, parsed, words
+from noema_node.importers.records import Step, dig, parsed, words
 
 _PATCHED = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\n]+?)(?=\n|\\n|$)")
 _ADDED = re.compile(r"^\+(?!\+\+ )(.*)", re.M)

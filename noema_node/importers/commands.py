@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from ..model import secrets
+from noema_node.model.text import secrets
 
 _WRAPPER = (
     r"(?:\w+=\S*|sudo|time|env|exec|timeout \S+|npx|bunx|(?:uv|poetry|pipenv|pdm|hatch|conda) run(?: --?\S+)*"

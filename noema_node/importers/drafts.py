@@ -9,14 +9,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..cortex import edits, reads
-from ..cortex.core import Core
-from ..cortex.write import writing
-from ..model import frontmatter, names, secrets
-from ..model.errors import NoemaError
-from ..model.frontmatter import Value
-from ..recall.pack import one_line
-from ..store import index
+from noema_node.engine import edits, reads
+from noema_node.engine.engine import Core
+from noema_node.engine.write_path import writing
+from noema_node.model import names
+from noema_node.model.errors import NoemaError
+from noema_node.model.text import frontmatter, secrets
+from noema_node.model.text.frontmatter import Value
+from noema_node.recall.pack import one_line
+from noema_node.store.index import trace_rows
 
 UNDATED = "00000000"
 _EXCERPT_BYTES = 240
@@ -110,7 +111,7 @@ def _reverted(core: Core, draft: Draft, known: list[str]) -> str:
 
     Another node's trace is left alone: its copy of the file may simply be newer.
     """
-    rows = [row for row in index.rows(core.db, known).values() if row["area"] != "trash"]
+    rows = [row for row in trace_rows.rows(core.db, known).values() if row["area"] != "trash"]
     replaced = {old for row in rows for old in reads.listed(core, row, "supersedes")}
     for row in (row for row in rows if row["id"] not in replaced and draft.id in replaced):
         ours = row["origin"] == core.manifest.name and reads.listed(core, row, "evidence_from") == [
@@ -143,7 +144,7 @@ def _is_as_made(core: Core, row: sqlite3.Row, draft: Draft, known: list[str]) ->
         edited = any(log.version(hash).depth for hash in log.heads(row["id"]))
         if edited or row["path"] in core.records.holds():
             return False
-        body = frontmatter.split(index.text(core.db, row["n"])).body
+        body = frontmatter.split(trace_rows.text(core.db, row["n"])).body
     return row["id"] in replace(draft, title=row["title"], body=body).ids_following(["", *known])
 
 
@@ -164,7 +165,7 @@ def enter(
             # With no project, a key is only a file's name, which two sources can share.
             earlier = [
                 row
-                for row in index.rows(core.db, known).values()
+                for row in trace_rows.rows(core.db, known).values()
                 if draft.created
                 or row["project"]
                 or {*draft.origins} & {*reads.listed(core, row, "evidence_from")}

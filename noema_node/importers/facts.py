@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..recall.pack import without_own_output
-from . import commands
-from .commands import Purpose
-from .drafts import Citation, Evidence, clean
-from .records import Step
+from noema_node.importers import commands
+from noema_node.importers.commands import Purpose
+from noema_node.importers.drafts import Citation, Evidence, clean
+from noema_node.importers.records import Step
+from noema_node.recall.pack import without_own_output
 
 MOST_FACTS = 120
 _MOST_OPEN = 200

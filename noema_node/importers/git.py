@@ -5,10 +5,10 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..model import clock
-from ..model.errors import NoemaError
-from ..recall import project as projects
-from .drafts import Citation, Draft, Evidence, Skipped, portable
+from noema_node.importers.drafts import Citation, Draft, Evidence, Skipped, portable
+from noema_node.model import clock
+from noema_node.model.errors import NoemaError
+from noema_node.recall import project as projects
 
 _TYPES = {"decision": "decision", "rejected": "decision", "procedure": "skill"} | dict.fromkeys(
     ("verify", "gotcha", "scar"), "observation"

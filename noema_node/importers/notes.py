@@ -7,13 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ..model import frontmatter, limits, trace
-from ..model.errors import NoemaError
-from ..model.frontmatter import Parts, Value
-from ..recall import project as projects
-from ..recall.pack import without_own_output
-from .drafts import Citation, Draft, Evidence, Skipped, portable
-from .records import dig, words
+from noema_node.importers.drafts import Citation, Draft, Evidence, Skipped, portable
+from noema_node.importers.records import dig, words
+from noema_node.model import limits
+from noema_node.model.errors import NoemaError
+from noema_node.model.text import frontmatter, trace
+from noema_node.model.text.frontmatter import Parts, Value
+from noema_node.recall import project as projects
+from noema_node.recall.pack import without_own_output
 
 _CLAUDE_TYPES = {
     "user": "preference",

@@ -9,8 +9,8 @@ from typing import IO, Any, NamedTuple
 
 import zstandard
 
-from ..model import limits
-from .drafts import Citation, Skipped
+from noema_node.importers.drafts import Citation, Skipped
+from noema_node.model import limits
 
 RECORD_BYTES = 8 * limits.MIB
 

@@ -8,13 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..cortex import gate, reads
-from ..cortex.core import Core
-from ..model import names, secrets
-from ..model.errors import NoemaError, NotFoundError
-from ..recall import project as projects
-from . import drafts, git, notes, records, transcript
-from .drafts import Citation, Evidence
+from noema_node.engine import reads, write_policy
+from noema_node.engine.engine import Core
+from noema_node.importers import drafts, git, notes, records, transcript
+from noema_node.importers.drafts import Citation, Evidence
+from noema_node.model import names
+from noema_node.model.errors import NoemaError, NotFoundError
+from noema_node.model.text import secrets
+from noema_node.recall import project as projects
 
 KINDS = {
     "transcript": transcript.drafts,
@@ -34,7 +35,7 @@ def run(
     if not (path.is_file() or path.is_dir()):
         raise NotFoundError(f"There is no file or folder {path}. Check the path.")
     with core.reading():
-        if apply and (reason := gate.barred(core)):
+        if apply and (reason := write_policy.barred(core)):
             raise NoemaError(f"Nothing was imported: {reason}.")
     skipped: Counter[str] = Counter()
     items = []

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from . import claude, codex
-from .records import Step, dig, parsed, words
+from noema_node.importers import claude, codex
+from noema_node.importers.records import Step, dig, parsed, words
 
 
 def recognises(data: dict[str, Any]) -> bool:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..model import clock
-from ..model.errors import NoemaError
-from ..recall import project as projects
-from . import claude, codex, records, sessions
-from .drafts import Draft, Skipped, portable
-from .facts import Fact, Facts, Gotcha
+from noema_node.importers import claude, codex, records, sessions
+from noema_node.importers.drafts import Draft, Skipped, portable
+from noema_node.importers.facts import Fact, Facts, Gotcha
+from noema_node.model import clock
+from noema_node.model.errors import NoemaError
+from noema_node.recall import project as projects
 
 _FORMATS = {"Sessions": sessions, "Codex": codex, "Claude Code": claude}
 

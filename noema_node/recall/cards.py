@@ -5,16 +5,17 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..cortex import reads
-from ..cortex.core import Core
-from ..model import frontmatter, names
-from ..model.errors import NoemaError
-from ..store import search
-from ..store.search import Filter
-from . import pack
-from .pack import Pack
-from .rank import Passage, Source, passages_of
-from .scope import Scope
+from noema_node.engine import reads
+from noema_node.engine.engine import Core
+from noema_node.model import names
+from noema_node.model.errors import NoemaError
+from noema_node.model.text import frontmatter
+from noema_node.recall import pack
+from noema_node.recall.pack import Pack
+from noema_node.recall.rank_passages import Passage, Source, passages_of
+from noema_node.recall.scope import Scope
+from noema_node.store.index import search
+from noema_node.store.index.search import Filter
 
 
 class Card(NamedTuple):

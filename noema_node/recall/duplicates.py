@@ -3,10 +3,12 @@
 import re
 from collections import Counter
 
-from ..cortex import reads
-from ..cortex.core import Core
-from ..model import frontmatter, names, terms
-from ..store import database, index
+from noema_node.engine import reads
+from noema_node.engine.engine import Core
+from noema_node.model import names
+from noema_node.model.text import frontmatter, terms
+from noema_node.store.db import database
+from noema_node.store.index import trace_rows
 
 _ALIKE = 0.75
 _PROBES = 6
@@ -26,8 +28,8 @@ def are_alike(one: set[str], other: set[str]) -> bool:
 def duplicate_of(core: Core, trace_id: str) -> str | None:
     """Candidates share the title or the longest words, which are as a rule the rarest."""
     with core.reading():
-        db, row = core.db, index.row(core.db, trace_id) or reads.find(core, trace_id)
-        parts = frontmatter.split(index.text(db, row["n"]))
+        db, row = core.db, trace_rows.row(core.db, trace_id) or reads.find(core, trace_id)
+        parts = frontmatter.split(trace_rows.text(db, row["n"]))
         mine = words(row["title"], parts.body)
         votes = Counter(
             {
@@ -37,13 +39,15 @@ def duplicate_of(core: Core, trace_id: str) -> str | None:
         )
         for word in sorted(mine, key=lambda word: (-len(word), word))[:_PROBES]:
             query = "SELECT rowid FROM passages WHERE passages MATCH ? ORDER BY rowid DESC LIMIT 50"
-            votes.update({r >> index.PASSAGE_BITS for (r,) in db.execute(query, (f'"{word}"',))})
+            votes.update(
+                {r >> trace_rows.PASSAGE_BITS for (r,) in db.execute(query, (f'"{word}"',))}
+            )
         del votes[row["n"]]
         likely = [n for n, count in votes.most_common(5) if 2 * count >= min(len(mine), _PROBES)]
         query = "SELECT * FROM traces WHERE n IN ? AND area != 'trash' ORDER BY n"
         replaced = reads.listed(core, row, "supersedes")
         for other in filter(core.may_show, database.among(db, query, likely).fetchall()):
-            theirs = words(other["title"], frontmatter.split(index.text(db, other["n"])).body)
+            theirs = words(other["title"], frontmatter.split(trace_rows.text(db, other["n"])).body)
             if are_alike(mine, theirs) and other["id"] not in replaced:
                 return str(other["id"])
     return None

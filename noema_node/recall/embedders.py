@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..model.errors import NoemaError, missing_extra
-from ..store.manifest import DEFAULT_MODEL, Search
-from . import endpoints
+from noema_node.model.errors import NoemaError, missing_extra
+from noema_node.recall import model_client
+from noema_node.store.config.cortex_md import DEFAULT_MODEL, Search
 
 Matrix = NDArray[np.float32]
 
@@ -53,7 +53,7 @@ def embed(settings: Search, texts: Sequence[str], *, patient: bool) -> Matrix:
         rows = [*load(settings.model, download=patient).embed(texts, batch_size=8)]
     else:
         request = {"model": settings.model, "input": texts}
-        rows = endpoints.post(settings.endpoint, "/embeddings", request, 120 if patient else 10)
+        rows = model_client.post(settings.endpoint, "/embeddings", request, 120 if patient else 10)
     try:
         if settings.endpoint:
             found: Any = rows

@@ -4,13 +4,13 @@ import json
 import re
 from pathlib import Path
 
-from ..cortex.core import Core
-from ..model import frontmatter, trace
-from ..model.errors import NoemaError
-from ..store.disk import write_whole
-from . import cards, pack
-from .pack import BEGIN, CHARS_PER_TOKEN, END
-from .scope import Scope
+from noema_node.engine.engine import Core
+from noema_node.model.errors import NoemaError
+from noema_node.model.text import frontmatter, trace
+from noema_node.recall import cards, pack
+from noema_node.recall.pack import BEGIN, CHARS_PER_TOKEN, END
+from noema_node.recall.scope import Scope
+from noema_node.store.fs.disk import write_whole
 
 # Each target, and whether its host loads a file that the text names after an @.
 TARGETS = {

@@ -4,12 +4,12 @@ import sqlite3
 from itertools import islice
 from typing import Any
 
-from ..cortex import reads
-from ..cortex.core import Core
-from ..cortex.views import fields
-from ..model import names
-from ..store import index
-from ..store.search import Filter
+from noema_node.engine import reads
+from noema_node.engine.engine import Core
+from noema_node.engine.results import fields
+from noema_node.model import names
+from noema_node.store.index import trace_rows
+from noema_node.store.index.search import Filter
 
 _INVERSE = {"derived_from": "source_of", "supersedes": "superseded_by"}
 
@@ -20,7 +20,7 @@ def adjacent(core: Core, row: sqlite3.Row, limit: int) -> list[tuple[str, sqlite
     for kind, inverse in _INVERSE.items():
         query = "SELECT value FROM labels WHERE trace = ? AND kind = ? LIMIT ?"
         named = core.db.execute(query, (row["n"], kind, limit)).fetchall()
-        found += [(kind, index.row(core.db, value)) for (value,) in named]
+        found += [(kind, trace_rows.row(core.db, value)) for (value,) in named]
         found += [(inverse, other) for other in reads.labelled(core, kind, row["id"], limit)]
     found += [("links_to", other) for _, other in islice(reads.links(core, row), limit)]
     found += [("linked_from", other) for other in reads.backlinks(core, row, limit)]

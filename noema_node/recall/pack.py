@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
-from ..model.fold import version_name
-from .rank import Passage, Source
+from noema_node.model.merge.fold import version_name
+from noema_node.recall.rank_passages import Passage, Source
 
 CHARS_PER_TOKEN = 4
 _GAP = "> …\n"

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..cortex.core import Core
-from ..model import clock, trace
-from ..model.errors import NoemaError
-from . import meaning
-from . import project as projects
-from .modes import MODES
-from .pack import Pack, fit
-from .rank import Passage, Ranking, tally
-from .scope import Scope
+from noema_node.engine.engine import Core
+from noema_node.model import clock
+from noema_node.model.errors import NoemaError
+from noema_node.model.text import trace
+from noema_node.recall import project as projects
+from noema_node.recall import semantic_search
+from noema_node.recall.modes import MODES
+from noema_node.recall.pack import Pack, fit
+from noema_node.recall.rank_passages import Passage, Ranking, tally
+from noema_node.recall.scope import Scope
 
 # Passages that score under this share of the best would only fill the budget with noise.
 _FLOOR = 0.2
@@ -55,7 +56,7 @@ def recall(
     withheld, shown, notes = [], [], list[str]()
     for core in cores:
         closeness = (
-            meaning.near(core, query, notes)
+            semantic_search.near(core, query, notes)
             if core.manifest.search.enabled and not lexical
             else None
         )

@@ -3,11 +3,12 @@
 import sqlite3
 from dataclasses import dataclass, replace
 
-from ..cortex.core import Core
-from ..model import clock, trace
-from ..store import database
-from ..store.database import Database
-from . import project
+from noema_node.engine.engine import Core
+from noema_node.model import clock
+from noema_node.model.text import trace
+from noema_node.recall import project
+from noema_node.store.db import database
+from noema_node.store.db.database import Database
 
 _OLD_DAYS = 180
 

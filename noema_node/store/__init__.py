@@ -1,1 +1,1 @@
-"""What is on disk: the SQLite log and index, the trace files, the manifest and the key."""
+"""Everything that is kept on disk. No other package knows SQL."""

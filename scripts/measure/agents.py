@@ -140,7 +140,7 @@ def hybrid_at_scale(folder, options, passages=100_000):
     """The model embeds 100 notes, and the other passages get those vectors with noise added."""
     import numpy as np
 
-    from noema_node.recall import embedders, vectors
+    from noema_node.recall import embedders, vector_index
 
     path, rng, noise = rig.make(folder), random.Random(6), np.random.default_rng(6)
     rig.write_notes(path / "traces", 100)
@@ -152,7 +152,7 @@ def hybrid_at_scale(folder, options, passages=100_000):
         real = np.array(
             [np.frombuffer(v, np.float32) for (v,) in db.execute("SELECT vector FROM vectors")]
         )
-        waiting = vectors.stale(cortex._core)
+        waiting = vector_index.stale(cortex._core)
         matrix = noise.choice(real, 3 * len(waiting))
         matrix += noise.normal(0, 0.02, matrix.shape).astype(np.float32)
         matrix /= np.linalg.norm(matrix, axis=1, keepdims=True)

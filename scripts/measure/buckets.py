@@ -8,8 +8,8 @@ from pathlib import Path
 import rig
 
 from noema_node import Cortex
-from noema_node.federation import bucket_joining
-from noema_node.federation.bucket import Bucket
+from noema_node.sync.bucket import bucket_joining
+from noema_node.sync.bucket.bucket_sync import Bucket
 
 sys.path.append(str(Path(__file__).parents[2] / "tests/federation"))
 import s3

@@ -17,7 +17,7 @@ import sessions
 async def browse(path):
     from textual.widgets import Input
 
-    from noema_node.tui.app import NoemaApp
+    from noema_node.frontends.tui.app import NoemaApp
 
     found, start = {}, time.perf_counter()
     async with (app := NoemaApp(path)).run_test(size=(80, 24)):

@@ -10,7 +10,7 @@ from unittest import mock
 import rig
 
 from noema_node import Cortex
-from noema_node.recall import rank
+from noema_node.recall import rank_passages
 
 
 def load(file, folder):
@@ -61,8 +61,8 @@ def evidence(folder, options):
     loaded = conversations(folder, options)
     found = {"questions": sum(len(questions) for _, questions in loaded), "all": score(loaded)}
     found |= {f"conversation {pair[0].path.name}": score([pair]) for pair in loaded}
-    for signal in [name for name in rank.WEIGHTS if name != "meaning"]:
-        with mock.patch.dict(rank.WEIGHTS, {signal: 0}):
+    for signal in [name for name in rank_passages.WEIGHTS if name != "meaning"]:
+        with mock.patch.dict(rank_passages.WEIGHTS, {signal: 0}):
             found[f"without {signal}"] = score(loaded)
     for cortex, _ in loaded:
         rig.noema(cortex.path, "embeddings", "backfill", "--enable")

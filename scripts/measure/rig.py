@@ -14,8 +14,8 @@ from itertools import accumulate
 from pathlib import Path
 
 from noema_node import Cortex
-from noema_node.cortex import peers
-from noema_node.store import flags
+from noema_node.store.fs import process_lock
+from noema_node.sync import peers
 
 NOEMA = [sys.executable, "-m", "noema_node"]
 HOST = "127.0.0.1"
@@ -132,7 +132,7 @@ class Node:
         return self._port
 
     def settle(self):
-        wait(lambda: flags.is_raised(self.path, "watch"))
+        wait(lambda: process_lock.is_raised(self.path, "watch"))
 
     def kill(self):
         self.process.kill()

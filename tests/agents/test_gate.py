@@ -3,7 +3,7 @@
 import pytest
 from support import agree, data, files, read, reasons, run, save, traces_of
 
-from noema_node.model import secrets
+from noema_node.model.text import secrets
 
 # Put together here, so that this file holds nothing that a scanner would take for real.
 TAIL = "q7Zx" * 9

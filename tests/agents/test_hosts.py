@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from mcp import StdioServerParameters
 from support import NOEMA, data, repository, run
 
-from noema_node.hosts import connect, jsonc
+from noema_node.frontends.hosts import connect, jsonc
 
 JSON = '\ufeff// mine\r\n{\r\n\t"KEY": {\r\n\t\t"other": {"command": "a // b"} // why\r\n\t},\r\n\t"x": [1,],\r\n}\r\n'  # noqa: E501
 TOML = '# mine\nmodel = "x"\n\n[mcp_servers.other]  # why\ncommand = "a"\n'

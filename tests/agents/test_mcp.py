@@ -17,8 +17,8 @@ from support import (
     until,
 )
 
-from noema_node.cortex import peers
-from noema_node.store import flags
+from noema_node.store.fs import process_lock
+from noema_node.sync import peers
 
 WRITES = {
     f"{verb}_trace"
@@ -112,7 +112,7 @@ def test_s6_it_answers_and_exits_while_it_indexes(a):
         tools.process.stdin.close()
         assert tools.process.wait(30) == 0
     assert a._core.records.count() < 20_000
-    assert not flags.is_raised(a.path, "node") and a.add("Still works")
+    assert not process_lock.is_raised(a.path, "node") and a.add("Still works")
 
 
 def test_requests_that_are_piped_in_are_all_answered(a):

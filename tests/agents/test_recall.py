@@ -5,10 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import clock_off, configure, data, files, repository, run, save
 
-from noema_node.model import clock, entities
-from noema_node.recall import modes, project, rank
+from noema_node.model import clock
+from noema_node.model.text import entities
+from noema_node.recall import modes, project, rank_passages
 from noema_node.recall.pack import PREAMBLE
-from noema_node.store import postings
+from noema_node.store.index import postings
 
 
 def ids(pack):
@@ -128,7 +129,7 @@ def test_an_exact_identifier_beats_its_words(a, monkeypatch):
     exact = a.add("One", "Raise max_retry in the worker when the upstream is slow to answer.")
     loose = a.add("Two", "At max, retry.")
     assert ids(a.recall("max_retry")) == [exact.id, loose.id]
-    monkeypatch.setitem(rank.WEIGHTS, "entities", 0)
+    monkeypatch.setitem(rank_passages.WEIGHTS, "entities", 0)
     assert ids(a.recall("max_retry")) == [loose.id, exact.id]
 
 

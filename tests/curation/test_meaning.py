@@ -5,7 +5,7 @@ import pytest
 from support import agree, configure, data, free_port, run, until
 
 from noema_node import NoemaError
-from noema_node.recall import embedders, meaning
+from noema_node.recall import embedders, semantic_search
 
 TOPICS = [("kiln", "oven"), ("cat", "kitten"), ("boat", "ship")]
 
@@ -56,7 +56,7 @@ def test_only_passages_that_changed_are_embedded_again(a, server):
     assert titles(a.search("kitten", mode="semantic")) == ["One"]
     assert a.search("kitten", mode="semantic", tags=["x"]) == []
     a.update(trace.id, body="A kiln.\n\nA ship.")
-    assert meaning.backfill(a._core) == 1
+    assert semantic_search.backfill(a._core) == 1
     assert a.search("kitten", mode="semantic") == []
     assert titles(a.search("ship", mode="hybrid")) == ["One", "Two"]
     configure(a, "search", embedding_model="another")
@@ -122,7 +122,8 @@ def test_without_a_model_results_are_lexical_with_a_note(
 def test_the_base_install_needs_no_extra_and_names_a_missing_one(a, command, extra):
     script = (
         "import sys; sys.modules |= dict.fromkeys(['numpy', 'fastembed', 'textual', 'obstore'])\n"
-        "import noema_node.server.serve, noema_node.server.stdio, noema_node.cli as cli; cli.main()"
+        "import noema_node.node.http_server, noema_node.frontends.mcp.stdio\n"
+        "import noema_node.cli as cli; cli.main()"
     )
     result = subprocess.run(
         [sys.executable, "-c", script, "--cortex", a.path, *command.split()],

@@ -10,10 +10,11 @@ from support import agree, files, save, swap
 from textual.events import Key
 from watchdog.observers.api import BaseObserver
 
-from noema_node.cortex import peers
-from noema_node.store import flags, search
-from noema_node.tui import queries
-from noema_node.tui.app import NoemaApp
+from noema_node.frontends.tui import queries
+from noema_node.frontends.tui.app import NoemaApp
+from noema_node.store.fs import process_lock
+from noema_node.store.index import search
+from noema_node.sync import peers
 
 
 class Person:
@@ -176,6 +177,6 @@ def test_typing_a_common_word_ranks_the_newest_matches_unless_those_are_too_few(
 async def test_the_app_ends_only_when_its_node_has_stopped(a):
     a.add("Kiln")
     async with opened(a) as person:
-        await person.waits(lambda: flags.is_raised(a.path, "watch"))
-    assert not flags.is_raised(a.path, "node")
+        await person.waits(lambda: process_lock.is_raised(a.path, "watch"))
+    assert not process_lock.is_raised(a.path, "node")
     assert not [thread for thread in threading.enumerate() if isinstance(thread, BaseObserver)]

@@ -10,12 +10,12 @@ import pytest
 from aiohttp import web
 from support import Forger, agree, configure, files, place, reasons, sync
 
-from noema_node.cortex import peers
-from noema_node.federation import http, link
-from noema_node.federation.endpoint import Endpoint
-from noema_node.model.event import Signer
-from noema_node.server.serve import serving
-from noema_node.store.manifest import Peer
+from noema_node.model.log.event import Signer
+from noema_node.node.http_server import serving
+from noema_node.store.config.cortex_md import Peer
+from noema_node.sync import peers, session
+from noema_node.sync.http import client
+from noema_node.sync.local_node import Endpoint
 
 
 def tampering(change):
@@ -169,13 +169,13 @@ BOMB = {"body": gzip.compress(bytes(40 << 20)), "headers": {"Content-Encoding": 
 )
 async def test_f16_a_broken_peer_fails_alone(a, b, aiohttp_raw_server, monkeypatch, handler, words):
     if words == "in time":
-        monkeypatch.setattr(http, "GREETING_SECONDS", 2)
+        monkeypatch.setattr(client, "GREETING_SECONDS", 2)
     broken = await aiohttp_raw_server(handler)
     b.add("Good")
     with closing(Endpoint(a.path)) as local, closing(Endpoint(b.path)) as remote:
         async with serving(remote, "127.0.0.1", 0, watch=False) as url:
             both = [Peer("broken", str(broken.make_url("")).rstrip("/")), Peer("b", url)]
-            bad, good = await http.sync_all(local, both)
+            bad, good = await client.sync_all(local, both)
     assert words in bad["error"] and good["error"] is None
     assert files(a) == files(b)
 
@@ -191,10 +191,10 @@ async def test_f16_retries_back_off_with_jitter(a, aiohttp_raw_server, monkeypat
 
     peer = Peer("broken", str((await aiohttp_raw_server(reset)).make_url("")).rstrip("/"))
     with closing(Endpoint(a.path)) as local:
-        async with http.HttpPeer(local, http.Credentials(peer)) as remote:
+        async with client.HttpPeer(local, client.Credentials(peer)) as remote:
             with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
                 patch.setattr(asyncio, "sleep", note)
-                await link.keep_in_sync(local, remote, peer)
+                await session.keep_in_sync(local, remote, peer)
     assert waits[0] <= 0.25 and all(15 <= wait <= 30 for wait in waits[8:])
     assert len(set(waits[8:])) == 4
 

@@ -8,12 +8,12 @@ import s3
 from support import agree, configure, data, enrol, files, read, reasons, run, swap, sync, until
 
 from noema_node import Cortex
-from noema_node.federation import bucket
-from noema_node.federation.bucket import Bucket
-from noema_node.model import sealing
-from noema_node.store import objects
-from noema_node.store.manifest import Peer
-from noema_node.store.objects import Objects
+from noema_node.model.team import bucket_encryption
+from noema_node.store.bucket import bucket_client
+from noema_node.store.bucket.bucket_client import Objects
+from noema_node.store.config.cortex_md import Peer
+from noema_node.sync.bucket import bucket_sync
+from noema_node.sync.bucket.bucket_sync import Bucket
 
 
 @pytest.fixture(scope="session")
@@ -63,8 +63,8 @@ def decrypted(url, keys):
     found = []
     for name in segments(url):
         try:
-            found += sealing.unseal(keys, Objects(url).get(name))
-        except sealing.NoKeyError:
+            found += bucket_encryption.unseal(keys, Objects(url).get(name))
+        except bucket_encryption.NoKeyError:
             continue
     return str(found)
 
@@ -103,7 +103,7 @@ def test_small_segments_are_compacted_and_an_idle_poll_is_one_request(a, url, jo
     for number in range(70):
         a.add(f"Note {number}")
         assert store.sync()["error"] is None
-    assert len(segments(url)) <= 2 * bucket.FAN
+    assert len(segments(url)) <= 2 * bucket_sync.FAN
     before = store.objects.requests
     store.sync()
     assert store.objects.requests == before + 1
@@ -139,7 +139,7 @@ def test_a_bad_segment_blocks_nothing_else_and_is_uploaded_again(a, url, join, f
 
 def test_segments_in_any_order_and_a_late_listing(a, url, join, monkeypatch):
     b = join("b")
-    monkeypatch.setattr(bucket, "SEGMENT_EVENTS", 2)
+    monkeypatch.setattr(bucket_sync, "SEGMENT_EVENTS", 2)
     trace, before = a.add("Log"), set(segments(url))
     for number in range(5):
         a.append(trace.id, str(number))
@@ -166,8 +166,8 @@ def test_a_revoked_member_gets_no_new_key(a, url, join):
     turns(a, c)
     assert files(c) == files(a) == files(join("late")) != {}
     assert "revoked" in turns(b, code=1)[0] and files(b) == {}
-    assert "Xylophone" not in decrypted(url, objects.ring(b.path))
-    assert "Xylophone" in decrypted(url, objects.ring(c.path))
+    assert "Xylophone" not in decrypted(url, bucket_client.ring(b.path))
+    assert "Xylophone" in decrypted(url, bucket_client.ring(c.path))
 
 
 def test_a_direct_member_uses_the_bucket_too_and_a_reader_only_reads(a, b, c, url, join):
@@ -189,19 +189,19 @@ def test_erasure_rewrites_the_segments(a, url, join, how):
     trace = a.add("Slip", "xylophone")
     a.add("Stays")
     b = join("b")
-    assert "xylophone" in decrypted(url, objects.ring(a.path))
+    assert "xylophone" in decrypted(url, bucket_client.ring(a.path))
     b.forget(trace.id) if how == "forget" else (b.remove(trace.id), b.purge())
     turns(b)
-    assert "xylophone" not in decrypted(url, objects.ring(a.path))
+    assert "xylophone" not in decrypted(url, bucket_client.ring(a.path))
     turns(a)
-    assert "xylophone" not in decrypted(url, objects.ring(a.path))
+    assert "xylophone" not in decrypted(url, bucket_client.ring(a.path))
     assert [trace.title for trace in join("late").list()] == ["Stays"]
 
 
 def test_offloaded_versions_are_fetched_on_demand_or_waited_for(
     a, b, c, url, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("noema_node.store.shelf._RETRY_SECONDS", 0)
+    monkeypatch.setattr("noema_node.store.bucket.segment_catalog._RETRY_SECONDS", 0)
     first = a.add("Log", "one\n\ntwo\n")
     agree(a, b)
     a.update(first.id, body="ONE\n\ntwo\n")
@@ -260,7 +260,7 @@ def test_a_writer_that_sees_the_new_key_first_does_not_pass_it_on(a, url, join):
     for name, content in late.items():
         store.put(name, content)
     turns(c, code=1)
-    assert "Xylophone" not in decrypted(url, objects.ring(c.path))
+    assert "Xylophone" not in decrypted(url, bucket_client.ring(c.path))
 
 
 def test_an_empty_mount_point_is_not_filled_unasked(a, url, tmp_path):
@@ -271,4 +271,4 @@ def test_an_empty_mount_point_is_not_filled_unasked(a, url, tmp_path):
     assert "mounted" in turns(a, code=1)[0] and contents(url) == {}
     run(a, "federation", "reset-peer", "store")
     turns(a)
-    assert "Kiln" in decrypted(url, objects.ring(a.path))
+    assert "Kiln" in decrypted(url, bucket_client.ring(a.path))

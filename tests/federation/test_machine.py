@@ -17,10 +17,12 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 from support import YEAR_MS, agree, clock_off, enrol, files, place, read, save, sync
 
 from noema_node import Cortex, NoemaError
-from noema_node.cortex import gate, peers, settle
-from noema_node.federation import membership
+from noema_node.engine import write_policy
+from noema_node.engine.files import write_to_disk
 from noema_node.model import names
-from noema_node.store.disk import Disk
+from noema_node.store.fs.disk import Disk
+from noema_node.sync import peers
+from noema_node.sync.team import invitations
 
 PICK = st.integers(0, 59)
 NAMES = st.sampled_from(["x.md", "y.md", "X.md", "sub/x.md"])
@@ -59,7 +61,7 @@ class Cortexes(RuleBasedStateMachine):
     def writer(self, pick):
         """The picked node, or the founder if that one knows that it is revoked."""
         with (node := self.node(pick))._core.reading():
-            node = self.nodes[0] if gate.barred(node._core) else node
+            node = self.nodes[0] if write_policy.barred(node._core) else node
         self.focus = {node.id}
         return node
 
@@ -163,7 +165,7 @@ class Cortexes(RuleBasedStateMachine):
         """A member signs by hand what its own gate would refuse."""
         node = self.node(pick)
         for trace in [t for t in node.list() if t.locked and node.id != self.nodes[0].id][:1]:
-            with mock.patch.object(gate, "refusal", return_value=""):
+            with mock.patch.object(write_policy, "refusal", return_value=""):
                 node.update(trace.id, body="forged")
             assert "forged" not in read(node, trace.path)
 
@@ -177,14 +179,16 @@ class Cortexes(RuleBasedStateMachine):
     def revoke(self, pair):
         upper, lower = (self.nodes[place] for place in pair)
         with suppress(NoemaError):
-            self.ended.add(membership.revoke(upper._core, lower.id).id)
+            self.ended.add(invitations.revoke(upper._core, lower.id).id)
 
     @rule(one=PICK, other=PICK, pull_only=st.booleans())
     def exchange(self, one, other, pull_only):
         if self.node(one) is not self.node(other):
             assert not sync(self.node(one), self.node(other), pull_only=pull_only).problems
 
-    @rule(pick=PICK, which=PICK, step=st.sampled_from([(Disk, "put"), (settle._Round, "note")]))
+    @rule(
+        pick=PICK, which=PICK, step=st.sampled_from([(Disk, "put"), (write_to_disk._Round, "note")])
+    )
     def crash_in_a_write(self, pick, which, step):
         node, trace = self.trace(pick, which)
         if trace:

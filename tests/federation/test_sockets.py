@@ -7,7 +7,7 @@ import socket
 import pytest
 from support import configure, data, files, place, read, run, save, swap, until
 
-from noema_node.cortex import peers
+from noema_node.sync import peers
 
 JSON = {"Content-Type": "application/json"}
 

@@ -34,12 +34,12 @@ from support import (
 )
 
 from noema_node import Cortex
-from noema_node.cortex import peers
-from noema_node.federation import certificates
-from noema_node.federation.endpoint import Endpoint
-from noema_node.federation.membership import Token
-from noema_node.server import door, porch
-from noema_node.server.serve import serving
+from noema_node.node import authentication, connection_limits
+from noema_node.node.http_server import serving
+from noema_node.sync import peers
+from noema_node.sync.http import certificates
+from noema_node.sync.local_node import Endpoint
+from noema_node.sync.team.invitations import Token
 
 FEED = "/federation/v1/"
 
@@ -250,15 +250,15 @@ def test_strangers_get_nothing_and_members_not_the_tools(a, up, join, tmp_path):
     assert "\nnoema_traces 1\n" in measures and '\nnoema_peer_lag_events{peer="b"} 1\n' in measures
 
     def guess():
-        return ask(node.port, door.JOIN, {"secret": "guess"})[0]
+        return ask(node.port, authentication.JOIN, {"secret": "guess"})[0]
 
     assert guess() == 403
-    assert 429 in [guess() for _ in range(2 * door.FAILURES_A_MINUTE + 1)]
+    assert 429 in [guess() for _ in range(2 * authentication.FAILURES_A_MINUTE + 1)]
     run(b, "federation", "sync")
 
 
 async def test_idle_strangers_cannot_shut_a_member_out(a, monkeypatch, stack):
-    monkeypatch.setattr(porch, "MOST_STRANGERS", 4)
+    monkeypatch.setattr(connection_limits, "MOST_STRANGERS", 4)
     invite(a)
     with closing(Endpoint(a.path)) as local:
         async with serving(local, "127.0.0.1", 0, watch=False) as url:
@@ -269,7 +269,7 @@ async def test_idle_strangers_cannot_shut_a_member_out(a, monkeypatch, stack):
             ]
             assert (await asyncio.to_thread(ask, port, "/healthz", member=a))[0] == 200
             assert await asyncio.to_thread(idle[0].recv, 1) == b""
-            monkeypatch.setattr(porch, "STRANGER_SECONDS", 0.1)
+            monkeypatch.setattr(connection_limits, "STRANGER_SECONDS", 0.1)
             last = stack.enter_context(socket.create_connection(("127.0.0.1", port), 30))
             assert await asyncio.to_thread(last.recv, 1) == b""
 

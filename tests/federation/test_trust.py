@@ -8,9 +8,9 @@ import pytest
 from support import Forger, agree, data, enrol, files, place, read, reasons, run, swap, sync
 
 from noema_node import NoemaError
-from noema_node.federation import membership
-from noema_node.model import vouching
-from noema_node.model.event import Signer
+from noema_node.model.log.event import Signer
+from noema_node.model.team import statements
+from noema_node.sync.team import invitations
 
 
 def roles(cortex):
@@ -79,10 +79,10 @@ def test_rotations_need_nothing_of_peers(a, b, c):
 
 def test_a_key_cannot_claim_to_have_come_before_or_after_another(a):
     real, fake = a._core.signer, Signer(bytes(32))
-    forward = vouching.endorse(a.id, fake, fake) | {"old": real.key}
-    backward = vouching.endorse(a.id, fake, real) | {"by_new": fake.sign(b"x")}
-    assert vouching.lineage(a.id, fake.key, [forward]) == {fake.key}
-    assert vouching.lineage(a.id, real.key, [backward, 7, {}]) == {real.key}
+    forward = statements.endorse(a.id, fake, fake) | {"old": real.key}
+    backward = statements.endorse(a.id, fake, real) | {"by_new": fake.sign(b"x")}
+    assert statements.lineage(a.id, fake.key, [forward]) == {fake.key}
+    assert statements.lineage(a.id, real.key, [backward, 7, {}]) == {real.key}
 
 
 def test_what_others_built_on_a_revoked_members_edit_stands(a, b, c):
@@ -119,7 +119,7 @@ def test_a_member_cannot_promote_itself_or_put_another_below_it(a, b, c):
     enrol(a, c, "reader")
     agree(a, b, c)
     rogue, reader = Forger.as_member(b), Forger.as_member(c)
-    consent = rogue.signer.sign(vouching.consent(b.id, a.id, "reader", "x"))
+    consent = rogue.signer.sign(statements.consent(b.id, a.id, "reader", "x"))
     below = {
         "role": "reader",
         "certificate": "x",
@@ -141,7 +141,7 @@ def test_a_member_cannot_promote_itself_or_put_another_below_it(a, b, c):
 
 def test_a_revoked_cortex_cannot_join_again_as_itself(a, b):
     enrol(a, b)
-    membership.revoke(a._core, "b")
+    invitations.revoke(a._core, "b")
     with pytest.raises(NoemaError, match="new identity"):
         enrol(a, b)
 

@@ -9,7 +9,7 @@ from sessions import FAILURE, STEPS, TEST, claude, write
 from support import chat_reply, configure, data, run
 
 from noema_node.curation import claims
-from noema_node.store import manifest
+from noema_node.store.config import cortex_md
 
 
 def session(cortex, home, steps=STEPS):
@@ -93,7 +93,7 @@ sys.exit(os.path.exists("broken"))
 
 
 def test_a_worker_gets_each_event_at_least_once(a):
-    with manifest.editing(a.path) as settings:
+    with cortex_md.editing(a.path) as settings:
         settings["workers"] = [{"name": "echo", "command": [sys.executable, "-c", WORKER]}]
     a.add("One")
     a.add("Hidden", sensitivity="restricted")

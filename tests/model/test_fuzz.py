@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from support import Forger
 
 from noema_node import NoemaError
-from noema_node.cortex import replay
-from noema_node.model import diff3, frontmatter, merge, terms, trace
-from noema_node.model.yaml_reader import read_yaml
+from noema_node.engine import receive_events
+from noema_node.model.merge import diff3, three_way
+from noema_node.model.text import frontmatter, terms, trace
+from noema_node.model.text.yaml_reader import read_yaml
 
 PIECES = st.sampled_from(
     [
@@ -69,9 +70,11 @@ def test_any_value_reads_back_here_and_in_other_yaml_readers(value):
 
 @given(FILES, FILES, FILES)
 def test_any_three_texts_merge_or_conflict(base, newer, older):
-    assert merge.merge(base, newer, base) == newer and merge.merge(base, base, older) == older
-    assert isinstance(merge.merge(base, newer, older), str | None)
-    assert isinstance(merge.merge_unrelated(newer, older), str | None)
+    assert (
+        three_way.merge(base, newer, base) == newer and three_way.merge(base, base, older) == older
+    )
+    assert isinstance(three_way.merge(base, newer, older), str | None)
+    assert isinstance(three_way.merge_unrelated(newer, older), str | None)
 
 
 LINES = st.lists(st.sampled_from(["a\n", "b\n", "c\n", "\n"]), max_size=8)
@@ -87,7 +90,7 @@ def test_a_merge_keeps_what_each_side_added(base, newer, older, here, there):
 
 @given(JSON | st.fixed_dictionaries(dict.fromkeys(["header", "signature", "payload"], JSON)))
 def test_anything_on_the_wire_is_an_event_or_a_problem(item):
-    arrivals, problem = replay.unpack([item], {}, verify=True)
+    arrivals, problem = receive_events.unpack([item], {}, verify=True)
     assert bool(arrivals) != bool(problem)
 
 

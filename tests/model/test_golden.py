@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 from support import files
 
-from noema_node.cortex import replay
-from noema_node.model import merge, names
-from noema_node.model.event import Signer, decode
+from noema_node.engine import receive_events
+from noema_node.model import names
+from noema_node.model.log.event import Signer, decode
+from noema_node.model.merge import three_way
 
 GOLDEN = json.loads((Path(__file__).parent / "golden.json").read_text(encoding="utf-8"))
 EVENTS = GOLDEN["events"]
@@ -27,7 +28,12 @@ def test_frozen_events_give_frozen_files_in_any_order(a, order):
     streams = {json.loads(event["header"])["stream"] for event in EVENTS}
     for stream in order(streams):
         page = [e for e in EVENTS if json.loads(e["header"])["stream"] == stream]
-        assert replay.receive(a._core, replay.unpack(page, {}, True)[0], "test").refused == {}
+        assert (
+            receive_events.receive(
+                a._core, receive_events.unpack(page, {}, True)[0], "test"
+            ).refused
+            == {}
+        )
     assert files(a) == GOLDEN["files"]
 
 
@@ -78,4 +84,4 @@ def front(*lines, body="body\n"):
     ],
 )
 def test_merges(base, newer, older, merged):
-    assert merge.merge(base, newer, older) == merged
+    assert three_way.merge(base, newer, older) == merged

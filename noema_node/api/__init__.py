@@ -1,0 +1,1 @@
+"""The one API. Front ends import from this package and from nothing below it."""

@@ -1,1 +1,0 @@
-"""The write path and its gate, and the reads."""

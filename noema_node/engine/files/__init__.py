@@ -1,0 +1,1 @@
+"""Keep the files and the log in step, in both directions."""

@@ -1,0 +1,167 @@
+"""Decide when to look at the disk: soon after a save, later after a delete, and on a timer."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
+from pathlib import Path
+
+from noema_node.engine.files.fs_events import Folders
+from noema_node.engine.files.scan import EVERYWHERE
+from noema_node.model import names
+from noema_node.model.errors import NoemaError
+from noema_node.model.scan_plan import MASS_DELETE
+from noema_node.store.fs import system
+from noema_node.store.fs.process_lock import Flag
+
+log = logging.getLogger("noema")
+
+_CLOSED = 0.001
+_UNSURE = 0.05
+_LONGEST_WAIT = 2.0
+_LONGEST_DOUBT = 10.0
+# Past this many changed paths, a full scan is cheaper than hearing of each.
+_BURST = 500
+
+Glance = Callable[[Collection[str], Collection[str]], Awaitable[set[str]]]
+
+
+class Watcher:
+    """`glance` takes in paths and returns those in doubt. `is_busy` says that peers are writing."""
+
+    scan_seconds = 60.0
+
+    def __init__(
+        self,
+        root: Path,
+        glance: Glance,
+        is_busy: Callable[[], bool],
+        grace: float,
+        debounce: float | None,
+        complain: Callable[[str], Awaitable[object]],
+    ) -> None:
+        self._complain = complain
+        self._root, self._glance, self._is_busy, self._grace = root, glance, is_busy, grace
+        closed = _CLOSED if system.REPORTS_CLOSE else _UNSURE
+        self._settled = closed if debounce is None else debounce
+        # Raised while nothing is pending, which lets commands skip their own scan.
+        self._caught_up = Flag(root, "watch")
+        self._on_duty = Flag(root, "watcher")
+        self._folders: Folders | None = None
+        self._due: dict[str, tuple[float, float]] = {}
+        self._doubts: dict[str, float] = {}
+        self._vanished: set[str] = set()
+        self._next_scan = 0.0
+        self._flooded = False
+        self._wake = asyncio.Event()
+        self._loop = asyncio.get_running_loop()
+        self._problem: str | None = None
+
+    def _heard(self, path: str, kind: str, is_folder: bool) -> None:
+        if not self._flooded and (is_folder or names.is_markdown(path)):
+            self._loop.call_soon_threadsafe(self.mark, path, kind)
+
+    def mark(self, path: str, kind: str) -> None:
+        now = time.monotonic()
+        delay = self._settled if kind in ("closed", "moved") else max(_UNSURE, self._settled)
+        if kind == "modified" and system.REPORTS_CLOSE:
+            delay = max(delay, self._grace)
+        first = self._due.get(path, (0, now))[1]
+        self._due[path] = min(now + delay, first + max(_LONGEST_WAIT, delay)), first
+        self._doubts.pop(path, None)
+        (self._vanished.add if kind == "deleted" else self._vanished.discard)(path)
+        self._flooded |= not path or len(self._due) > _BURST
+        self._caught_up.lower()
+        self._wake.set()
+
+    async def run(self) -> None:
+        try:
+            while True:
+                self._wake.clear()
+                self._on_duty.raise_()
+                try:
+                    await self._step()
+                except Exception as error:
+                    log.error("watching: %s", error, exc_info=not isinstance(error, NoemaError))
+                    self._next_scan = 0
+                    self._caught_up.lower()
+                    await asyncio.sleep(5)
+                if self._folders and not (self._due or self._doubts or self._flooded):
+                    self._caught_up.raise_()
+                soonest = min((due for due, _ in self._due.values()), default=float("inf"))
+                soonest = min(soonest, self._ripe_at(), self._next_scan)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(1, soonest - time.monotonic())):
+                        await self._wake.wait()
+        finally:
+            self._caught_up.close()
+            self._on_duty.close()
+            await self._stop_watching()
+
+    def _ripe_at(self) -> float:
+        """Deletes are judged together once they stop, so that a mass delete is seen as one."""
+        times = self._doubts.values()
+        return min(max(times) + self._grace, min(times) + _LONGEST_DOUBT) if times else float("inf")
+
+    async def _step(self) -> None:
+        if self._flooded or (self._folders and not self._folders.is_intact()):
+            await self._stop_watching()
+            deadline = time.monotonic() + self.scan_seconds
+            while self._is_busy() and time.monotonic() < deadline:  # noqa: ASYNC110
+                await asyncio.sleep(0.1)
+            self._next_scan = 0
+        now = time.monotonic()
+        paths = [path for path, (due, _) in self._due.items() if due <= now]
+        ripe = []
+        if now >= self._ripe_at():
+            ripe = [path for path, since in self._doubts.items() if since + self._grace <= now]
+            paths += self._doubts
+        if now >= self._next_scan or len(ripe) > MASS_DELETE:
+            await self._scan(ripe)
+        elif paths:
+            # A file that has just vanished may be one of these under its old name.
+            if len(self._vanished) + len(self._doubts) <= MASS_DELETE:
+                paths += [*self._vanished, *self._doubts]
+            for path in paths:
+                self._due.pop(path, None)
+                self._vanished.discard(path)
+            await self._take(list(dict.fromkeys(paths)), ripe)
+
+    async def _scan(self, ripe: list[str]) -> None:
+        self._flooded = False
+        self._due.clear()
+        self._vanished.clear()
+        if self._folders is None:
+            await self._start_watching()
+        start = time.monotonic()
+        await self._take(EVERYWHERE, ripe)
+        cost = time.monotonic() - start
+        # With working events the timer is only a safety net, and must cost an idle node little.
+        pause = max(self.scan_seconds, min(500 * cost, 10 * self.scan_seconds))
+        self._next_scan = time.monotonic() + (pause if self._folders else max(1, 20 * cost))
+
+    async def _take(self, paths: Collection[str], ripe: list[str]) -> None:
+        for path in ripe:
+            del self._doubts[path]
+        for path in await self._glance(paths, set(ripe)):
+            self._doubts.setdefault(path, time.monotonic())
+
+    async def _start_watching(self) -> None:
+        try:
+            self._folders = await asyncio.to_thread(Folders, self._root, EVERYWHERE, self._heard)
+            problem = ""
+        except OSError as error:
+            problem = (
+                f"changes cannot be watched ({error.strerror}), so the node scans for them, which "
+                "is slower. On Linux, raise fs.inotify.max_user_watches and max_user_instances"
+            )
+        if problem != self._problem:
+            self._problem = problem
+            await self._complain(problem)
+
+    async def _stop_watching(self) -> None:
+        self._caught_up.lower()
+        folders, self._folders = self._folders, None
+        if folders:
+            await asyncio.to_thread(folders.close)

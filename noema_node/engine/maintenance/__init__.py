@@ -1,0 +1,1 @@
+"""Checks, repair, backups and erasure."""

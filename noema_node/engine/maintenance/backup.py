@@ -1,0 +1,179 @@
+"""A backup is a gzipped tar of the cortex's folder, with a snapshot for its database."""
+
+import gzip
+import io
+import json
+import os
+import shutil
+import tarfile
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import IO
+
+from noema_node.engine.engine import Core, explained
+from noema_node.engine.maintenance.verify import stored_findings
+from noema_node.engine.write_path import take_in, writing
+from noema_node.model import clock
+from noema_node.model.errors import NoemaError
+from noema_node.store import create
+from noema_node.store.config import cortex_md
+from noema_node.store.db import database
+from noema_node.store.db.database import DamagedError
+from noema_node.store.fs import system
+from noema_node.store.fs.disk import TEMPORARY, is_temporary
+
+_LABEL = "noema-backup.json"
+_FORMAT = 1
+_LEFT_OUT = (".git", "db/noema.*", "db/*.lock", "db/bell")
+
+
+@contextmanager
+def _scratch(beside: Path) -> Iterator[Path]:
+    """A private folder on the same disk, so that the result can be renamed into place."""
+    beside.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=TEMPORARY, dir=beside.parent) as folder:
+        yield Path(folder)
+
+
+def _contents(root: Path, folder: str = "") -> Iterator[str]:
+    for entry in sorted(os.scandir(root / folder), key=lambda entry: entry.name):
+        name = folder + entry.name
+        if not is_temporary(name) and not any(fnmatch(name, pattern) for pattern in _LEFT_OUT):
+            if entry.is_dir(follow_symlinks=False):
+                yield from _contents(root, name + "/")
+            elif entry.is_file(follow_symlinks=False):
+                yield name
+
+
+def _add(archive: tarfile.TarFile, name: str, path: Path) -> None:
+    with path.open("rb") as file:
+        info, member = os.fstat(file.fileno()), tarfile.TarInfo(name)
+        # An editor may shorten a trace at any moment, so its size is that of what was read.
+        data = file.read() if name.lower().endswith(".md") else None
+        member.size = info.st_size if data is None else len(data)
+        member.mtime, member.mode = int(info.st_mtime), info.st_mode & 0o777
+        archive.addfile(member, file if data is None else io.BytesIO(data))
+
+
+def write_archive(core: Core, file: Path) -> None:
+    """Writers wait meanwhile, so the files and the log are of one moment."""
+    file = file.expanduser().resolve()
+    if file.is_relative_to(core.root):
+        raise NoemaError(f"{file} is inside the cortex. Keep the backup somewhere else.")
+    # A backup that cannot be restored must not replace one that can.
+    if findings := stored_findings(core):
+        raise DamagedError(f"{findings[0].subject}: {findings[0].problem}")
+    with writing(core), _scratch(file) as scratch:
+        if file.exists() and not _is_backup(file):
+            raise NoemaError(f"{file} exists and is not a Noema backup. Choose another name.")
+        take_in(core)
+        core.db.execute("VACUUM INTO ?", (str(scratch / "db"),))
+        label = {"format": _FORMAT, "id": core.manifest.id, "time": clock.stamp(clock.now_ms())}
+        (scratch / _LABEL).write_text(json.dumps(label), encoding="utf-8")
+        found = [*_contents(core.root)]
+        with tarfile.open(scratch / "archive", "w:gz", compresslevel=1) as archive:
+            _add(archive, _LABEL, scratch / _LABEL)
+            _add(archive, database.PATH, scratch / "db")
+            for done, name in enumerate(found):
+                if done % 1000 == 0:
+                    core.progress("Backing up", done, len(found))
+                try:
+                    _add(archive, name, core.root / name)
+                except FileNotFoundError:
+                    # It was moved or is being saved. Its logged text is written on restoring.
+                    continue
+        (scratch / "archive").chmod(0o600)
+        system.flush([str(scratch / "archive")], [])
+        (scratch / "archive").replace(file)
+        system.flush([], [str(file.parent)])
+
+
+def _members(file: Path) -> Iterator[tuple[tarfile.TarInfo, IO[bytes]]]:
+    """Read an archive to its end, where gzip checks its sum."""
+
+    def unusable(why: str) -> NoemaError:
+        return NoemaError(f"{file} cannot be restored: {why}. Nothing was written; try another.")
+
+    try:
+        with gzip.open(file) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
+            for number, member in enumerate(archive):
+                content = archive.extractfile(member) if member.isfile() else None
+                parts = member.name.replace("\\", "/").split("/")
+                if not number and (member.name != _LABEL or content is None):
+                    raise unusable("it is not a Noema backup")
+                if content is None or {"", ".", ".."} & set(parts) or Path(member.name).anchor:
+                    raise unusable(f"{member.name!r} is not a plain file within a cortex")
+                if number:
+                    yield member, content
+                elif json.loads(content.read(10_000))["format"] != _FORMAT:
+                    raise unusable("it needs a newer version of Noema")
+            while stream.read(1 << 20):
+                continue
+    except (
+        tarfile.TarError,
+        gzip.BadGzipFile,
+        EOFError,
+        zlib.error,
+        ValueError,
+        KeyError,
+    ) as error:
+        raise unusable(f"it is damaged or is not a Noema backup ({error})") from error
+
+
+def _is_backup(file: Path) -> bool:
+    try:
+        return next(_members(file), None) is not None
+    except NoemaError:
+        return False
+
+
+def unpack_archive(file: Path, root: Path) -> Path:
+    file, root = file.expanduser(), root.expanduser().resolve()
+    with explained():
+        if root.exists() and any(root.iterdir()):
+            raise NoemaError(f"{root} is not empty. Restore into a new folder.")
+        if {cortex_md.FILE, database.PATH} - {member.name for member, _ in _members(file)}:
+            raise NoemaError(f"{file} holds no cortex. Nothing was written; try another backup.")
+        with _scratch(root) as scratch:
+            written = []
+            for member, content in _members(file):
+                written.append(target := scratch / "cortex" / member.name)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with target.open("xb") as out:
+                    shutil.copyfileobj(content, out)
+                target.chmod(member.mode & 0o777 | 0o600)
+                os.utime(target, (member.mtime, member.mtime))
+            _prepare(scratch / "cortex", file)
+            system.flush([*map(str, written)], [*{str(path.parent) for path in written}])
+            if root.exists():
+                # It may be a mount point or the working directory, so it is filled, not replaced.
+                for entry in (scratch / "cortex").iterdir():
+                    shutil.move(entry, root)
+            else:
+                (scratch / "cortex").rename(root)
+    return root
+
+
+def _prepare(root: Path, file: Path) -> None:
+    create.make_folders(root)
+    try:
+        with closing(Core(root)) as core:
+            if findings := stored_findings(core):
+                raise DamagedError(f"{findings[0].subject}: {findings[0].problem}")
+            core.db.execute("PRAGMA journal_mode = WAL")
+            with core.locked(), database.transaction(core.db):
+                # The old stream may have gone on since the backup, so writing on it would fork it.
+                database.set_meta(core.db, "stream", "")
+                for record in [*core.records.everything()]:
+                    if not core.disk.exists(record.path):
+                        core.records.drop(record.trace_id)
+                        core.records.owe(record.trace_id)
+    except DamagedError as error:
+        raise NoemaError(
+            f"The log in {file} is damaged ({error.how}). Nothing was written. Try another backup, "
+            "or unpack this one with tar and run `noema verify --repair` there."
+        ) from error

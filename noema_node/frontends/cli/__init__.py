@@ -1,0 +1,1 @@
+"""The `noema` command."""

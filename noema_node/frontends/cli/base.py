@@ -1,0 +1,169 @@
+"""What all commands share: the group, `--cortex`, `--json`, and how errors end."""
+
+import functools
+import inspect
+import sqlite3
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import Any
+
+import click
+from click.shell_completion import CompletionItem
+
+from noema_node import __version__
+from noema_node.api.cortex import Cortex
+from noema_node.engine.engine import Core, explained
+from noema_node.frontends.cli import output
+from noema_node.model import limits
+from noema_node.model.errors import NoemaError
+from noema_node.store.config import registry
+from noema_node.store.db import database
+from noema_node.store.index import trace_rows
+
+SECTIONS = {
+    "Start": "up connect invite join demo init use cortex",
+    "Write": "add update append edit archive unarchive remove recover purge",
+    "Read": "search get list events diff lineage",
+    "Recall": "recall card export browse neighbors similar",
+    "Import": "import evidence claims worker",
+    "Curate": "tui review memory consolidate embeddings",
+    "Mend": "status sync resolve restore verify",
+    "Keep": "backup restore-backup service offload",
+    "Serve and sync": "serve hook federation",
+    "Trust": "members revoke keygen lock unlock forget",
+}
+
+Function = Callable[..., Any]
+
+
+class _Root(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for section, names in SECTIONS.items():
+            with formatter.section(section):
+                width = formatter.width - 18
+                rows = [
+                    (f"{n:14}", self.commands[n].get_short_help_str(width)) for n in names.split()
+                ]
+                formatter.write_dl(rows)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with explained():
+                try:
+                    return super().invoke(ctx)
+                except BrokenPipeError:
+                    output.abandon()
+        except NoemaError as error:
+            # A message that ends in a path or an id gets no stop, which would be copied with it.
+            stop = "." * str(error).rpartition(" ")[2].lstrip("-").isalpha()
+            raise click.ClickException(output.safe(str(error)) + stop) from error
+
+
+def _remember(ctx: click.Context, option: click.Parameter, value: Any) -> None:
+    if value:
+        ctx.meta[str(option.name)] = value
+
+
+def cortex_names(ctx: click.Context, option: click.Parameter, begun: str) -> list[CompletionItem]:
+    with suppress(NoemaError):
+        if known := [name for name in registry.load().cortexes if name.startswith(begun)]:
+            return [*map(CompletionItem, known)]
+    return [CompletionItem(begun, "dir")]
+
+
+def trace_ids(ctx: click.Context, argument: click.Parameter, begun: str) -> list[str]:
+    """From the index as it stands. Opening the cortex could change it, and with nothing said."""
+    with suppress(NoemaError, sqlite3.Error):
+        path = registry.find(ctx.meta.get("cortex")) / database.PATH
+        with closing(database.read_only(path)) as db:
+            return [row["id"] for row in trace_rows.starting_with(db, begun, 200)]
+    return []
+
+
+id_argument = click.argument("id", shell_complete=trace_ids)
+_cortex_option = click.option(
+    "--cortex",
+    shell_complete=cortex_names,
+    metavar="NAME|PATH",
+    help="The cortex to use.",
+    expose_value=False,
+    callback=_remember,
+)
+_json_option = click.option(
+    "--json", is_flag=True, help="Print one JSON value.", expose_value=False, callback=_remember
+)
+
+
+@click.group(
+    cls=_Root, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(__version__, prog_name="noema")
+@_cortex_option
+def noema() -> None:
+    """Memory for you and your coding agents, in markdown files that follow you everywhere."""
+
+
+def chosen() -> str | None:
+    return click.get_current_context().meta.get("cortex")
+
+
+def core_of(cortex: Cortex) -> Core:
+    return cortex._core
+
+
+@contextmanager
+def attended(core: Core) -> Iterator[None]:
+    """Show a cortex's progress and news while a command works on it."""
+    output.news(core.news)
+    try:
+        with output.progress() as core.progress:
+            yield
+    finally:
+        output.news(core.news)
+
+
+def group(name: str, help: str) -> click.Group:
+    made: click.Group = _cortex_option(click.Group(name, help=help))
+    noema.add_command(made)
+    return made
+
+
+def command(
+    name: str | None = None, *, under: click.Group = noema, data: bool = True
+) -> Callable[[Function], click.Command]:
+    """Register a command. One whose first parameter is `cortex` is given the chosen one, open."""
+
+    def register(function: Function) -> click.Command:
+        @functools.wraps(function)
+        def run(**options: Any) -> None:
+            if "cortex" not in inspect.signature(function).parameters:
+                function(**options)
+                return
+            with Cortex(chosen()) as cortex, attended(core_of(cortex)):
+                function(cortex, **options)
+
+        made: click.Command = under.command(name or function.__name__.replace("_", "-"))(run)
+        _cortex_option(made)
+        return _json_option(made) if data else made
+
+    return register
+
+
+def from_stdin(ctx: click.Context, option: click.Parameter, value: str | None) -> str | None:
+    """Read `-` from stdin."""
+    if value != "-":
+        return value
+    data = sys.stdin.buffer.read(limits.TRACE_BYTES + 1)
+    if len(data) > limits.TRACE_BYTES:
+        raise NoemaError("Nothing was saved: stdin is over the limit of 4 MiB for a trace.")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise NoemaError("Nothing was saved: stdin is not UTF-8. Convert it first.") from error
+
+
+def confirm(question: str) -> None:
+    """Ask a person at a terminal. A script is not asked."""
+    if sys.stdin.isatty() and sys.stderr.isatty():
+        click.confirm(question, abort=True, err=True)

@@ -1,0 +1,141 @@
+"""Commands for tiers, consolidation, embeddings and the TUI."""
+
+import sys
+from typing import Any
+
+import click
+
+from noema_node.api.cortex import Cortex
+from noema_node.curation import tiers
+from noema_node.frontends.cli.base import command, core_of, group, id_argument
+from noema_node.frontends.cli.output import line, say, show, table
+from noema_node.frontends.cli.read import LIMIT, print_hits
+from noema_node.model.errors import NoemaError, missing_extra
+from noema_node.model.text.trace import TIERS
+from noema_node.recall import semantic_search
+from noema_node.store.config import cortex_md
+
+memory = group("memory", "Count the tiers, and move a trace between them.")
+embeddings = group("embeddings", "See and fill the index for search by meaning.")
+_to = click.option("--to", type=click.Choice(TIERS), help="The default is the next tier.")
+
+
+@command(under=memory)
+def stats(cortex: Cortex) -> None:
+    """Count the active traces in each tier."""
+    cortex.sync()
+    found = tiers.stats(core_of(cortex))
+    counts = ", ".join(f"{found[tier]:,} {tier}" for tier in TIERS)
+    show(
+        found,
+        f"{counts}. Reads here: {found['reads']:,}. Recalls: {found['recalls']:,}.",
+    )
+
+
+@command(under=memory)
+@id_argument
+@_to
+def promote(cortex: Cortex, id: str, to: str | None) -> None:
+    """Move a trace up a tier. The body of a long trace cannot change."""
+    trace = cortex.promote(id, to)
+    show(trace, f"{trace.id} is now {trace.tier}.")
+
+
+@command(under=memory)
+@id_argument
+@_to
+def demote(cortex: Cortex, id: str, to: str | None) -> None:
+    """Move a trace down a tier. It will not rise again by itself."""
+    trace = cortex.demote(id, to)
+    show(trace, f"{trace.id} is now {trace.tier}.")
+
+
+@command()
+@click.option("--dry-run", is_flag=True, help="Show each change and its reason, and make none.")
+@click.option("--undo", metavar="RUN", help="Take back what a run did.")
+@click.option("--allow-remote", is_flag=True, help="Let a model on another machine read traces.")
+def consolidate(cortex: Cortex, dry_run: bool, undo: str | None, allow_remote: bool) -> None:
+    """Promote the traces that are used, and distil related ones."""
+    if undo and dry_run:
+        raise click.UsageError("Give one of --undo and --dry-run.")
+    result = (
+        cortex.undo_consolidation(undo)
+        if undo
+        else cortex.consolidate(dry_run=dry_run, allow_remote=allow_remote)
+    )
+
+    def summary() -> None:
+        rows = [
+            (c["id"] or "(new)", c["action"], c["tier"], c["reason"]) for c in result["changes"]
+        ]
+        table(
+            ("ID", "Would" if dry_run else "Action", "Tier", "Reason"), rows, "Nothing to change."
+        )
+        for note in result["notes"]:
+            say(line(note), err=True, fg="yellow")
+        if result["run"]:
+            say(f"To take this back: noema consolidate --undo {result['run']}", err=True)
+
+    show(result, summary)
+
+
+def _show_coverage(found: dict[str, Any]) -> None:
+    said = (
+        f"{found['embedded']:,} of {found['traces']:,} traces are embedded with {found['model']}."
+    )
+    show(
+        found,
+        said
+        if found["enabled"]
+        else "Semantic search is off. `noema embeddings backfill --enable` turns it on.",
+    )
+
+
+@command("status", under=embeddings)
+def coverage(cortex: Cortex) -> None:
+    """Show the model, and how many traces it has embedded."""
+    cortex.sync()
+    _show_coverage(semantic_search.status(core_of(cortex)))
+
+
+@command(under=embeddings)
+@click.option("--enable", is_flag=True, help="Turn semantic search on in cortex.md first.")
+@click.option("--force", is_flag=True, help="Embed every trace again.")
+def backfill(cortex: Cortex, enable: bool, force: bool) -> None:
+    """Embed the traces that are new or changed. The first run downloads the model."""
+    core = core_of(cortex)
+    if enable:
+        with core.locked(), cortex_md.editing(core.root) as settings:
+            block = cortex_md.child(settings, "search", {})
+            block[cortex_md.spelling(block, "semantic_enabled")] = True
+    cortex.sync()
+    try:
+        made = semantic_search.backfill(core, force=force)
+    except NoemaError as error:
+        raise NoemaError(
+            f"Not every trace is embedded. {str(error)[0].upper()}{str(error)[1:]}"
+        ) from error
+    _show_coverage(semantic_search.status(core) | {"new_passages": made})
+
+
+@command()
+@id_argument
+@click.option("--limit", type=LIMIT, default=10, show_default=True)
+def similar(cortex: Cortex, id: str, limit: int) -> None:
+    """Find the traces that are closest in meaning to one."""
+    hits = cortex.similar(id, limit)
+    show(hits, lambda: print_hits(hits, ""))
+
+
+@command(data=False)
+def tui(cortex: Cortex) -> None:
+    """Browse, search, edit and review in the terminal."""
+    try:
+        from noema_node.frontends.tui.app import NoemaApp
+    except ModuleNotFoundError as error:
+        raise missing_extra("tui") from error
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise NoemaError(
+            "The TUI needs a terminal. In a script, use `noema list` or `noema search`."
+        )
+    NoemaApp(cortex.path).run()

@@ -1,0 +1,132 @@
+"""Commands that bring evidence in, and that work on it."""
+
+import time
+from collections import Counter
+from contextlib import closing
+from typing import Any
+
+import click
+
+from noema_node.api.cortex import Cortex
+from noema_node.frontends.cli.base import command, core_of, id_argument
+from noema_node.frontends.cli.output import line, plural, say, show, table
+from noema_node.model import names
+from noema_node.model.errors import NoemaError, NotFoundError
+from noema_node.store.fs.process_lock import Flag
+
+_KINDS = ("transcript", "claude-memory", "codex-memory", "markdown", "git")
+_STATES = {
+    "changed": "The source has changed",
+    "gone": "The source is gone, or is on another machine",
+}
+
+
+@command("import")
+@click.argument("kind", type=click.Choice(_KINDS))
+@click.argument("path", type=click.Path())
+@click.option("--apply", is_flag=True, help="Write the traces. Without it, this is a preview.")
+@click.option("--accept", is_flag=True, help="Skip the review queue.")
+@click.option("--project", help="The default is the source's repository.")
+def import_source(
+    cortex: Cortex, kind: str, path: str, apply: bool, accept: bool, project: str | None
+) -> None:
+    """Make traces of transcripts, memory files or commits."""
+    result = cortex.import_from(kind, path, apply=apply, accept=accept, project=project)
+    counts = Counter(item["action"] for item in result["traces"])
+
+    def summary() -> None:
+        rows = [
+            (i["action"], i["type"], i.get("reason") or i["title"])
+            for i in result["traces"]
+            if i["action"] != "unchanged"
+        ]
+        table(("", "Type", "Title"), rows, "Nothing new.")
+        for what, count in (
+            *counts.items(),
+            *((f"skipped, {k}", n) for k, n in result["skipped"].items()),
+        ):
+            say(f"{line(what).capitalize()}: {count:,}", err=True)
+        if counts["new"] + counts["changed"] and not (apply and accept):
+            say(
+                "See `noema review list`." if apply else "This was a preview. --apply writes it.",
+                err=True,
+            )
+
+    show(result, summary)
+    if counts["refused"]:
+        raise NoemaError(
+            f"{plural(counts['refused'], 'trace')} could not be saved. The others were."
+        )
+
+
+@command()
+@id_argument
+def evidence(cortex: Cortex, id: str) -> None:
+    """Show the records that a trace cites."""
+    found = cortex.evidence(id)
+
+    def summary() -> None:
+        for item in found:
+            good = item["state"] == "verified"
+            say(
+                line(f"{item['fact']} {item['state']}: {item['record']} in {item['source']}"),
+                fg="green" if good else "yellow",
+            )
+            say(
+                f"  {line(item['text'])[:600]}"
+                if good
+                else f"  {_STATES[item['state']]}. It said: {line(item['excerpt'])}"
+            )
+
+    show(found, summary if found else "It cites no evidence.")
+
+
+@command()
+@id_argument
+@click.option("--allow-remote", is_flag=True, help="Let a model on another machine read the facts.")
+def claims(cortex: Cortex, id: str, allow_remote: bool) -> None:
+    """Have the model draw claims from an imported session."""
+    from noema_node.curation.claims import ask_model
+
+    result = ask_model(core_of(cortex), id, allow_remote)
+    rows = [
+        ("admitted", c["label"], c["id"]) if c["admitted"] else ("rejected", c["category"], "")
+        for c in result["claims"]
+    ]
+    show(result, lambda: table(("Claim", "As", "ID"), rows, "The model made no claims."))
+
+
+def _report(result: dict[str, Any]) -> None:
+    for note in result["notes"]:
+        say(line(note), err=True, fg="yellow")
+    proposed = "".join(f"\n  {trace_id}" for trace_id in result["proposed"])
+    show(
+        result,
+        f"{plural(result['events'], 'event')} handled. Proposed:{proposed or ' nothing.'}",
+    )
+
+
+@command()
+@click.argument("name")
+@click.option("--once", is_flag=True, help="Stop when nothing is new.")
+def worker(cortex: Cortex, name: str, once: bool) -> None:
+    """Hand new events to a worker: scout, or one from cortex.md."""
+    from noema_node.curation import workers
+
+    with closing(Flag(cortex.path, f"worker-{names.path_id(name + '.md', 1)}")) as alone:
+        if not alone.raise_():
+            raise NoemaError(f"The worker {name} is running already. Stop that one first.")
+        while True:
+            try:
+                result = workers.run(cortex._current(), name)
+            except NoemaError as error:
+                if once or isinstance(error, NotFoundError):
+                    raise
+                say(line(error), err=True, fg="red")
+                time.sleep(30)
+                continue
+            if once or result["events"]:
+                _report(result)
+            if once:
+                return
+            time.sleep(1)

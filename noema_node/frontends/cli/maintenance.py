@@ -1,0 +1,120 @@
+"""Commands that check a cortex, back it up, and keep its node running."""
+
+from pathlib import Path
+
+import click
+
+from noema_node.api.cortex import Cortex
+from noema_node.frontends.cli import output
+from noema_node.frontends.cli.base import attended, chosen, command, core_of, group
+from noema_node.frontends.cli.cortexes import describe, mention_default
+from noema_node.frontends.cli.output import line, plural, say, show
+from noema_node.model.errors import NoemaError
+from noema_node.store.config import registry
+
+
+@command()
+@click.option("--repair", is_flag=True, help="Mend what is found. No trace's text is lost.")
+def verify(repair: bool) -> None:
+    """Check signatures, chains, the index and the files."""
+    from noema_node.engine.maintenance.verify import verify
+
+    # By its path, because a cortex with a damaged database does not open.
+    with output.progress() as progress:
+        report = verify(registry.find(chosen()), repair, progress)
+
+    def summary() -> None:
+        for step in report["repaired"]:
+            say(step)
+        for finding in report["findings"]:
+            say(line(f"{finding['subject']}: {finding['problem']}"), fg="yellow")
+        if report["ok"]:
+            checked = f"{plural(report['events'], 'event')} and {plural(report['traces'], 'trace')}"
+            say(f"All is well: {checked} were checked.", fg="green")
+
+    show(report, summary)
+    if not report["ok"]:
+        raise NoemaError(" ".join(dict.fromkeys(found["fix"] for found in report["findings"])))
+
+
+@command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+def backup(cortex: Cortex, file: Path) -> None:
+    """Write the cortex and its history to one archive."""
+    cortex.backup(file)
+    size = file.expanduser().stat().st_size
+    show(
+        {"path": str(file.expanduser().resolve()), "bytes": size},
+        f"Wrote {line(file)} ({output.size(size)}). It holds the signing key, so keep it private.",
+    )
+
+
+@command()
+@click.argument("file", type=click.Path(dir_okay=False))
+@click.option("--path", required=True, type=click.Path(file_okay=False), help="A new folder.")
+def restore_backup(file: str, path: str) -> None:
+    """Check a backup and unpack it."""
+    with Cortex.restore_backup(file, path) as cortex, attended(core_of(cortex)):
+        registry.remember(cortex.name, cortex.path)
+        count = plural(cortex.status()["traces"], "trace")
+        show(
+            describe(cortex),
+            f"Restored {line(cortex.name)} to {line(cortex.path)}, with {count}. "
+            "Its peers bring the rest when it next syncs.",
+        )
+        mention_default(cortex.path)
+
+
+@command()
+@click.option("--days", type=click.IntRange(0, 10**6), default=0, help="Only versions this old.")
+@click.option("--undo", is_flag=True, help="Fetch every offloaded version back.")
+def offload(cortex: Cortex, days: int, undo: bool) -> None:
+    """Leave the text of old versions to the bucket."""
+    from noema_node.sync.bucket import offload
+
+    cortex.sync()
+    result = offload.take_back(core_of(cortex)) if undo else offload.offload(core_of(cortex), days)
+    versions = plural(result["versions"], "version")
+    show(
+        result,
+        f"Fetched {versions}."
+        if undo
+        else f"Offloaded {versions}, which freed {output.size(result['freed_bytes'])}.",
+    )
+
+
+service = group("service", "Keep the node running from login on.")
+_manager = click.option(
+    "--manager", type=click.Choice(["systemd", "launchd"]), help="The default is this system's."
+)
+
+
+@command("print", under=service)
+@_manager
+def print_service(cortex: Cortex, manager: str | None) -> None:
+    """Print the systemd unit or launchd job."""
+    from noema_node.frontends.hosts import service
+
+    found = service.describe(cortex.path, manager)
+    show({"path": str(found.file), "text": found.text}, lambda: output.document(found.text))
+
+
+@command(under=service)
+@_manager
+def install(cortex: Cortex, manager: str | None) -> None:
+    """Write the service and start it."""
+    from noema_node.frontends.hosts import service
+
+    service.install(found := service.describe(cortex.path, manager))
+    show({"path": str(found.file)}, f"Started {line(found.file)}. Its log: {line(found.logs)}")
+
+
+@command(under=service)
+@_manager
+def remove(cortex: Cortex, manager: str | None) -> None:
+    """Stop the service and delete it."""
+    from noema_node.frontends.hosts import service
+
+    removed = service.remove(found := service.describe(cortex.path, manager))
+    said = f"Removed {line(found.file)}." if removed else "This cortex has no service."
+    show({"path": str(found.file), "removed": removed}, said)

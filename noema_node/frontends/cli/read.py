@@ -1,0 +1,168 @@
+"""Commands that read traces and their history."""
+
+from typing import Any
+
+import click
+
+from noema_node.api.cortex import Cortex
+from noema_node.engine.results import Hit, Trace
+from noema_node.frontends.cli import output
+from noema_node.frontends.cli.base import Function, command, id_argument, trace_ids
+from noema_node.frontends.cli.output import line, say, show, table
+from noema_node.frontends.cli.write import TYPE
+from noema_node.model.text import terms
+
+LIMIT = click.IntRange(1, 10**9)
+
+
+def _filters(function: Function) -> Function:
+    for option in (
+        click.option("--all", "everywhere", is_flag=True, help="Archive and trash as well."),
+        click.option("--trashed", is_flag=True, help="The trash instead."),
+        click.option("--archived", is_flag=True, help="The archive instead."),
+        click.option("--origin", help="The cortex that created it."),
+        click.option("--author"),
+        click.option("--tag", "tags", multiple=True, help="Repeat to need several."),
+        click.option("--type", type=TYPE),
+    ):
+        function = option(function)
+    return function
+
+
+def _only(everywhere: bool, trashed: bool, archived: bool, **rest: Any) -> dict[str, Any]:
+    if trashed and archived:
+        raise click.UsageError("Give one of --archived and --trashed, or --all.")
+    area = "all" if everywhere else "trash" if trashed else "archive" if archived else "active"
+    return rest | {"area": area}
+
+
+@command()
+@id_argument
+@click.option("--version", help="An earlier version, from `noema events ID`.")
+def get(cortex: Cortex, id: str, version: str | None) -> None:
+    """Print a trace."""
+    trace = cortex.get(id, version)
+    show(trace, lambda: output.document(trace.text))
+
+
+@command("list")
+@_filters
+@click.option("--limit", type=LIMIT)
+def list_traces(cortex: Cortex, **options: Any) -> None:
+    """List traces, newest first."""
+    print_traces(cortex.list(**_only(**options)), "No traces.")
+
+
+def _marks(trace: Trace) -> str:
+    return "".join(
+        f" [{mark}]" for mark in (trace.area, trace.status) if mark not in ("", "active")
+    )
+
+
+def print_traces(traces: list[Trace], empty: str) -> None:
+    rows = [
+        (
+            t.id,
+            t.type,
+            t.updated[:10],
+            t.title + "".join(f" #{tag}" for tag in t.tags) + _marks(t),
+        )
+        for t in traces
+    ]
+    show(traces, lambda: table(("ID", "Type", "Updated", "Title"), rows, empty))
+
+
+@command()
+@click.argument("query", nargs=-1, required=True)
+@_filters
+@click.option("--limit", type=LIMIT, default=20, show_default=True)
+@click.option("--semantic", "mode", flag_value="semantic", help="By meaning.")
+@click.option("--hybrid", "mode", flag_value="hybrid", help="By words and meaning.")
+@click.option("--lexical", "mode", flag_value="lexical", help="By words alone.")
+def search(cortex: Cortex, query: tuple[str, ...], **options: Any) -> None:
+    """Find traces by their words."""
+    words = " ".join(query)
+    hits = cortex.search(words, **_only(**options))
+    show(hits, lambda: print_hits(hits, words))
+
+
+def print_hits(hits: list[Hit], query: str) -> None:
+    if not hits or not output.is_terminal():
+        table((), [(hit.id, hit.title + _marks(hit), hit.snippet) for hit in hits], "No matches.")
+        return
+    from rich.console import Console
+    from rich.padding import Padding
+    from rich.text import Text
+
+    console, pattern = Console(), terms.finder(query)
+    for hit in hits:
+        console.print(Text.assemble((line(hit.title), "bold"), _marks(hit), "  ", (hit.id, "cyan")))
+        snippet = Text(line(hit.snippet))
+        snippet.highlight_regex(pattern, "bold yellow")
+        console.print(Padding(snippet, (0, 0, 1, 2), expand=False))
+
+
+def _remarks(event: dict[str, Any]) -> str:
+    remarks = [key for key in ("concurrent", "diverged", "erased") if event[key]]
+    if len(event["parents"]) > 1:
+        remarks.append("joins " + " ".join(event["parents"]))
+    if event["state"] != "live":
+        remarks.append(f"{event['state']}: {event['reason'] or 'for an earlier version'}")
+    return ", ".join(remarks)
+
+
+@command()
+@click.argument("id", required=False, shell_complete=trace_ids)
+@click.option("--limit", type=LIMIT, help="Only the newest.")
+def events(cortex: Cortex, id: str | None, limit: int | None) -> None:
+    """Show the history of a trace, or of the cortex."""
+    found = cortex.events(id, limit)
+    headings = ("Version", "Time (UTC)", "Action", "From", "" if id else "Trace")
+    rows = [
+        (
+            e["version"],
+            e["timestamp"][:19].replace("T", " "),
+            e["action"],
+            e["origin"],
+            _remarks(e) if id else f"{e['trace_id']} {_remarks(e)}".strip(),
+        )
+        for e in found
+    ]
+    show(found, lambda: table(headings, rows, "No events."))
+
+
+@command()
+@id_argument
+@click.argument("old", required=False, metavar="[V1")
+@click.argument("new", required=False, metavar="V2]")
+def diff(cortex: Cortex, id: str, old: str | None, new: str | None) -> None:
+    """Show the last change to a trace, or compare two versions."""
+    found = cortex.diff(id, old, new)
+
+    def colourful() -> None:
+        colours = {"+": "green", "-": "red", "@": "cyan"}
+        for text in found["diff"].removesuffix("\n").split("\n"):
+            say(text.removesuffix("\r"), fg=colours.get(text[:1]))
+
+    show(found, colourful if found["diff"] else "The two versions have the same text.")
+
+
+@command()
+@id_argument
+def lineage(cortex: Cortex, id: str) -> None:
+    """Show what a trace builds on and links to, and the reverse."""
+    found = cortex.lineage(id)
+    words = {
+        "derived_from": "derived from",
+        "derived_by": "source of",
+        "supersedes": "supersedes",
+        "superseded_by": "superseded by",
+        "links": "links to",
+        "backlinks": "linked from",
+    }
+    rows = [
+        (other["id"], relation, other["title"] or "(missing)")
+        for key, relation in words.items()
+        for other in found[key]
+    ]
+    show(found, lambda: table(("ID", "Relation", "Title"), rows, "It has no lineage or links."))

@@ -1,0 +1,129 @@
+"""Commands that show what needs attention, and mend it."""
+
+from collections import defaultdict
+from typing import Any
+
+import click
+
+from noema_node.api.cortex import Cortex
+from noema_node.frontends.cli.base import command, from_stdin, id_argument
+from noema_node.frontends.cli.output import line, plural, say, show
+from noema_node.frontends.cli.peers import print_peers
+from noema_node.frontends.cli.write import allow_secret_option, done
+from noema_node.frontends.editor import edit_divergence
+from noema_node.store.fs import process_lock
+
+_PATHS_SHOWN = 5
+
+
+def print_findings(heading: str, findings: list[dict[str, str]]) -> None:
+    """Paths with the same reason stand together, so that a mass delete does not fill the screen."""
+    paths = defaultdict(list)
+    for finding in findings:
+        paths[finding["reason"]].append(finding["path"])
+    if paths:
+        say(f"\n{heading}", bold=True, fg="yellow")
+    for reason, group in paths.items():
+        more = f" and {len(group) - _PATHS_SHOWN:,} more" * (len(group) > _PATHS_SHOWN)
+        say(f"  {line(', '.join(group[:_PATHS_SHOWN]))}{more}", fg="cyan")
+        said = line(reason[0].upper() + reason[1:])
+        say(f"    {said}{'.' * (said[-1] not in '.?')}")
+
+
+def _print_status(cortex: Cortex, found: dict[str, Any]) -> None:
+    say(f"{line(found['name'])}  {line(found['path'])}", bold=True)
+    running = process_lock.is_raised(cortex.path, "node")
+    say(
+        f"{plural(found['traces'], 'trace')}, {found['archived']:,} archived, "
+        f"{found['trashed']:,} in the trash. "
+        + ("The node is running." if running else "No node is running; `noema up` starts one.")
+    )
+    if found["pending"]:
+        say(f"{found['pending']:,} to review: `noema review list`.")
+    if found["diverged"]:
+        say(f"\n{plural(found['divergences'], 'divergence')}", bold=True, fg="yellow")
+    for trace_id in found["diverged"]:
+        say(f"  noema get divergence--{trace_id}")
+    print_findings("Held", found["held"])
+    print_findings("Warnings", found["warnings"])
+    if found["peers"]:
+        say()
+        print_peers(found["peers"])
+
+
+@command()
+def status(cortex: Cortex) -> None:
+    """Show divergences, held files, warnings and peers."""
+    found = cortex.status()
+    show(found, lambda: _print_status(cortex, found))
+
+
+@command()
+@click.option("--restore-deleted", is_flag=True, help="Write back the files of a held mass delete.")
+@click.option("--confirm-deletes", is_flag=True, help="Move them to the trash instead.")
+@click.option("--allow-secret", metavar="PATH", help="Take in a file that is held as a secret.")
+def sync(
+    cortex: Cortex, restore_deleted: bool, confirm_deletes: bool, allow_secret: str | None
+) -> None:
+    """Take in the files on disk, once."""
+    if restore_deleted and confirm_deletes:
+        raise click.UsageError("Give one of --restore-deleted and --confirm-deletes.")
+    if restore_deleted or confirm_deletes or allow_secret:
+        cortex.sync(
+            restore_deleted=restore_deleted,
+            confirm_deletes=confirm_deletes,
+            allow_secret=allow_secret,
+        )
+    found = cortex.status()
+    show(found, lambda: _print_status(cortex, found))
+
+
+@command()
+@id_argument
+@click.option("--version", help="From `noema events ID`.")
+def restore(cortex: Cortex, id: str, version: str | None) -> None:
+    """Bring back a version, or a held file's logged text."""
+    done("Restored", cortex.restore(id, version))
+
+
+@command()
+@id_argument
+@click.option(
+    "--accept", metavar="ORIGIN", help="Keep the version from this cortex, or with this hash."
+)
+@click.option(
+    "--custom", metavar="BODY", callback=from_stdin, help="Use this body, or - for stdin."
+)
+@click.option("--keep-both", is_flag=True, help="Make each version a trace of its own.")
+@click.option("--edit", is_flag=True, help="Combine the versions in $EDITOR.")
+@click.option("--base", metavar="VERSION", help="Refuse if the divergence has changed since.")
+@allow_secret_option
+def resolve(
+    cortex: Cortex,
+    id: str,
+    accept: str | None,
+    custom: str | None,
+    keep_both: bool,
+    edit: bool,
+    base: str | None,
+    allow_secret: bool,
+) -> None:
+    """Settle a divergence."""
+    if sum((accept is not None, custom is not None, keep_both, edit)) != 1:
+        raise click.UsageError("Give one of --accept, --custom, --keep-both and --edit.")
+    if edit:
+        trace, *made = edit_divergence(cortex, id, base, allow_secret)
+    else:
+        trace, *made = cortex.resolve(
+            id,
+            accept=accept,
+            body=custom,
+            keep_both=keep_both,
+            base=base,
+            allow_secret=allow_secret,
+        )
+    others = "".join(f" Another version is now {other.id}." for other in made)
+    show(
+        vars(trace) | {"created_traces": [other.id for other in made]},
+        f"Resolved {trace.id}.{others}",
+    )

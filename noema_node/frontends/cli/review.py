@@ -1,0 +1,55 @@
+"""The review queue."""
+
+import click
+
+from noema_node.api.cortex import Cortex
+from noema_node.frontends.cli.base import command, from_stdin, group, id_argument, trace_ids
+from noema_node.frontends.cli.read import print_traces
+from noema_node.frontends.cli.write import done, edit_in_editor
+from noema_node.model.text.trace import STATUSES
+
+review = group("review", "Accept, reject or change what waits for your approval.")
+
+
+@command("list", under=review)
+@click.option("--status", type=click.Choice(STATUSES), default="pending", show_default=True)
+def waiting(cortex: Cortex, status: str) -> None:
+    """List the traces that wait."""
+    print_traces(cortex.list(status=status), f"Nothing is {status}.")
+
+
+@command(under=review)
+@id_argument
+def accept(cortex: Cortex, id: str) -> None:
+    """Let a trace into recall, or apply the change that it proposes."""
+    done("Accepted", cortex.accept(id))
+
+
+@command(under=review)
+@id_argument
+def reject(cortex: Cortex, id: str) -> None:
+    """Keep a trace out of recall."""
+    done("Rejected", cortex.reject(id))
+
+
+@command(under=review)
+@id_argument
+@click.option("--title")
+@click.option("--body", callback=from_stdin, help="The new text, or - for stdin.")
+def edit(cortex: Cortex, id: str, title: str | None, body: str | None) -> None:
+    """Change a trace before you accept it, by default in $EDITOR."""
+    if title is None and body is None:
+        edit_in_editor(cortex, id)
+    else:
+        done("Updated", cortex.update(id, title=title, body=body))
+
+
+@command(under=review)
+@id_argument
+@click.argument("target", required=False, shell_complete=trace_ids)
+@click.option("--into", metavar="TARGET", help="The trace that takes it in.")
+def merge(cortex: Cortex, id: str, target: str | None, into: str | None) -> None:
+    """Add a trace's body and tags to another, and move it to the trash."""
+    if not (chosen := into or target):
+        raise click.UsageError("Name the trace to merge it into, with --into.")
+    done("Merged into", cortex.merge(id, chosen))

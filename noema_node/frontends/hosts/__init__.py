@@ -1,0 +1,1 @@
+"""The programs that start Noema: agent hosts and the system's service manager."""

@@ -1,1 +1,0 @@
-"""The programs that run agents: their settings and their hooks."""

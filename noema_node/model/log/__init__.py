@@ -1,0 +1,1 @@
+"""Events, and the graph of versions that they form."""

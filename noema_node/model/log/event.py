@@ -1,0 +1,205 @@
+"""Events: a signed header and a separate payload, both kept as the bytes that were written."""
+
+import base64
+import json
+import re
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+from noema_node.model import clock, limits, names
+from noema_node.model.text.trace import Doc
+
+VERSION = 1
+CONTENT_ACTIONS = frozenset(
+    {"create", "update", "archive", "unarchive", "trash", "recover", "resolve"}
+)
+TRACE_ACTIONS = CONTENT_ACTIONS | {"purge", "forget"}
+CORTEX_ACTIONS = frozenset({"found", "admit", "revoke", "rotate"})
+CORTEX_ID = re.compile(r"[0-9A-Za-z]{1,64}")
+
+_ACTIONS = TRACE_ACTIONS | CORTEX_ACTIONS
+_DOMAIN = b"noema-node/event/1\n"
+_STREAM = re.compile(CORTEX_ID.pattern + r"\.[0-9A-Za-z_-]{1,64}")
+_HASH = re.compile(r"[0-9a-f]{64}")
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+class MalformedError(ValueError):
+    """An event that cannot be placed in any stream, and so cannot be stored."""
+
+
+@dataclass(slots=True)
+class Event:
+    """A decoded header. One with a `flaw` is stored and relayed, and has no effect."""
+
+    header: str
+    signature: str
+    hash: str
+    stream: str
+    seq: int
+    prev: str
+    key: str
+    cortex_id: str
+    id: str
+    origin: str
+    time: int
+    action: str
+    trace_id: str
+    parents: tuple[str, ...]
+    seen: tuple[str, ...]
+    area: str
+    locked: bool
+    never_merge: bool
+    payload_hash: str
+    flaw: str
+    _signed_by: str = field(default="", repr=False)
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        fields: dict[str, Any] = json.loads(self.header)
+        return fields
+
+    def is_signed_by(self, key: str) -> bool:
+        """Check the signature. A pass is remembered, so that another thread can do the work."""
+        if self._signed_by != key and verify(key, _DOMAIN + self.header.encode(), self.signature):
+            self._signed_by = key
+        return bool(key) and self._signed_by == key
+
+
+NEWER = "it needs a newer version of Noema"
+
+
+def decode(header: str, signature: str) -> Event:
+    try:
+        data = header.encode()
+        if len(data) > limits.HEADER_BYTES:
+            raise MalformedError("its header is over the limit of 512 KiB")
+        fields = json.loads(header)
+    except (UnicodeError, json.JSONDecodeError, RecursionError) as error:
+        raise MalformedError("its header is not JSON") from error
+    except ValueError as error:
+        raise MalformedError(str(error)) from error
+    if not isinstance(fields, dict) or len(signature) > 128 or not signature.isascii():
+        raise MalformedError("it is not a header and a signature")
+
+    def text(key: str) -> str:
+        value = fields.get(key)
+        return value if type(value) is str and (value.isascii() or names.is_utf8(value)) else ""
+
+    stream, seq, prev = text("stream"), fields.get("seq"), text("prev")
+    if not _STREAM.fullmatch(stream) or type(seq) is not int or not 0 < seq < 2**53:
+        raise MalformedError("its header has no valid stream and seq")
+    if not (_HASH.fullmatch(prev) if seq > 1 else text("key") and not prev):
+        raise MalformedError("it names neither the event before it nor the key of its stream")
+    if text("cortex_id") != stream.partition(".")[0]:
+        raise MalformedError("it claims the id of a cortex that does not own its stream")
+    time = clock.parse(text("timestamp"))
+    parents, seen = _hashes(fields.get("parents")), _hashes(fields.get("seen"))
+    action, trace_id, payload = text("action"), text("trace_id"), text("payload")
+    flaw = ""
+    if type(fields.get("v")) is not int or fields["v"] != VERSION or action not in _ACTIONS:
+        flaw = NEWER
+    elif action in CORTEX_ACTIONS:
+        trace_id = payload = ""
+    elif not names.is_id(trace_id):
+        flaw = "its trace id is malformed"
+    elif time is None or parents is None or seen is None:
+        flaw = "its timestamp or parents are malformed"
+    elif action in CONTENT_ACTIONS and not (
+        text("area") in names.AREAS and _HASH.fullmatch(payload)
+    ):
+        flaw = "it names no area or no payload"
+    return Event(
+        header=header,
+        signature=signature,
+        hash=names.sha256(data),
+        stream=stream,
+        seq=seq,
+        prev=prev,
+        key=text("key") if seq == 1 else "",
+        cortex_id=text("cortex_id"),
+        id=text("id"),
+        origin=text("origin")[:100],
+        time=time or 0,
+        action=action,
+        trace_id=trace_id if names.is_id(trace_id) else "",
+        parents=parents or (),
+        seen=seen or (),
+        area=text("area"),
+        locked=fields.get("locked") is True,
+        never_merge=fields.get("merge") == "never",
+        payload_hash=payload if _HASH.fullmatch(payload) else "",
+        flaw=flaw,
+    )
+
+
+def _hashes(value: Any) -> tuple[str, ...] | None:
+    if value is None:
+        return ()
+    if type(value) is list and all(type(item) is str and _HASH.fullmatch(item) for item in value):
+        return tuple(dict.fromkeys(value))
+    return None
+
+
+def make_payload(doc: Doc) -> bytes:
+    """The salt keeps an erased text from being confirmed by guessing it and comparing hashes."""
+    return _encode({"path": doc.path, "text": doc.text, "salt": secrets.token_urlsafe(16)}).encode()
+
+
+def read_payload(event: Event, payload: bytes) -> Doc | None:
+    """The state that an event records, or None if its payload breaks the format."""
+    try:
+        fields = json.loads(payload.decode())
+        path, text = fields["path"], fields["text"]
+        if type(text) is not str or len(text.encode()) > limits.TRACE_BYTES:
+            return None
+    except (ValueError, RecursionError, TypeError, KeyError):
+        return None
+    safe = type(path) is str and names.is_safe(path := names.nfc(path))
+    return Doc(event.area, path if safe else f"{event.trace_id}.md", text)
+
+
+def new_ulid() -> str:
+    from ulid import ULID
+
+    return str(ULID())
+
+
+@cache
+def _sodium() -> ModuleType:
+    """Imported late, like `ulid`, because a search from the shell needs neither."""
+    import nacl.bindings
+
+    return nacl.bindings
+
+
+class Signer:
+    """An Ed25519 key, from its 32-byte seed."""
+
+    def __init__(self, seed: bytes) -> None:
+        public, self._secret = _sodium().crypto_sign_seed_keypair(seed)
+        self.key = base64.b64encode(public).decode()
+
+    def sign(self, message: bytes) -> str:
+        return base64.b64encode(_sodium().crypto_sign(message, self._secret)[:64]).decode()
+
+    def event(self, fields: Mapping[str, Any]) -> Event:
+        header = _encode(fields)
+        return decode(header, self.sign(_DOMAIN + header.encode()))
+
+
+def verify(key: str, message: bytes, signature: str) -> bool:
+    from nacl.exceptions import BadSignatureError
+
+    try:
+        public, signed = (base64.b64decode(text, validate=True) for text in (key, signature))
+        if len(public) != 32 or len(signed) != 64:
+            return False
+        _sodium().crypto_sign_open(signed + message, public)
+    except (ValueError, BadSignatureError):
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""Merge concurrent versions of a trace, or describe their divergence."""

@@ -1,0 +1,1 @@
+"""Membership, and the signatures and encryption that it rests on."""

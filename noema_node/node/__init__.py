@@ -1,0 +1,1 @@
+"""The running node: its HTTP routes and its background jobs."""

@@ -1,0 +1,149 @@
+"""Who may come in. Every request passes here before its body is read."""
+
+import hmac
+import ssl
+import time
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from aiohttp import web
+
+from noema_node.engine.engine import Core
+from noema_node.model import names
+from noema_node.model.errors import NoemaError
+from noema_node.model.team.roster import ROLES, Member
+from noema_node.store.config import keys
+from noema_node.store.db import members
+from noema_node.sync.http import certificates
+from noema_node.sync.local_node import Endpoint
+
+JOIN = "/federation/v1/join"
+FAILURES_A_MINUTE = 20
+
+
+class Refusal(NamedTuple):
+    status: int
+    reason: str
+
+
+def _names_loopback(host: str) -> bool:
+    try:
+        return names.is_loopback(urlsplit("//" + host).hostname)
+    except ValueError:
+        return False
+
+
+def _holder(core: Core, fingerprint: str) -> Member | None:
+    with core.reading():
+        return members.holding(core.db, core.root, fingerprint)
+
+
+def _certificates(core: Core) -> set[str]:
+    with core.reading():
+        team = members.remembered(core.root) | members.everyone(core.db)
+    return {member.certificate for member in team.values()}
+
+
+class Door:
+    """With neither a shared key nor a team, it is for this machine alone."""
+
+    def __init__(self, local: Endpoint, cert: str | None, key: str | None) -> None:
+        """`cert` and `key` are from the command line, and win over `cortex.md`."""
+        root, access = local.reader.root, local.reader.manifest.access
+        files = [
+            Path(given).expanduser() if given else stated and root / Path(stated).expanduser()
+            for given, stated in ((cert, access.tls_cert_path), (key, access.tls_key_path))
+        ]
+        if any(files) and not all(files):
+            raise NoemaError("TLS needs both a certificate and its key: --tls-cert and --tls-key.")
+        self._local, self._key = local, keys.shared(root, access)
+        self.tls = _own_tls(*map(Path, files)) if all(files) else None
+        self._team_tls: ssl.SSLContext | None = None
+        self._trusted: set[str] = set()
+        self._failures: Counter[str | None] = Counter()
+        self._minute = 0
+
+    def check(self, host: str) -> None:
+        if self._key and not self.tls:
+            raise NoemaError(
+                "A shared key must not travel in the clear. Add TLS: --tls-cert and --tls-key."
+            )
+        if not names.is_loopback(host) and not (self._key or self._team_tls):
+            raise NoemaError(
+                f"Listening on {host} needs TLS and authentication. Run `noema invite`, or set "
+                "NOEMA_MCP_KEY and give --tls-cert and --tls-key."
+            )
+
+    async def refresh(self) -> None:
+        """Follow the team. The handshake knows each certificate, and `refusal` its holder."""
+        found = await self._local.read(_certificates)
+        if self._local.reader.manifest.founder and not self._team_tls:
+            self._open_to_members()
+        if self.tls and self._team_tls:
+            for certificate in found - self._trusted:
+                for context in {self.tls, self._team_tls}:
+                    certificates.trust(context, certificate)
+            self._trusted |= found
+
+    def _open_to_members(self) -> None:
+        team = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        certificates.load(team, self._local.reader.root)
+
+        def choose(connection: ssl.SSLObject | ssl.SSLSocket, name: str | None, _: object) -> None:
+            if name == certificates.SERVER_NAME:
+                connection.context = team
+
+        if self.tls:
+            self.tls.sni_callback = choose
+        self._team_tls, self.tls = team, self.tls or team
+        team.verify_mode = self.tls.verify_mode = ssl.CERT_OPTIONAL
+
+    async def member(self, request: web.Request) -> Member | None:
+        connection = request.get_extra_info("ssl_object")
+        shown = connection and connection.getpeercert(binary_form=True)
+        return await self._local.read(_holder, names.sha256(shown)) if shown else None
+
+    def fail(self, request: web.Request, times: int = 1) -> None:
+        """An attempt is counted before it is judged, so that many at once are bounded too."""
+        if len(self._failures) < 10_000 or request.remote in self._failures:
+            self._failures[request.remote] += times
+
+    def refusal(self, request: web.Request, member: Member | None) -> Refusal | None:
+        origin, shown = request.headers.get("Origin"), request.headers.get("Authorization")
+        if origin is not None and origin != f"{request.scheme}://{request.host}":
+            return Refusal(403, "This node does not answer to web pages")
+        if member and member.role not in ROLES:
+            return Refusal(403, "This cortex was revoked, and is no longer a member")
+        if member and request.path != "/mcp":
+            offers = member.role == "reader" and request.path.endswith("/offer_events")
+            return Refusal(403, "A reader may only pull") if offers else None
+        if not (self._key or self._team_tls):
+            # A web page can point its own name at 127.0.0.1, and cannot hide that name.
+            local = _names_loopback(request.host)
+            return None if local else Refusal(403, "This node answers only to a loopback address")
+        joins = request.path == JOIN and self._team_tls and request.secure
+        if self._minute != (minute := int(time.monotonic() // 60)):
+            self._minute, self._failures = minute, Counter()
+        if (joins or shown) and self._failures[request.remote] >= FAILURES_A_MINUTE:
+            return Refusal(429, "Too many attempts have failed. Try again in a minute")
+        scheme, _, given = (shown or "").partition(" ")
+        same = hmac.compare_digest(given.encode(errors="replace"), self._key.encode())
+        if joins or (self._key and same and scheme.lower() == "bearer"):
+            return None
+        if shown:
+            self.fail(request)
+        return Refusal(401, "It needs an invitation, or its shared key in NOEMA_MCP_KEY")
+
+
+def _own_tls(cert: Path, key: Path) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(cert, key, password="")
+    except OSError as error:
+        raise NoemaError(
+            f"{cert} and {key} cannot be used for TLS ({error.strerror}). They must be a "
+            "certificate and its key, in PEM and with no password."
+        ) from error
+    return context

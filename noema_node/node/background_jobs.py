@@ -1,0 +1,85 @@
+"""Slow work that a node does by itself: embedding, consolidation, and sync with buckets."""
+
+import asyncio
+import logging
+import random
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from noema_node.curation import consolidate
+from noema_node.engine.engine import Core, explained
+from noema_node.model.errors import NoemaError
+from noema_node.recall import semantic_search
+from noema_node.store.config.cortex_md import Peer
+from noema_node.store.db import streams
+
+log = logging.getLogger("noema")
+
+Chore = Callable[[Core, threading.Event], None]
+
+
+def embed(core: Core, stop: threading.Event) -> None:
+    done = None
+    while not stop.wait(1):
+        with core.reading():
+            end = core.openings, streams.end(core.db)
+        if end != done:
+            semantic_search.backfill(core, go_on=lambda: not stop.is_set())
+            done = end
+
+
+def consolidate_on_schedule(core: Core, stop: threading.Event) -> None:
+    while not stop.wait(min(60, core.manifest.consolidation.interval / 2)):
+        if consolidate.is_due(core):
+            result = consolidate.run(core)
+            for note in result["notes"]:
+                log.warning("consolidation: %s", note)
+            if result["run"]:
+                log.info(
+                    "consolidation %s changed %d traces", result["run"], len(result["changes"])
+                )
+
+
+def follow_bucket(
+    peer: Peer, on_receive: Callable[[], object], core: Core, stop: threading.Event
+) -> None:
+    """Soon after each change here, and once an interval for the others'. Failures back off."""
+    from noema_node.sync.bucket.bucket_sync import Bucket
+
+    bucket, synced, due, pause, last = Bucket(core, peer, on_receive), -1, 0.0, 0.0, None
+    while not stop.wait(0.5):
+        with core.reading():
+            end = streams.end(core.db)
+        if time.monotonic() >= due or (end != synced and not pause):
+            error = bucket.sync()["error"]
+            if error != last:
+                log.info("%s: %s", peer.name, error or "in sync again")
+            interval, last, synced = core.manifest.interval, error, end
+            pause = min(2 * pause or 1, interval) if bucket.has_failed else 0
+            due = time.monotonic() + (pause or interval) * random.uniform(0.7, 1)
+
+
+async def keep_doing(what: str, chore: Chore, root: Path) -> None:
+    """On a daemon thread with its own connection, so that a slow model holds up nothing."""
+    stop = threading.Event()
+
+    def work() -> None:
+        last = ""
+        while not stop.is_set():
+            try:
+                with explained(), closing(Core(root)) as core:
+                    chore(core, stop)
+            except NoemaError as error:
+                if str(error) != last:
+                    log.warning("%s: %s", what, error)
+                last = str(error)
+                stop.wait(30)
+
+    threading.Thread(target=work, daemon=True).start()
+    try:
+        await asyncio.Event().wait()
+    finally:
+        stop.set()

@@ -1,0 +1,157 @@
+"""Run a node until it is told to stop."""
+
+import asyncio
+import errno
+import logging
+import os
+import signal
+import socket
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from noema_node.frontends.mcp.agent import Agent
+from noema_node.frontends.mcp.http import McpRoute
+from noema_node.model.errors import NoemaError
+from noema_node.node.authentication import Door
+from noema_node.node.connection_limits import Porch
+from noema_node.node.node import Node
+from noema_node.node.routes import make_app
+from noema_node.sync.local_node import Endpoint
+
+log = logging.getLogger("noema")
+
+
+class _Site:
+    """The listening socket. With `follow`, it moves to where `invite` has set it."""
+
+    def __init__(self, local: Endpoint, door: Door, place: tuple[str, int], follow: bool) -> None:
+        self._local, self._door, self._default, self._follow = local, door, place, follow
+        self._place: tuple[str, int] | None = None
+        self._socket: socket.socket | None = None
+        self._accepting: asyncio.Task[None] | None = None
+        self._problem = ""
+        self.porch = Porch(door)
+        self.protocol: Any = None
+
+    def _wanted(self) -> tuple[str, int]:
+        return (self._follow and self._local.reader.manifest.listen) or self._default
+
+    @property
+    def url(self) -> str:
+        host, port = self._wanted()
+        port = self._socket.getsockname()[1] if self._socket else port
+        return f"http{'s' * bool(self._door.tls)}://{f'[{host}]' if ':' in host else host}:{port}"
+
+    async def listen(self) -> None:
+        """An address that this machine does not have yet, as before a VPN is up, is waited for."""
+        await self._door.refresh()
+        if (wanted := self._wanted()) == self._place:
+            return
+        host, port = wanted
+        self._door.check(host)
+        await self.close()
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            self._socket = await asyncio.to_thread(socket.create_server, wanted, family=family)
+        except OSError as error:
+            why = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
+            if error.errno != errno.EADDRNOTAVAIL:
+                hint = "Is a node running already? " * (error.errno == errno.EADDRINUSE)
+                raise NoemaError(
+                    f"Cannot listen on {host} port {port}: {why}. {hint}Choose another with --port."
+                ) from error
+            self._complain(f"this machine does not have the address {host}; waiting for it")
+        else:
+            self._socket.setblocking(False)
+            self._place, self._problem = wanted, ""
+            self._accepting = asyncio.create_task(self.porch.run(self._socket, self.protocol))
+
+    def _complain(self, problem: str) -> None:
+        if problem != self._problem:
+            log.warning("%s", problem)
+        self._problem = problem
+
+    async def keep_listening(self) -> None:
+        while True:
+            before = self._place, self.url
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._local.bell.wait(), 1)
+            try:
+                await self.listen()
+            except NoemaError as error:
+                self._complain(str(error))
+            if self._place and (self._place, self.url) != before:
+                log.info("now listening at %s", self.url)
+
+    async def close(self) -> None:
+        if self._accepting and self._socket:
+            self._accepting.cancel()
+            await asyncio.gather(self._accepting, return_exceptions=True)
+            self._socket.close()
+        self._accepting = self._socket = self._place = None
+
+
+@asynccontextmanager
+async def serving(
+    local: Endpoint,
+    host: str,
+    port: int,
+    *,
+    follow: bool = False,
+    watch: bool = True,
+    read_only: bool = False,
+    tls: tuple[str | None, str | None] = (None, None),
+    ceiling: str | None = None,
+    also: Sequence[str] = (),
+) -> AsyncIterator[str]:
+    """Listen, watch and sync. Yields the node's address."""
+    door = Door(local, *tls)
+    site = _Site(local, door, (host, port), follow)
+    mcp = McpRoute(local, lambda: Agent(local.reader.root, ceiling, "", also), read_only)
+    app = make_app(local, door, site.porch, mcp)
+    # A stranger's malformed request is not worth a line in the log.
+    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
+    runner = web.AppRunner(
+        app, access_log=None, handler_cancellation=True, shutdown_timeout=2, keepalive_timeout=120
+    )
+    await runner.setup()
+    site.protocol, tasks = runner.server, []
+    try:
+        await site.listen()
+        tasks = [*map(asyncio.create_task, (Node(local, watch=watch).run(), site.keep_listening()))]
+        yield site.url
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await site.close()
+        await runner.cleanup()
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    return not (
+        record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | ConnectionError)
+    )
+
+
+async def until_stopped() -> None:
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+    await stop.wait()
+
+
+async def serve(
+    local: Endpoint, host: str, port: int, ready: Callable[[str], None], **options: Any
+) -> None:
+    stopped = asyncio.create_task(until_stopped())
+    try:
+        async with serving(local, host, port, **options) as address:
+            ready(address)
+            await stopped
+    finally:
+        local.close()

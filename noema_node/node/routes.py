@@ -1,0 +1,133 @@
+"""The HTTP routes."""
+
+import logging
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+
+from noema_node.frontends.mcp.http import McpRoute
+from noema_node.model import limits
+from noema_node.model.errors import NoemaError
+from noema_node.model.team.roster import Member
+from noema_node.node import metrics
+from noema_node.node.authentication import JOIN, Door, Refusal
+from noema_node.node.connection_limits import Porch
+from noema_node.store.db import streams
+from noema_node.sync.http.client import ROUTE, decode, encode
+from noema_node.sync.local_node import Endpoint
+from noema_node.sync.protocol import BadMessageError, Message, RefusedError, field, text_in
+from noema_node.sync.team import invitations
+
+log = logging.getLogger("noema")
+
+_TOO_LARGE = "The request is over the limit of 32 MiB"
+_JOIN_BYTES = 128 * 1024
+
+
+def reply(message: Message, status: int = 200) -> web.Response:
+    return web.Response(body=encode(message), status=status, content_type="application/json")
+
+
+def refuse(status: int, reason: str) -> web.Response:
+    response = reply({"error": reason}, status)
+    response.force_close()
+    if status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def _malformed(request: web.Request) -> Refusal | None:
+    # A web page cannot send JSON to another origin without asking first.
+    if request.method == "POST" and request.content_type != "application/json":
+        return Refusal(415, "Send JSON, with Content-Type: application/json")
+    return (
+        Refusal(413, _TOO_LARGE) if (request.content_length or 0) > limits.MESSAGE_BYTES else None
+    )
+
+
+def _guard(door: Door, porch: Porch) -> Middleware:
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        member = await door.member(request)
+        if refusal := door.refusal(request, member) or _malformed(request):
+            return refuse(*refusal)
+        if request.path != JOIN:
+            porch.welcome(request.get_extra_info("peername") or ("", 0))
+        response = await handler(request)
+        # A long poll may have been woken by the very event that revokes its caller.
+        if (
+            member
+            and not response.prepared
+            and (refusal := door.refusal(request, await door.member(request)))
+        ):
+            return refuse(*refusal)
+        return response
+
+    return guard
+
+
+@web.middleware
+async def _explain(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except web.HTTPRequestEntityTooLarge:
+        return refuse(413, _TOO_LARGE)
+    except (BadMessageError, web.RequestPayloadError) as error:
+        return refuse(400, f"The request breaks the protocol: {error}")
+    except RefusedError as error:
+        return refuse(403, str(error))
+    except NoemaError as error:
+        return refuse(503, f"The node has a problem: {error}")
+
+
+def _signed(message: Message, member: Member | None) -> Message:
+    """A member is who its certificate says, whatever its message does."""
+    known = {"id": member.id, "name": member.name} if member else {}
+    return message | {"from": field(message, "from", dict, {}) | known}
+
+
+def make_app(local: Endpoint, door: Door, porch: Porch, mcp: McpRoute) -> web.Application:
+    def posted(route: Callable[[Message], Awaitable[Message]]) -> Handler:
+        async def handle(request: web.Request) -> web.Response:
+            message = _signed(decode(await request.read()), await door.member(request))
+            return reply(await route(message))
+
+        return handle
+
+    async def identity(_: web.Request) -> web.Response:
+        return reply(await local.cortex_identity())
+
+    async def join(request: web.Request) -> web.Response:
+        door.fail(request)
+        message = decode(await request.clone(client_max_size=_JOIN_BYTES).read())
+        answer = await local.write(invitations.admit, message)
+        door.fail(request, -1)
+        await door.refresh()
+        log.info("%s has joined", text_in(message, "name"))
+        return reply(answer)
+
+    async def health(_: web.Request) -> web.Response:
+        return reply({"ok": True, "events": await local.read(lambda core: streams.end(core.db))})
+
+    async def measures(_: web.Request) -> web.Response:
+        await local.flush()
+        headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+        return web.Response(body=(await local.read(metrics.render)).encode(), headers=headers)
+
+    async def end_polls(_: web.Application) -> None:
+        local.closing = True
+        local.ring()
+
+    middlewares = [_explain, _guard(door, porch)]
+    app = web.Application(middlewares=middlewares, client_max_size=limits.MESSAGE_BYTES)
+    app.router.add_get(ROUTE + "cortex_identity", identity)
+    app.router.add_post(ROUTE + "sync_events", posted(local.sync_events))
+    app.router.add_post(ROUTE + "offer_events", posted(local.offer_events))
+    app.router.add_post(JOIN, join)
+    app.router.add_post("/mcp", mcp.handle)
+    app.router.add_get("/healthz", health)
+    app.router.add_get("/metrics", measures)
+    app.on_shutdown.append(end_polls)
+    app.on_cleanup.append(mcp.close)
+    return app

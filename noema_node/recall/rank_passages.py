@@ -1,0 +1,208 @@
+"""Score passages. Each signal adds a named share, so that a score can be explained exactly."""
+
+import json
+import re
+import sqlite3
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from noema_node.engine.engine import Core
+from noema_node.model import names
+from noema_node.model.text import entities, frontmatter, terms
+from noema_node.recall import graph
+from noema_node.recall.modes import Mode
+from noema_node.recall.scope import Scope
+from noema_node.store.db import database
+from noema_node.store.index import postings, trace_rows
+from noema_node.store.index.trace_rows import PASSAGE_BITS
+
+# Shares of other scores. The benchmark's ablation shows what each is worth.
+WEIGHTS = {"nearby": 0.5, "trace": 0.6, "title": 1.0, "entities": 0.6, "meaning": 0.5}
+_AROUND = {-2: 0.5, -1: 1.0, 1: 0.6, 2: 0.4}
+_TRACES = 40
+_LOOKED_AT = 1000
+_LINK_SEEDS = 3
+_LINKS_EACH = 8
+_HALF_LIFE_DAYS = 30
+_GOTCHA_HALF_LIFE_DAYS = 90
+_SLOT = (1 << PASSAGE_BITS) - 1
+
+Shares = dict[str, float]
+
+
+@dataclass
+class Source:
+    """A trace that may be shown. `gains` are scores that it has from elsewhere than its words."""
+
+    row: sqlite3.Row
+    marks: list[str]
+    gains: Shares = field(default_factory=dict)
+
+
+@dataclass
+class Passage:
+    source: Source
+    place: int
+    text: str
+    shares: Shares
+
+    @property
+    def score(self) -> float:
+        return sum(self.shares.values())
+
+
+def passages_of(core: Core, row: sqlite3.Row) -> list[str]:
+    """A trace with no body says all in its title, and has one empty passage."""
+    return terms.passages(frontmatter.split(trace_rows.text(core.db, row["n"])).body) or [""]
+
+
+class Ranking:
+    """One query over one cortex. A passage that has every word once scores about 1."""
+
+    def __init__(
+        self,
+        core: Core,
+        query: str,
+        scope: Scope,
+        mode: Mode,
+        files: Sequence[str],
+        closeness: dict[int, float],
+    ) -> None:
+        self.closeness = {rowid: WEIGHTS["meaning"] * score for rowid, score in closeness.items()}
+        self.core, self.scope, self.mode = core, scope, mode
+        self.terms = postings.look_up_all(core.db, query)
+        self.entities = entities.named(f"on {query}")
+        self.on_files = {n for file in files[:50] for n in graph.about_file(core, file)}
+        self.sources: dict[int, Source] = {}
+        self.withheld: dict[str, str] = {}
+
+    def run(self) -> list[Passage]:
+        common = [term for term in self.terms if term.is_common]
+        rough = self.rough_scores()
+        order = sorted(rough, key=lambda n: (-rough[n], -n))[:_LOOKED_AT]
+        for start in range(0, len(order), _TRACES):
+            if len(self.sources) < _TRACES:
+                self.admit({n: rough[n] for n in order[start : start + _TRACES]})
+        self.follow_links(rough)
+        for term in common:
+            postings.complete(self.core.db, term, self.sources)
+        hits: dict[int, dict[int, float]] = defaultdict(dict)
+        for rowid, score in self.matches().items():
+            if rowid >> PASSAGE_BITS in self.sources:
+                hits[rowid >> PASSAGE_BITS][rowid & _SLOT] = score
+        return [p for n, source in self.sources.items() for p in self.score(source, hits[n])]
+
+    def matches(self) -> dict[int, float]:
+        """Each passage by its words and its meaning."""
+        passages = postings.combined(self.terms)
+        for rowid, score in self.closeness.items():
+            passages[rowid] = passages.get(rowid, 0) + score
+        return passages
+
+    def is_sure_of(self, source: Source) -> bool:
+        """Whether a trace has two of the query's words, or one that names something."""
+        found = [term.word for term in self.terms if source.row["n"] in term.traces]
+        return len(found) > 1 or bool({*found} & {*self.entities}) or "supersedes" in source.gains
+
+    def rough_scores(self) -> dict[int, float]:
+        """Each trace by its best passage and its title, to choose which are worth reading."""
+        passages = self.matches()
+        best: dict[int, float] = {}
+        for rowid, score in passages.items():
+            if rowid & _SLOT:
+                score += passages.get(rowid & ~_SLOT, 0)
+            best[rowid >> PASSAGE_BITS] = max(score, best.get(rowid >> PASSAGE_BITS, 0))
+        for n in self.on_files if self.mode.files else ():
+            best[n] = best.get(n, 0) * (1 + self.mode.files) + self.mode.files / 2
+        return best
+
+    def admit(self, scores: dict[int, float], gain: str = "", hops: int = 20) -> None:
+        """Take in the traces that may be shown. A superseded one hands its score on."""
+        query = "SELECT * FROM traces WHERE n IN ? AND area = 'active'"
+        rows = database.among(self.core.db, query, scores).fetchall()
+        successors = self.scope.successors(self.core.db, [row["id"] for row in rows])
+        heirs: dict[int, float] = {}
+        for row in rows:
+            heir, score = successors.get(row["id"]), scores[row["n"]]
+            if row["id"].startswith(names.DIVERGENCE):
+                continue
+            if reason := self.scope.objection(row, heir is not None):
+                self.withheld[row["id"]] = reason
+            else:
+                made = Source(row, self.scope.marks(row, heir is not None))
+                gains = self.sources.setdefault(row["n"], made).gains
+                if gain:
+                    gains[gain] = max(score, gains.get(gain, 0))
+            if heir and reason in ("", "superseded"):
+                heirs[heir["n"]] = score
+        if heirs and hops:
+            self.admit(heirs, "supersedes", hops - 1)
+
+    def follow_links(self, rough: dict[int, float]) -> None:
+        seeds = sorted(self.sources, key=lambda n: -rough.get(n, 0))[:_LINK_SEEDS]
+        for n in seeds if self.mode.links else ():
+            near = graph.adjacent(self.core, self.sources[n].row, _LINKS_EACH)
+            # A page that links to everything says little about any of it.
+            share = rough.get(n, 0) * self.mode.links / max(1, len(near) - 1) ** 0.5
+            self.admit({row["n"]: share for _, row in near}, "links")
+
+    def score(self, source: Source, own: dict[int, float]) -> Iterator[Passage]:
+        texts = passages_of(self.core, source.row)
+        title = own.pop(0, 0)
+        best = max(own, key=own.__getitem__, default=1)
+        lifts = self.lifts(source.row)
+        # What a match says is often finished in the passages around it.
+        slots = {slot + step for slot in own for step in (0, *_AROUND)}
+        slots |= {1, 2, 3} if title or source.gains or not own else set()
+        for slot in sorted(slots):
+            if not 0 < slot <= len(texts):
+                continue
+            text, meaning = (
+                texts[slot - 1],
+                self.closeness.get(source.row["n"] << PASSAGE_BITS | slot, 0),
+            )
+            shares = {
+                "words": own.get(slot, 0) - meaning,
+                "meaning": meaning,
+                "nearby": WEIGHTS["nearby"]
+                * sum(share * own.get(slot + step, 0) for step, share in _AROUND.items()),
+                "trace": WEIGHTS["trace"] * own.get(best, 0),
+                "title": WEIGHTS["title"] * title,
+            }
+            if slot == best or not own:
+                shares |= source.gains
+                if source.row["n"] in self.on_files:
+                    shares["files"] = self.mode.files / 2
+            found = sum(shares.values())
+            shares["entities"] = WEIGHTS["entities"] * self.mentions(text) * found
+            for name, lift in lifts.items():
+                shares[name] = shares.get(name, 0) + lift * found
+            yield Passage(source, slot, text, {k: v for k, v in shares.items() if v})
+
+    def mentions(self, text: str) -> float:
+        """Whether a passage is about what the query names: it opens with that name, or has that
+        path or identifier exactly, which the word index sees only in pieces."""
+        for entity in self.entities:
+            if entity.istitle():
+                if re.match(rf"\W*{re.escape(entity)}\b", text):
+                    return 1
+            elif entity in text:
+                return 2
+        return 0
+
+    def lifts(self, row: sqlite3.Row) -> Shares:
+        mode, kinds = self.mode, (row["type"], *(f"#{t.lower()}" for t in json.loads(row["tags"])))
+        fading = 0.5 ** (self.scope.age_days(row) / _GOTCHA_HALF_LIFE_DAYS)
+        return {
+            "project": mode.project * self.scope.owns(row),
+            "files": mode.files * (row["n"] in self.on_files),
+            "mode": max(
+                mode.kinds.get(kind, 0) * (fading if kind == "#gotcha" else 1) for kind in kinds
+            ),
+            "recent": mode.recent * 0.5 ** (self.scope.age_days(row) / _HALF_LIFE_DAYS),
+        }
+
+
+def tally(withheld: Sequence[dict[str, str]]) -> dict[str, int]:
+    return dict(Counter({i: why for one in withheld for i, why in one.items()}.values()))

@@ -1,1 +1,0 @@
-"""The running node: its HTTP routes and its background work."""

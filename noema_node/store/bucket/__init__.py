@@ -1,0 +1,1 @@
+"""Access to a bucket, and this node's record of what it holds."""

@@ -1,0 +1,115 @@
+"""A bucket's objects, through obstore: S3 and its likes, or a folder."""
+
+import base64
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from noema_node.model import limits
+from noema_node.model.errors import NoemaError, missing_extra
+from noema_node.store.fs.disk import write_whole
+
+RING = "noema-bucket.key"
+SEGMENT = re.compile(r"[0-9a-f]{12}-[0-9a-f]{24}\.events")
+_MOST_BYTES = 40 * limits.MIB
+
+
+class Objects:
+    """Credentials come from the AWS variables, which obstore reads itself."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            from obstore.store import from_url
+        except ImportError as error:
+            raise missing_extra("bucket") from error
+        self.url = url
+        self.requests = 0
+        options: Any = {}
+        if url.startswith("s3:"):
+            # Without any, obstore would wait for a cloud machine's metadata service.
+            signs = (
+                "AWS_ACCESS_KEY_ID",
+                "AWS_WEB_IDENTITY_TOKEN_FILE",
+                "AWS_METADATA_ENDPOINT",
+                "AWS_CONTAINER_CREDENTIALS_",
+            )
+            if not any(name.startswith(signs) for name in os.environ):
+                raise NoemaError(
+                    f"{url} needs credentials. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+                )
+            options["client_options"] = {
+                "allow_http": True,
+                "timeout": "120s",
+                "connect_timeout": "5s",
+            }
+            options["retry_config"] = {"max_retries": 2, "retry_timeout": timedelta(seconds=10)}
+        with self._explained():
+            self._store: Any = from_url(url, **options)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        from obstore.exceptions import BaseError
+
+        self.requests += 1
+        try:
+            yield
+        except (BaseError, OSError, ValueError) as error:
+            # A store's answer can quote the request, signature and all, so only its code is shown.
+            code = re.search(r"<Code>(\w+)</Code>|\b([45]\d\d [A-Z][\w ]+)", str(error))
+            why = f"answers {code[1] or code[2]}" if code else "cannot be reached"
+            check = (
+                "the AWS variables and the network"
+                if self.url.startswith("s3:")
+                else "that it is mounted"
+            )
+            raise NoemaError(f"the bucket {self.url} {why}. Check {check}") from error
+
+    def listing(self) -> dict[str, str]:
+        """Each object's name, with a mark that changes when the object does."""
+        with self._explained():
+            found = [item for page in self._store.list() for item in page]
+        self.requests += len(found) // 1000
+        return {i["path"]: _mark(i["e_tag"]) for i in found if i["size"] <= _MOST_BYTES}
+
+    def get(self, name: str) -> bytes | None:
+        with self._explained(), suppress(FileNotFoundError):
+            return bytes(self._store.get(name).bytes())
+        return None
+
+    def exists(self, name: str) -> bool:
+        with self._explained(), suppress(FileNotFoundError):
+            return bool(self._store.head(name))
+        return False
+
+    def put(self, name: str, data: bytes) -> str:
+        with self._explained():
+            return _mark(self._store.put(name, data, use_multipart=False)["e_tag"])
+
+    def delete(self, name: str) -> None:
+        with self._explained(), suppress(FileNotFoundError):
+            self._store.delete(name)
+
+
+def _mark(tag: str | None) -> str:
+    return (tag or "").strip('"')
+
+
+def ring(root: Path) -> list[bytes]:
+    """Every team key that this cortex has been given. Old segments need the old ones."""
+    with suppress(FileNotFoundError, ValueError, TypeError):
+        return [base64.b64decode(key) for key in json.loads((root / RING).read_bytes())]
+    return []
+
+
+def add_to_ring(root: Path, keys: list[bytes]) -> list[bytes]:
+    old = ring(root)
+    if (new := [*dict.fromkeys(old + keys)]) != old:
+        write_whole(
+            root / RING, json.dumps([base64.b64encode(k).decode() for k in new]).encode(), 0o600
+        )
+    return new

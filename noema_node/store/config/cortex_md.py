@@ -1,0 +1,223 @@
+"""`cortex.md`: the settings of one cortex."""
+
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from noema_node.model.errors import NoemaError
+from noema_node.model.text import frontmatter
+from noema_node.model.text.frontmatter import Parts
+from noema_node.store.config.settings_schema import Section, check_peer, is_bucket, is_empty
+from noema_node.store.fs.disk import write_whole
+
+FILE = "cortex.md"
+MODES = ("sync", "publish", "subscribe")
+SEARCH_MODES = ("lexical", "semantic", "hybrid")
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    endpoint: str
+    pubkey: str = ""
+    paused: bool = False
+    ca: str = ""
+    fingerprint: str = ""
+
+    @property
+    def is_bucket(self) -> bool:
+        return is_bucket(self.endpoint)
+
+
+class Search(NamedTuple):
+    enabled: bool
+    model: str
+    endpoint: str
+    default_mode: str
+
+
+class Consolidation(NamedTuple):
+    enabled: bool
+    interval: float
+    llm_enabled: bool
+    endpoint: str
+    model: str
+    allow_remote: bool
+    min_age_days: int
+    min_read_count: int
+    require_unmodified: bool
+
+
+class Access(NamedTuple):
+    """Paths are from the cortex root."""
+
+    shared_key_file: str
+    tls_cert_path: str
+    tls_key_path: str
+    max_sensitivity: str
+
+
+@dataclass(frozen=True)
+class Manifest:
+    id: str
+    name: str
+    watch: bool
+    debounce: float | None
+    federated: bool
+    mode: str
+    verify: str
+    merge: str
+    interval: float
+    peers: tuple[Peer, ...]
+    founder: str
+    role: str
+    address: str
+    listen: tuple[str, int] | None
+    access: Access
+    search: Search
+    consolidation: Consolidation
+    workers: dict[str, tuple[str, ...]]
+    review_agents: bool
+    warnings: tuple[str, ...]
+
+
+def _peer(section: Section) -> Peer:
+    if not (section.text("name") and section.text("endpoint")):
+        raise NoemaError("each of `federation.peers` needs a `name` and an `endpoint`")
+    return Peer(
+        section.text("name"),
+        check_peer(section.text("endpoint")),
+        section.text("pubkey"),
+        section.choice("mode", ("sync", "paused")) == "paused",
+        section.text("ca"),
+        section.text("fingerprint"),
+    )
+
+
+def _search(section: Section) -> Search:
+    return Search(
+        section.flag("semantic_enabled", False),
+        section.text("embedding_model") or DEFAULT_MODEL,
+        section.url("embedding_endpoint"),
+        section.choice("default_mode", SEARCH_MODES),
+    )
+
+
+def _consolidation(section: Section) -> Consolidation:
+    graduation = section.section("graduation")
+    age, reads = graduation.number("min_age_days"), graduation.number("min_read_count")
+    return Consolidation(
+        section.flag("enabled", False),
+        section.seconds("interval", 86400),
+        section.flag("llm_enabled", False),
+        section.url("local_llm_endpoint"),
+        section.text("model_name"),
+        section.flag("allow_remote", False),
+        14 if age is None else age,
+        3 if reads is None else reads,
+        graduation.flag("require_unmodified", True),
+    )
+
+
+def _parts(root: Path) -> Parts:
+    try:
+        text = (root / FILE).read_bytes().decode()
+    except UnicodeDecodeError as error:
+        raise NoemaError("it is not UTF-8; save it as UTF-8") from error
+    parts = frontmatter.split(text)
+    if not parts.close:
+        # The Rust Noema once wrote bare YAML, with no fences.
+        block = frontmatter.read_block(parts.body.rstrip("\r\n") + frontmatter.newline(text))
+        if block is None or not block.fields:
+            raise NoemaError("it has no settings; put at least `name: …` between two `---` lines")
+        parts = Parts(parts.open, block, "", "")
+    if parts.warning:
+        raise NoemaError(parts.warning)
+    return parts
+
+
+def read(root: Path) -> Manifest:
+    warnings: list[str] = []
+    try:
+        top = Section("", dict(_parts(root).block.fields), warnings)
+        watch, federation = top.section("watch"), top.section("federation")
+        peers = tuple(map(_peer, federation.sections("peers")))
+        if len({peer.name for peer in peers}) < len(peers):
+            raise NoemaError("two of `federation.peers` have the same name")
+        address = federation.url("address")
+        debounce, access = watch.number("debounce_ms"), top.section("access")
+        return Manifest(
+            id=top.text("id"),
+            name=top.text("name") or root.name,
+            watch=watch.flag("enabled", True),
+            debounce=None if debounce is None else debounce / 1000,
+            federated="federation" in top.values,
+            mode=federation.choice("mode", MODES),
+            verify=federation.choice("verify", ("enforce", "warn", "off")),
+            merge=federation.choice("merge", ("auto", "never")),
+            interval=federation.seconds("interval", 30),
+            peers=peers,
+            founder=federation.text("founder"),
+            role=federation.choice("role", ("writer", "reader")),
+            address=address,
+            listen=(federation.text("listen") or "0.0.0.0", urlsplit(address).port or 443)
+            if address
+            else None,
+            access=Access(
+                access.text("shared_key_file"),
+                access.text("tls_cert_path"),
+                access.text("tls_key_path"),
+                max_sensitivity=access.choice(
+                    "max_sensitivity", ("internal", "public", "confidential", "restricted")
+                ),
+            ),
+            search=_search(top.section("search")),
+            consolidation=_consolidation(top.section("consolidation")),
+            workers={w.text("name"): w.command("command") for w in top.sections("workers")},
+            review_agents=top.section("review").flag("agent_writes", False),
+            warnings=tuple(sorted(warnings)),
+        )
+    except NoemaError as error:
+        raise NoemaError(f"{root / FILE}: {error}. Edit that file, then try again.") from error
+
+
+@contextmanager
+def editing(root: Path) -> Iterator[Any]:
+    """Yield the settings to change. Comments, prose and line endings stay."""
+    from ruamel.yaml import YAML  # Slow to import, and few commands need it.
+    from ruamel.yaml.error import YAMLError
+
+    parts = _parts(root)
+    yaml = YAML()
+    yaml.preserve_quotes, yaml.width = True, 4096
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    try:
+        settings = yaml.load(re.sub(r"\r\n?", "\n", parts.block.text)) or {}
+    except (YAMLError, ValueError) as error:
+        raise NoemaError(
+            f"{root / FILE} cannot be changed safely ({error}). Edit it by hand."
+        ) from error
+    yield settings
+    out = io.StringIO()
+    yaml.dump(settings, out)
+    block = out.getvalue().replace("\n", frontmatter.newline(parts.head))
+    write_whole(root / FILE, (parts.open + block + parts.close + parts.body).encode())
+
+
+def spelling(settings: Any, key: str) -> str:
+    """A key as the file has it, which may be with capitals."""
+    return next((k for k in settings if str(k).lower() == key), key)
+
+
+def child(settings: Any, key: str, empty: Any) -> Any:
+    """A nested block or list of the settings being edited, made if it is missing or empty."""
+    key = spelling(settings, key)
+    if is_empty(settings.get(key)):
+        settings[key] = empty
+    return settings[key]

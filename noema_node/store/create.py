@@ -1,0 +1,95 @@
+"""Make a cortex, and give an existing folder whatever it lacks."""
+
+import re
+from pathlib import Path
+
+from noema_node.model import clock, names
+from noema_node.model.errors import NoemaError
+from noema_node.model.log.event import CORTEX_ID, new_ulid
+from noema_node.model.text import frontmatter
+from noema_node.store.config import cortex_md, keys, registry
+from noema_node.store.config.cortex_md import Manifest
+from noema_node.store.db import database
+from noema_node.store.fs.disk import write_whole
+
+_IGNORED = ("db/", "*.key", ".noema-*")
+_PROSE = "The settings of this cortex are above. Anything you write down here is yours.\n"
+_AGENTS = """\
+# This folder is a Noema cortex
+
+It is long-term memory, shared with other machines. Each markdown file under `traces/` is one
+trace. Edit, add, move or delete those files with any tool: Noema logs the change and syncs it.
+
+- `noema search WORDS` finds traces, and `noema get ID` prints one.
+- `noema add --title T --type TYPE --body -` saves one. The types are fact, decision, preference,
+  context, skill, intent, observation and note.
+- Keep a trace's `id` line as it is.
+- A `divergence--*.md` file shows edits that did not merge. Run the command at its end.
+- Leave `db/` and the `*.key` files alone. Never copy a key anywhere.
+"""
+
+
+def check_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w .-]{0,63}", name) or name[-1] in " .":
+        raise NoemaError(
+            f"{name!r} cannot be a name. Use up to 64 letters, digits, spaces, dots and dashes."
+        )
+    return name
+
+
+def create(root: Path, name: str, cortex_id: str = "", seed: bytes | None = None) -> None:
+    """`cortex.md` comes last, so that a failure leaves a folder on which `init` works again."""
+    check_name(name)
+    if registry.is_cortex(root):
+        raise NoemaError(f"{root} is a cortex already. Run `noema use` with that path.")
+    make_folders(root)
+    if seed or not (root / keys.FILE).exists():
+        keys.create(root, seed)
+    if not (root / "AGENTS.md").exists():
+        write_whole(root / "AGENTS.md", _AGENTS.encode())
+    _ignore_private_files(root)
+    fields = {"id": cortex_id or new_ulid(), "name": name, "created": clock.stamp(clock.now_ms())}
+    text = frontmatter.render(fields, _PROSE).replace("\n---", "\nversion: 1\n---", 1)
+    write_whole(root / cortex_md.FILE, text.encode())
+
+
+def make_folders(root: Path) -> None:
+    for folder in (*names.AREAS.values(), "db/bell"):
+        (root / folder).mkdir(parents=True, exist_ok=True)
+
+
+def _ignore_private_files(root: Path) -> None:
+    path = root / ".gitignore"
+    old = path.read_bytes() if path.exists() else b""
+    if new := [line for line in map(str.encode, _IGNORED) if line not in old.splitlines()]:
+        gap = b"\n" if old and not old.endswith(b"\n") else b""
+        write_whole(path, old + gap + b"\n".join(new) + b"\n")
+
+
+def has_identity(root: Path, settings: Manifest) -> bool:
+    return bool(CORTEX_ID.fullmatch(settings.id)) and (root / keys.FILE).exists()
+
+
+def take_identity(root: Path) -> list[str]:
+    """The id changes before the key appears: peers would refuse a new key under the old id."""
+    if has_identity(root, cortex_md.read(root)):
+        return []
+    with cortex_md.editing(root) as settings:
+        settings[cortex_md.spelling(settings, "id")] = new_ulid()
+        # A clone is on another machine, and does not have the original's address.
+        federation = settings.get(cortex_md.spelling(settings, "federation"))
+        for key in ("address", "listen") if isinstance(federation, dict) else ():
+            federation.pop(cortex_md.spelling(federation, key), None)
+    if (root / keys.FILE).exists():
+        return [f"{cortex_md.FILE} had no valid id, so this cortex took a new one."]
+    _ignore_private_files(root)
+    keys.create(root)
+    return [f"{keys.FILE} was missing, so this cortex took a new id and key. Its traces are kept."]
+
+
+def make_database(root: Path) -> list[str]:
+    if not (root / database.PATH).exists():
+        make_folders(root)
+    (root / "db/bell").mkdir(exist_ok=True)
+    news = database.migrate(root)
+    return [news] if news else []

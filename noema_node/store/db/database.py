@@ -1,0 +1,187 @@
+"""Open `db/noema.db`, migrate it, and explain its failures."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from noema_node.model.errors import NoemaError
+from noema_node.store.fs import system
+
+PATH = "db/noema.db"
+_APPLICATION_ID = 0x4E6F4E64
+_PACKAGE = Path(__file__).parents[2]
+# The wheel carries the migrations inside the package. A checkout has them beside it.
+_MIGRATIONS = sorted(_PACKAGE.glob("migrations/*.sql")) or sorted(
+    _PACKAGE.parent.glob("migrations/*.sql")
+)
+
+Database = sqlite3.Connection
+
+
+class DamagedError(NoemaError):
+    def __init__(self, how: str) -> None:
+        super().__init__(
+            f"{PATH} is damaged ({how}). Your files are intact: run `noema verify --repair`."
+        )
+        self.how = how
+
+
+def is_current(root: Path) -> bool:
+    """Whether the database is ours and needs no migration."""
+    return _identify(root) == (_APPLICATION_ID, len(_MIGRATIONS))
+
+
+def read_only(path: Path) -> Database:
+    db = sqlite3.connect(path.as_uri() + "?mode=ro", uri=True, timeout=60)
+    db.row_factory = sqlite3.Row
+    return db
+
+
+def _identify(root: Path) -> tuple[int, int]:
+    path = root / PATH
+    if not path.exists() or not path.stat().st_size:
+        return _APPLICATION_ID, 0
+    # Closing a writable connection could checkpoint another program's file.
+    with closing(read_only(path)) as db:
+        owner, version = (
+            db.execute(f"PRAGMA {p}").fetchone()[0] for p in ("application_id", "user_version")
+        )
+    return owner, version
+
+
+def set_aside(root: Path, label: str) -> str:
+    """Rename the database and its side files, unchanged."""
+    name = f"db/noema.{label}-{time.strftime('%Y%m%d-%H%M%S')}"
+    while (root / f"{name}.db").exists():
+        name += "_"
+    for suffix in ("-wal", "-shm", "-journal", ""):
+        if (source := root / (PATH + suffix)).exists():
+            source.rename(root / f"{name}.db{suffix}")
+    return f"{name}.db"
+
+
+def migrate(root: Path) -> str:
+    """Bring the database up to date, under the write lock. Returns any news for the user."""
+    owner, version = _identify(root)
+    news = ""
+    if owner != _APPLICATION_ID:
+        news = f"{PATH} was written by another program. It is kept as {set_aside(root, 'other')}."
+        version = 0
+    if version > len(_MIGRATIONS):
+        raise NoemaError(f"{root / PATH} was written by a newer Noema. Upgrade to open it.")
+    with closing(sqlite3.connect(root / PATH, timeout=60, isolation_level=None)) as db:
+        db.execute("PRAGMA page_size = 8192")
+        db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        db.execute("PRAGMA journal_mode = WAL")
+        for number, script in enumerate(_MIGRATIONS[version:], version + 1):
+            sql = script.read_text(encoding="utf-8")
+            db.executescript(f"BEGIN IMMEDIATE; {sql}; PRAGMA user_version = {number}; COMMIT")
+    return news
+
+
+def connect(root: Path) -> Database:
+    db = sqlite3.connect(root / PATH, timeout=60, isolation_level=None, check_same_thread=False)
+    db.row_factory = sqlite3.Row
+    # `fullfsync` is for macOS, whose plain fsync leaves the data in the drive's cache.
+    db.executescript(
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;"
+        "PRAGMA cache_size = -8000; PRAGMA journal_size_limit = 16000000;"
+        "PRAGMA wal_autocheckpoint = 2000;"
+    )
+    return db
+
+
+@contextmanager
+def transaction(db: Database, kind: str = "IMMEDIATE") -> Iterator[None]:
+    """All or nothing. A DEFERRED one gives several reads one view. Inner ones join the outer."""
+    if db.in_transaction:
+        yield
+        return
+    db.execute(f"BEGIN {kind}")
+    try:
+        yield
+        db.commit()
+    except BaseException:
+        db.rollback()
+        raise
+
+
+@contextmanager
+def unhurried(db: Database, wanted: bool = True) -> Iterator[None]:
+    """Commit without waiting for the disk, where a power cut that undoes it does no harm."""
+    if wanted:
+        db.execute("PRAGMA synchronous = NORMAL")
+    try:
+        yield
+    finally:
+        db.execute("PRAGMA synchronous = FULL")
+
+
+@contextmanager
+def impatient(db: Database, seconds: int) -> Iterator[None]:
+    db.execute(f"PRAGMA busy_timeout = {seconds * 1000}")
+    try:
+        yield
+    finally:
+        db.execute("PRAGMA busy_timeout = 60000")
+
+
+def demand_scrub(db: Database, depth: str) -> None:
+    if get_meta(db, "scrub") != "pages":
+        set_meta(db, "scrub", depth)
+
+
+def scrub(db: Database) -> None:
+    """After an erasure, remove what remains of the text in the word list and the WAL.
+
+    `secure_delete` zeroes what is freed, but not the copies that moving rows between pages leaves.
+    So a `forget` rewrites all pages. If a reader keeps the WAL in use, that step stays due.
+    """
+    if (depth := get_meta(db, "scrub")) in ("words", "pages"):
+        db.execute("INSERT INTO passages (passages) VALUES ('optimize')")
+        if depth == "pages":
+            db.execute("VACUUM")
+        set_meta(db, "scrub", "wal")
+    if depth:
+        with impatient(db, 2):
+            busy = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        if not busy:
+            set_meta(db, "scrub", "")
+
+
+def among(db: Database, query: str, values: Iterable[str | int]) -> sqlite3.Cursor:
+    """Run a query whose `IN ?` stands for many values. One statement is far cheaper than many."""
+    listed = query.replace("IN ?", "IN (SELECT value FROM json_each(?))")
+    return db.execute(listed, (json.dumps([*values]),))
+
+
+def get_meta(db: Database, key: str) -> str:
+    row = db.execute("SELECT value FROM meta WHERE key = ?", (key,)).fetchone()
+    return str(row[0]) if row else ""
+
+
+def set_meta(db: Database, key: str, value: str) -> None:
+    db.execute("REPLACE INTO meta VALUES (?, ?)", (key, value))
+
+
+def explain(error: sqlite3.Error | OSError) -> NoemaError:
+    """Turn a failure of the disk or the database into a message with a next step."""
+    if isinstance(error, OSError):
+        where = f"{error.filename}: " if error.filename else ""
+        if system.means_in_use(error):
+            return NoemaError(f"{where}it is open in another program or node. Close that first.")
+        return NoemaError(
+            f"{where}{error.strerror or error}. Check the path, its permissions and free space."
+        )
+    name = getattr(error, "sqlite_errorname", "")
+    if name.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")):
+        return NoemaError(
+            f"Cannot write {PATH} ({error}), so this was not saved. "
+            "Free some space or check the folder's permissions, then try again."
+        )
+    if name.startswith("SQLITE_BUSY"):
+        return NoemaError(f"Another program keeps {PATH} locked. Close it and try again.")
+    return DamagedError(str(error))

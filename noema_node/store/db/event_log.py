@@ -1,0 +1,292 @@
+"""The event log: what is stored, and which versions of each trace are its heads."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from noema_node.model import names
+from noema_node.model.errors import NotFoundError
+from noema_node.model.log import history
+from noema_node.model.log.event import CONTENT_ACTIONS, Event, decode, read_payload
+from noema_node.model.log.history import MissingPayloadError, Version
+from noema_node.model.text.trace import Doc
+from noema_node.store.db.database import Database, among, demand_scrub
+from noema_node.store.db.payloads import Payloads
+
+_BROKEN = "its payload breaks the format or the limit of 4 MiB"
+_VERDICT = "(state, reason, head, depth, content, digest)"
+_VERSION = "n, state, depth, content, digest, header, signature"
+
+
+def _version(row: sqlite3.Row) -> Version:
+    n, state, depth, content, digest, header, signature = row
+    return Version(
+        decode(header, signature), depth, state == "live", content == "erased", digest, n
+    )
+
+
+class Log:
+    """Also the fold's `History`. What it caches holds for one transaction or one read."""
+
+    def __init__(self, db: Database, payloads: Payloads) -> None:
+        self.db = db
+        self.payloads = payloads
+        self._versions: dict[str, Version] = {}
+        self._docs: dict[str, Doc | None] = {}
+        self._heads: dict[str, list[str]] = {}
+        self._unjudged: set[str] = set()
+        self._waiting: set[str] = set()
+
+    def find(self, hash: str) -> Version | None:
+        if hash not in self._versions:
+            row = self.db.execute(
+                f"SELECT {_VERSION} FROM events WHERE hash = ?", (hash,)
+            ).fetchone()
+            if row is None:
+                return None
+            self._versions[hash] = _version(row)
+        return self._versions[hash]
+
+    def version(self, hash: str) -> Version:
+        version = self._versions.get(hash) or self.find(hash)
+        if version is None:
+            raise sqlite3.DatabaseError("an event is missing from the log")
+        return version
+
+    def doc(self, hash: str) -> Doc | None:
+        if hash not in self._docs:
+            version = self.version(hash)
+            if version.erased or version.event.action not in CONTENT_ACTIONS:
+                return None
+            payload = self.payloads.get(version.arrival)
+            # After an erasure that proved void, it may be that no node has this any more.
+            if payload is None and self._was_erased(version.event.trace_id):
+                return None
+            if payload is None:
+                raise MissingPayloadError(hash)
+            self._docs[hash] = read_payload(version.event, payload)
+        return self._docs[hash]
+
+    def _was_erased(self, trace_id: str) -> bool:
+        return any(v.event.action in ("purge", "forget") for v in self.versions(trace_id))
+
+    def is_collateral(self, trace_id: str) -> bool:
+        """Whether a trace is gone although this node wrote it, and nobody who saw that ended it.
+
+        Its author was revoked, or it merely shares its id with a trace that was forgotten.
+        """
+        query = "SELECT hash FROM events WHERE trace_id = ? AND local AND depth = 0"
+        own = {hash for (hash,) in self.db.execute(query, (trace_id,))}
+        heads = self.heads(trace_id)
+        return bool(own and own - {v.event.hash for v in history.ancestry(self, heads)})
+
+    def heads(self, trace_id: str) -> list[str]:
+        if trace_id not in self._heads:
+            self.load_heads([trace_id])
+        return self._heads[trace_id]
+
+    def load_heads(self, trace_ids: Iterable[str]) -> None:
+        new: dict[str, list[str]] = {i: [] for i in trace_ids if i not in self._heads}
+        query = (
+            "SELECT trace_id, hash, head FROM events INDEXED BY events_open"
+            " WHERE trace_id IN ? AND (head OR state = 'waiting')"
+        )
+        for trace_id, hash, head in among(self.db, query, new):
+            if head:
+                new[trace_id].append(hash)
+            else:
+                self._waiting.add(trace_id)
+        self._heads |= new
+
+    def versions(self, trace_id: str) -> list[Version]:
+        rows = self.db.execute(f"SELECT {_VERSION} FROM events WHERE trace_id = ?", (trace_id,))
+        return [_version(row) for row in rows]
+
+    def first(self, trace_id: str) -> Event:
+        """The oldest version that began the trace."""
+        heads = [self.version(hash) for hash in self.heads(trace_id)]
+        if any(version.depth for version in heads):
+            query = f"SELECT {_VERSION} FROM events INDEXED BY events_by_trace WHERE trace_id = ?"
+            rows = self.db.execute(query + " AND depth = 0 AND state != 'waiting'", (trace_id,))
+            heads = [_version(row) for row in rows]
+        return min(heads, key=lambda version: version.rank).event
+
+    def append(
+        self, event: Event, payload: bytes | None, *, local: bool, barred: bool, doc: Doc | None
+    ) -> None:
+        """Store an event. If it is not plainly one more version, `judge` has to follow."""
+        content, digest = self._describe(event, payload, doc)
+        usable = content in ("stored", "lacking") and not barred
+        parents = self._plain_parents(event) if usable else None
+        depth = 1 + max((parent.depth for parent in parents or ()), default=-1)
+        state = "live" if parents is not None else "waiting" if event.trace_id else "void"
+        state = state if event.trace_id or event.flaw else "live"
+        row = (event.hash, event.stream, event.seq, event.trace_id, event.payload_hash, local)
+        n = self.db.execute(
+            "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                *row,
+                state,
+                event.flaw,
+                parents is not None,
+                depth,
+                content,
+                digest,
+                event.header,
+                event.signature,
+            ),
+        ).lastrowid
+        assert n is not None
+        if payload is not None and event.payload_hash:
+            like = self.find(event.parents[0]) if event.parents else None
+            self.payloads.put(n, event.payload_hash, payload, like.arrival if like else None)
+        if parents is not None:
+            self._versions[event.hash] = Version(event, depth, True, False, digest, n)
+            for parent in event.parents:
+                self.db.execute("UPDATE events SET head = 0 WHERE hash = ?", (parent,))
+            heads = self._heads[event.trace_id]
+            heads[:] = [hash for hash in heads if hash not in event.parents] + [event.hash]
+        elif event.trace_id:
+            self._unjudged.add(event.trace_id)
+
+    def _describe(self, event: Event, payload: bytes | None, doc: Doc | None) -> tuple[str, str]:
+        if not event.payload_hash:
+            return "none", ""
+        if payload is None:
+            return "lacking", ""
+        if event.flaw or event.action not in CONTENT_ACTIONS:
+            return "stored", ""
+        doc = self._docs[event.hash] = doc or read_payload(event, payload)
+        return ("stored", names.sha256(doc.text.encode())) if doc else ("broken", "")
+
+    def _plain_parents(self, event: Event) -> list[Version] | None:
+        """The parents of an ordinary new version, whose effect needs no look at older history."""
+        if event.flaw or event.action not in CONTENT_ACTIONS:
+            return None
+        heads = self.heads(event.trace_id)
+        if event.trace_id in self._unjudged or event.trace_id in self._waiting:
+            return None
+        if any(self.version(hash).event.action == "forget" for hash in heads):
+            return None
+        parents = []
+        for hash in event.parents:
+            parent = self.find(hash)
+            if parent is None or not parent.live or parent.event.trace_id != event.trace_id:
+                return None
+            if parent.event.locked and parent.event.cortex_id != event.cortex_id:
+                return None
+            parents.append(parent)
+        return parents
+
+    def supply(self, event: Event, payload: bytes) -> bool:
+        """Store the payload of an event that came without it, if it is still wanted."""
+        row = self.db.execute(
+            "SELECT n FROM events WHERE hash = ? AND content = 'lacking'", (event.hash,)
+        ).fetchone()
+        if row:
+            self.payloads.put(row[0], event.payload_hash, payload)
+            self.db.execute(
+                "UPDATE events SET content = ?, digest = ? WHERE n = ?",
+                (*self._describe(event, payload, None), row[0]),
+            )
+            self.doubt(event.trace_id)
+        return bool(row)
+
+    def doubt(self, trace_id: str) -> None:
+        """Have the next `judge` draw this trace's conclusions again."""
+        if trace_id:
+            self._unjudged.add(trace_id)
+
+    def judge(self) -> None:
+        """Settle states, heads and erasure where they are in doubt."""
+        while self._unjudged:
+            trace_id, changes = self._unjudged.pop(), self.db.total_changes
+            rows = self.db.execute(
+                "SELECT n, hash, content, digest, header, signature FROM events WHERE trace_id = ?",
+                (trace_id,),
+            ).fetchall()
+            barred = {row["hash"]: _BROKEN for row in rows if row["content"] == "broken"}
+            query = "SELECT * FROM barred WHERE hash IN ?"
+            barred.update(among(self.db, query, (row["hash"] for row in rows)))
+            verdict = history.judge(
+                [decode(row["header"], row["signature"]) for row in rows], barred
+            )
+            doomed, updates = set(), []
+            for n, hash, content, digest, *_ in rows:
+                if hash in verdict.erased and content != "none":
+                    doomed |= {n} if content in ("stored", "broken") else set()
+                    content, digest = "erased", ""
+                elif content == "erased":
+                    content = "lacking"
+                state = (
+                    "void"
+                    if hash in verdict.void
+                    else "live"
+                    if hash in verdict.depths
+                    else "waiting"
+                )
+                depth, head = verdict.depths.get(hash, 0), hash in verdict.heads
+                updates.append((state, verdict.void.get(hash, ""), head, depth, content, digest, n))
+                self._versions.pop(hash, None)
+                self._docs.pop(hash, None)
+            self.db.executemany(
+                f"UPDATE events SET {_VERDICT} = (?1, ?2, ?3, ?4, ?5, ?6)"
+                f" WHERE n = ?7 AND {_VERDICT} != (?1, ?2, ?3, ?4, ?5, ?6)",
+                updates,
+            )
+            self._heads.pop(trace_id, None)
+            self._waiting.discard(trace_id)
+            if doomed:
+                self.payloads.erase(doomed)
+                demand_scrub(self.db, "words")
+            if len(verdict.erased) == len(rows) and self.db.total_changes != changes:
+                demand_scrub(self.db, "pages")
+
+    def unshared(self, digest: str) -> Sequence[Version]:
+        """This node's own first versions with this text that nothing has been built on."""
+        rows = self.db.execute(
+            f"SELECT {_VERSION} FROM events WHERE digest = ? AND local AND head AND depth = 0",
+            (digest,),
+        )
+        return [_version(row) for row in rows]
+
+    def known_since(self, trace_id: str) -> int:
+        query = "SELECT min(n) FROM events INDEXED BY events_by_trace WHERE trace_id = ?"
+        return int(self.db.execute(query, (trace_id,)).fetchone()[0])
+
+    def named(self, trace_id: str, version: str) -> list[str]:
+        """The heads of a version: hash prefixes joined by `+`, or an event's id."""
+        query = (
+            "SELECT hash FROM events WHERE hash >= ?1 AND hash < ?1 || 'g'"
+            " AND +trace_id = ?2 AND state != 'waiting'"
+        )
+        heads = []
+        for part in version.split("+"):
+            found = [row[0] for row in self.db.execute(query, (part, trace_id))] if part[3:] else []
+            found = found or [
+                v.event.hash for v in self.versions(trace_id) if v.live and v.event.id == part
+            ]
+            if len(found) != 1 or not part:
+                raise NotFoundError(
+                    f"{trace_id} has no version {version!r}. `noema events {trace_id}` lists them."
+                )
+            heads += found
+        return heads
+
+    def newest(self, limit: int) -> Iterator[Version]:
+        rows = self.db.execute(f"SELECT {_VERSION} FROM events ORDER BY n DESC LIMIT ?", (limit,))
+        return map(_version, rows)
+
+    def since(self, arrival: int, limit: int) -> Iterator[Version]:
+        query = f"SELECT {_VERSION} FROM events WHERE n > ? ORDER BY n LIMIT ?"
+        return map(_version, self.db.execute(query, (arrival, limit)))
+
+    def standing(self, hash: str) -> Mapping[str, str]:
+        row = self.db.execute("SELECT state, reason FROM events WHERE hash = ?", (hash,)).fetchone()
+        return dict(row)
+
+    def knows(self, trace_id: str) -> bool:
+        query = "SELECT 1 FROM events WHERE trace_id = ? LIMIT 1"
+        return bool(self.db.execute(query, (trace_id,)).fetchone())
+
+    def is_forgotten(self, trace_id: str) -> bool:
+        return any(self.version(hash).event.action == "forget" for hash in self.heads(trace_id))

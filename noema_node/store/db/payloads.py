@@ -1,0 +1,93 @@
+"""Payloads, compressed, and where there is an earlier version as a delta from it."""
+
+from collections.abc import Callable
+
+import zstandard
+
+from noema_node.model import limits
+from noema_node.model.names import sha256
+from noema_node.store.db.database import DamagedError, Database
+
+# Reading a payload decompresses its whole chain, so a chain is bounded in links and in bytes.
+_CHAIN_LINKS = 250
+_CHAIN_BYTES = 32 * limits.MIB
+_CACHE_BYTES = 4 * limits.MIB
+
+
+def _dictionary(base: bytes) -> zstandard.ZstdCompressionDict:
+    return zstandard.ZstdCompressionDict(base, dict_type=zstandard.DICT_TYPE_RAWCONTENT)
+
+
+class Payloads:
+    """Rows are keyed by `events.n`."""
+
+    def __init__(self, db: Database, fetch: Callable[[int, str], bytes] | None = None) -> None:
+        """Without `fetch`, an offloaded payload counts as absent."""
+        self._db, self.fetch = db, fetch
+        self._compressor = zstandard.ZstdCompressor(level=1)
+        self._decompressor = zstandard.ZstdDecompressor()
+        # By payload hash, which stays true across rollbacks and other processes' writes.
+        self._cache: dict[str, bytes] = {}
+        self._cached = 0
+
+    def _remember(self, hash: str, payload: bytes) -> None:
+        if self._cached > _CACHE_BYTES:
+            self._cache.clear()
+            self._cached = 0
+        self._cache[hash] = payload
+        self._cached += len(payload)
+
+    def put(self, n: int, hash: str, payload: bytes, like: int | None = None) -> None:
+        row = (
+            like and self._db.execute("SELECT chain FROM payloads WHERE n = ?", (like,)).fetchone()
+        )
+        if like and row and row[0] < min(_CHAIN_LINKS, _CHAIN_BYTES // max(1, len(payload))):
+            compressor = zstandard.ZstdCompressor(dict_data=_dictionary(self.get(like) or b""))
+            values: tuple[object, ...] = (n, like, row[0] + 1, compressor.compress(payload))
+        else:
+            values = (n, None, 0, self._compressor.compress(payload))
+        self._db.execute("REPLACE INTO payloads VALUES (?, ?, ?, ?)", values)
+        self._remember(hash, payload)
+
+    def get(self, n: int) -> bytes | None:
+        frames: list[bytes] = []
+        payload, wanted, link = None, "", n
+        while link is not None and payload is None:
+            row = self._db.execute(
+                "SELECT payload_hash, base, data FROM payloads JOIN events USING (n) WHERE n = ?",
+                (link,),
+            ).fetchone()
+            if row is None and not frames:
+                query = "SELECT payload_hash FROM events WHERE n = ? AND content = 'offloaded'"
+                away = self.fetch and self._db.execute(query, (n,)).fetchone()
+                return self.fetch(n, away[0]) if self.fetch and away else None
+            if row is None or len(frames) > _CHAIN_LINKS:
+                raise DamagedError("a stored version has lost its base")
+            wanted, link = wanted or row[0], row[1]
+            if (payload := self._cache.get(row[0])) is None:
+                frames.append(row[2])
+        try:
+            for frame in reversed(frames):
+                reader = self._decompressor
+                if payload is not None:
+                    reader = zstandard.ZstdDecompressor(dict_data=_dictionary(payload))
+                payload = reader.decompress(frame)
+        except zstandard.ZstdError as error:
+            raise DamagedError("a stored version does not decompress") from error
+        if frames and payload is not None:
+            if sha256(payload) != wanted:
+                raise DamagedError("a stored version does not match its hash")
+            self._remember(wanted, payload)
+        return payload
+
+    def erase(self, doomed: set[int]) -> None:
+        """Remove payloads. Any that stay and are deltas from them are stored whole first."""
+        for n in doomed:
+            heirs = self._db.execute(
+                "SELECT n, payload_hash FROM payloads JOIN events USING (n) WHERE base = ?", (n,)
+            ).fetchall()
+            for heir, hash in heirs:
+                if heir not in doomed:
+                    self.put(heir, hash, self.get(heir) or b"")
+        self._db.executemany("DELETE FROM payloads WHERE n = ?", ((n,) for n in doomed))
+        self._cache.clear()

@@ -1,0 +1,149 @@
+"""Streams: their keys and tips, and the feed of events that peers read."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from noema_node.model.log.event import Event, decode
+from noema_node.store.db.database import Database, among
+
+Tip = tuple[str, str]
+
+
+def tips(db: Database) -> list[Tip]:
+    return [(stream, hash) for stream, hash in db.execute("SELECT stream, hash FROM tips")]
+
+
+def vclock(db: Database) -> dict[str, int]:
+    return dict(db.execute("SELECT stream, max(seq) FROM tips GROUP BY stream").fetchall())
+
+
+def keys(db: Database) -> dict[str, str]:
+    return dict(db.execute("SELECT stream, key FROM streams").fetchall())
+
+
+def end(db: Database) -> int:
+    """The arrival number of the last event."""
+    return int(db.execute("SELECT coalesce(max(n), 0) FROM events").fetchone()[0])
+
+
+def position(db: Database, hash: str) -> tuple[str, int] | None:
+    row = db.execute("SELECT stream, seq FROM events WHERE hash = ?", (hash,)).fetchone()
+    return (row[0], row[1]) if row else None
+
+
+def stored(db: Database, hashes: Iterable[str]) -> set[str]:
+    return {hash for (hash,) in among(db, "SELECT hash FROM events WHERE hash IN ?", hashes)}
+
+
+def wanted(db: Database, limit: int) -> list[str]:
+    """Payloads that are lacking. Random, so that some which nobody has cannot starve the rest."""
+    query = "SELECT payload_hash FROM events WHERE content = 'lacking' ORDER BY random() LIMIT ?"
+    return [row[0] for row in db.execute(query, (limit,))]
+
+
+def pinned(db: Database, cortex_id: str) -> set[str]:
+    return {row[0] for row in db.execute("SELECT key FROM pins WHERE cortex_id = ?", (cortex_id,))}
+
+
+def pin(db: Database, cortex_id: str, key: str) -> None:
+    if db.execute("INSERT OR IGNORE INTO pins VALUES (?, ?)", (cortex_id, key)).rowcount and key:
+        db.execute("DELETE FROM pins WHERE cortex_id = ? AND key = ''", (cortex_id,))
+
+
+def unpin(db: Database, cortex_id: str) -> None:
+    db.execute("DELETE FROM pins WHERE cortex_id = ?", (cortex_id,))
+
+
+class Streams:
+    """The streams as one transaction extends them."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._stored = {
+            hash: (stream, seq) for hash, stream, seq in db.execute("SELECT * FROM tips")
+        }
+        self.tips: dict[str, tuple[str, int]] = dict(self._stored)
+        self.clock = vclock(db)
+        self.keys = keys(db)
+
+    def extend(self, event: Event) -> None:
+        if event.stream not in self.keys:
+            self.keys[event.stream] = event.key
+            row = (event.stream, event.key, event.origin)
+            self._db.execute("INSERT INTO streams VALUES (?, ?, ?)", row)
+        self.tips.pop(event.prev, None)
+        self.tips[event.hash] = event.stream, event.seq
+        self.clock[event.stream] = max(event.seq, self.clock.get(event.stream, 0))
+
+    def tip(self, stream: str) -> tuple[str, int]:
+        return next(((h, seq) for h, (s, seq) in self.tips.items() if s == stream), ("", 0))
+
+    def save(self) -> None:
+        gone = [(hash,) for hash in self._stored if hash not in self.tips]
+        new = [(hash, *tip) for hash, tip in self.tips.items() if hash not in self._stored]
+        self._db.executemany("DELETE FROM tips WHERE hash = ?", gone)
+        self._db.executemany("INSERT INTO tips VALUES (?, ?, ?)", new)
+        self._stored = dict(self.tips)
+
+
+def beyond(db: Database, have: Mapping[str, int], after: int) -> Iterator[int]:
+    """The events that a vector clock does not cover, in order of arrival."""
+    query = "SELECT min(n) FROM events WHERE stream = ? AND seq = ?"
+    starts = [
+        db.execute(query, (stream, have.get(stream, 0) + 1)).fetchone()[0] or 0
+        for stream, seq in vclock(db).items()
+        if seq > have.get(stream, 0)
+    ]
+    if starts:
+        first = max(after + 1, min(starts))
+        for n, stream, seq in db.execute(
+            "SELECT n, stream, seq FROM events WHERE n >= ?", (first,)
+        ):
+            if seq > have.get(stream, 0):
+                yield n
+
+
+def not_behind(
+    db: Database, theirs: Iterable[Tip], have: Mapping[str, int], after: int
+) -> Iterator[int]:
+    """The events that are neither one of a peer's tips nor behind one. `have` covers more."""
+    theirs = [(stream, hash) for stream, hash in theirs if (position(db, hash) or "?")[0] == stream]
+    query = "SELECT stream FROM tips GROUP BY stream HAVING count(*) > 1"
+    forked = {row[0] for row in db.execute(query)}
+    floor = dict(have)
+    held: set[int] = set()
+    for stream, hash in theirs:
+        if stream not in forked:
+            floor[stream] = max(floor.get(stream, 0), (position(db, hash) or (stream, 0))[1])
+    for stream in forked:
+        floor[stream] = max(floor.get(stream, 0), _trunk(db, stream, theirs, held))
+    return (n for n in beyond(db, floor, after) if n not in held)
+
+
+def _trunk(db: Database, stream: str, theirs: Iterable[Tip], held: set[int]) -> int:
+    """Walk a forked stream back from the peer's tips, as far as there is more than one branch."""
+    query = (
+        "SELECT min(seq) FROM"
+        " (SELECT seq FROM events WHERE stream = ? GROUP BY seq HAVING count(*) > 1)"
+    )
+    fork = db.execute(query, (stream,)).fetchone()[0] or 1
+    floor = 0
+    for hash in (hash for tip_stream, hash in theirs if tip_stream == stream):
+        while hash:
+            n, seq, header = db.execute(
+                "SELECT n, seq, header FROM events WHERE hash = ?", (hash,)
+            ).fetchone()
+            floor = max(floor, min(seq, fork - 1))
+            if seq < fork or n in held:
+                break
+            held.add(n)
+            hash = decode(header, "").prev
+    return floor
+
+
+def holding(db: Database, payload_hashes: Collection[str]) -> list[int]:
+    """The events whose payloads are among these and are stored."""
+    query = (
+        "SELECT n FROM events WHERE substr(payload_hash, 1, 10) = substr(?1, 1, 10)"
+        " AND payload_hash = ?1 AND content IN ('stored', 'broken', 'offloaded')"
+    )
+    return sorted({row[0] for hash in payload_hashes for row in db.execute(query, (hash,))})

@@ -1,0 +1,136 @@
+"""Write changes to the index, and settle which trace gets which path."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from itertools import count, zip_longest
+from typing import Any
+
+from noema_node.model import names
+from noema_node.model.text import frontmatter
+from noema_node.store.db.database import Database, among, get_meta, set_meta
+from noema_node.store.index.trace_rows import (
+    PASSAGE_BITS,
+    Entry,
+    claim_key,
+    describe,
+    labels_of,
+    passage_rows,
+    rows,
+    searchable,
+    stored_labels,
+    text,
+)
+
+
+class Indexer:
+    """Writes to the index within one transaction, for the traces that it is told of."""
+
+    def __init__(self, db: Database, trace_ids: Iterable[str]) -> None:
+        self._db = db
+        self._old = rows(db, trace_ids)
+        self._next = db.execute("SELECT coalesce(max(n), 0) + 1 FROM traces").fetchone()[0]
+        self._claims: set[str] = set()
+        self._moved: set[str] = set()
+        # Rows are gathered and written table by table. That is faster, above all for FTS5, which
+        # writes a segment whenever a statement of another kind intervenes or rowids go back.
+        self._new: list[dict[str, Any]] = []
+        self._texts: list[tuple[int, str]] = []
+        self._labels: list[tuple[str, str, int]] = []
+        self._passages: dict[int, tuple[str, str] | None] = {}
+        self._stale: list[int] = []
+
+    def put(self, entry: Entry) -> None:
+        db, doc = self._db, entry.doc
+        parts = frontmatter.split(doc.text)
+        fields = describe(entry, parts)
+        old = self._old.get(entry.id)
+        self._claims.add(fields["claim_key"])
+        if old is None:
+            n, self._next = self._next, self._next + 1
+            self._new.append(fields | {"n": n, "path": names.join(doc.area, doc.path)})
+            before, labelled = [], set()
+        else:
+            n = old["n"]
+            self._claims.add(old["claim_key"])
+            changes = {key: value for key, value in fields.items() if old[key] != value}
+            if "area" in changes or "claim" in changes:
+                self._moved.add(fields["claim_key"])
+            if changes:
+                settings = ", ".join(f"{key} = ?" for key in changes)
+                db.execute(f"UPDATE traces SET {settings} WHERE n = ?", [*changes.values(), n])
+            if "digest" not in changes and "claim" not in changes:
+                return
+            before = passage_rows(old["claim"], frontmatter.split(text(db, n)))
+            labelled = stored_labels(db, n)
+        self._texts.append((n, doc.text))
+        labels = labels_of(doc, parts, fields["title"])
+        if labelled - labels:
+            query = "DELETE FROM labels WHERE (kind, value, trace) = (?, ?, ?)"
+            db.executemany(query, [(*label, n) for label in labelled - labels])
+        self._labels += [(*label, n) for label in labels - labelled]
+        self._reindex(n, before, passage_rows(doc.path, parts))
+
+    def remove(self, trace_id: str) -> None:
+        if old := self._old.get(trace_id):
+            n = old["n"]
+            self._claims.add(old["claim_key"])
+            self._reindex(n, passage_rows(old["claim"], frontmatter.split(text(self._db, n))), [])
+            self._db.execute("DELETE FROM labels WHERE trace = ?", (n,))
+            for table in ("vectors", "embedded"):
+                self._db.execute(f"DELETE FROM {table} WHERE trace_id = ?", (trace_id,))
+            self._db.execute("DELETE FROM texts WHERE n = ?", (n,))
+            self._db.execute("DELETE FROM traces WHERE n = ?", (n,))
+
+    def had(self, trace_id: str) -> bool:
+        return trace_id in self._old
+
+    def _reindex(
+        self, n: int, before: Iterable[tuple[str, str]], after: Iterable[tuple[str, str]]
+    ) -> None:
+        for rowid, (old, new) in enumerate(zip_longest(before, after), n << PASSAGE_BITS):
+            if old != new:
+                self._passages[rowid] = new
+                if old:
+                    self._stale.append(rowid)
+
+    def finish(self) -> set[str]:
+        """Write the rows and settle who gets which path. Returns the traces that moved."""
+        db, claims = self._db, self._claims
+        if self._new:
+            columns, marks = ", ".join(self._new[0]), ", ".join("?" * len(self._new[0]))
+            values = [[*fields.values()] for fields in self._new]
+            db.executemany(f"INSERT INTO traces ({columns}) VALUES ({marks})", values)
+        db.executemany("REPLACE INTO texts VALUES (?, ?)", self._texts)
+        db.executemany("INSERT INTO labels VALUES (?, ?, ?)", self._labels)
+        db.executemany("DELETE FROM passages WHERE rowid = ?", zip(sorted(self._stale)))
+        db.executemany(
+            "INSERT INTO passages (rowid, title, body) VALUES (?, ?, ?)",
+            [(rowid, *searchable(new)) for rowid, new in sorted(self._passages.items()) if new],
+        )
+        if grown := sum(map(bool, self._passages.values())) - len(self._stale):
+            set_meta(db, "passages", str(int(get_meta(db, "passages") or 0) + grown))
+        if any(map(names.looks_suffixed, claims)):
+            claims.update(r[0] for r in db.execute("SELECT claim_key FROM traces WHERE displaced"))
+        # A trace that is alone in its claim and already stands there needs no look.
+        query = (
+            "SELECT claim_key FROM traces WHERE claim_key IN ? GROUP BY claim_key"
+            " HAVING count(*) > 1 OR max(displaced)"
+        )
+        unsettled = self._moved.union(key for (key,) in among(db, query, claims))
+        return {trace_id for key in unsettled for trace_id in self._place(key)}
+
+    def _claimants(self, key: str) -> list[sqlite3.Row]:
+        query = "SELECT id, area, claim, path, displaced FROM traces WHERE claim_key = ?"
+        return sorted(self._db.execute(query, (key,)), key=lambda claimant: claimant[0])
+
+    def _place(self, key: str) -> Iterator[str]:
+        """The lowest id keeps a path. The others get a suffix that nobody claims."""
+        for rank, (trace_id, area, claim, path, displaced) in enumerate(self._claimants(key)):
+            place = names.join(area, claim)
+            if rank:
+                places = (names.join(area, names.suffixed(claim, trace_id, i)) for i in count(1))
+                place = next(p for p in places if not self._claimants(claim_key(p)))
+            if (place, bool(rank)) != (path, displaced):
+                query = "UPDATE traces SET path = ?, displaced = ? WHERE id = ?"
+                self._db.execute(query, (place, bool(rank), trace_id))
+                yield trace_id

@@ -1,0 +1,137 @@
+"""Full-text search over passages, and the filters that it shares with listings."""
+
+import re
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from noema_node.model import names
+from noema_node.model.text import frontmatter, terms, trace
+from noema_node.store.db.database import Database
+from noema_node.store.index import trace_rows
+
+_TRACE = f"passages.rowid >> {trace_rows.PASSAGE_BITS}"
+_SLOT = (1 << trace_rows.PASSAGE_BITS) - 1
+_TITLE_WEIGHT = 4.0
+# A trace ranks by its best passage. The others add a little, so that length alone cannot win.
+_REST_WEIGHT = 0.1
+# To rank every match of a very common word takes seconds, which is too slow between keys.
+WHILE_TYPING = 3000
+
+
+@dataclass(frozen=True)
+class Filter:
+    areas: Sequence[str] = ("active",)
+    type: str | None = None
+    tags: Sequence[str] = ()
+    author: str | None = None
+    origin: str | None = None
+    statuses: Sequence[str] | None = None
+    ceiling: str = "restricted"
+
+    def sql(self) -> tuple[str, list[Any]]:
+        clauses, values = [], list[str]()
+        levels = [level for level in trace.SENSITIVITIES if trace.within(level, self.ceiling)]
+        for name, among in (
+            ("area", self.areas),
+            ("status", self.statuses),
+            ("sensitivity", levels),
+        ):
+            if among is not None:
+                clauses.append(f"{name} IN ({', '.join('?' * len(among))})")
+                values += among
+        if self.statuses and "" not in self.statuses:
+            clauses.append("status != ''")  # Spelt so that the index on it is used.
+        for column, value in (
+            ("type", self.type),
+            ("author", self.author),
+            ("origin", self.origin),
+        ):
+            if value is not None:
+                clauses.append(f"{column} = ?")
+                values.append(value)
+        for tag in self.tags:
+            clauses.append(
+                "traces.n IN (SELECT trace FROM labels WHERE (kind, value) = ('tag', ?))"
+            )
+            values.append(names.fold_case(tag.lstrip("#")))
+        return " AND ".join(clauses), values
+
+
+def listing(db: Database, only: Filter, limit: int | None, offset: int = 0) -> list[sqlite3.Row]:
+    where, values = only.sql()
+    query = f"SELECT * FROM traces WHERE {where} ORDER BY updated DESC, changed DESC, n DESC"
+    page = -1 if limit is None else limit, offset
+    return db.execute(query + " LIMIT ? OFFSET ?", [*values, *page]).fetchall()
+
+
+def search(
+    db: Database,
+    query: str,
+    only: Filter,
+    limit: int,
+    *,
+    every: bool = True,
+    unfinished: bool = False,
+) -> list[tuple[sqlite3.Row, float, str]]:
+    """Traces with every word, in any of their passages. If there are none, those with any word.
+
+    An `unfinished` query is being typed. Its last word is a prefix, and if the newest of very many
+    matches fill the limit, the older ones are not ranked.
+    """
+    expressions = [terms.expression(word) for word in terms.words(query)]
+    if not expressions:
+        return []
+    if unfinished and re.search(r"\w\w$", query) and expressions[-1].endswith('"'):
+        expressions[-1] += "*"
+    every = every and len(expressions) > 1
+    since = _recent(db, expressions) if unfinished else 0
+    rows = _ranked(db, expressions, only, limit, every=every, since=since)
+    if since and len(rows) < limit:
+        rows = _ranked(db, expressions, only, limit, every=every)
+    if every and not rows:
+        rows = _ranked(db, expressions, only, limit, every=False)
+    pattern = terms.finder(query)
+    return [(row, row["score"], terms.snippet(_passage(db, row), pattern)) for row in rows]
+
+
+def _recent(db: Database, expressions: list[str]) -> int:
+    """The rowid at which the traces with the newest matches begin, or 0 if matches are few."""
+    query = f"SELECT {_TRACE} FROM passages WHERE passages MATCH ? ORDER BY rowid DESC"
+    found = db.execute(f"{query} LIMIT 1 OFFSET ?", (" OR ".join(expressions), WHILE_TYPING))
+    return int(next(found, [0])[0]) << trace_rows.PASSAGE_BITS
+
+
+def _ranked(
+    db: Database, expressions: list[str], only: Filter, limit: int, *, every: bool, since: int = 0
+) -> list[sqlite3.Row]:
+    where, values = only.sql()
+    matches = f"FROM passages WHERE passages MATCH ? AND rowid >= {since}"
+    having = " INTERSECT ".join(f"SELECT {_TRACE} {matches}" for _ in expressions)
+    return db.execute(
+        f"""
+        WITH hits AS MATERIALIZED (
+            SELECT {_TRACE} AS n, rowid & {_SLOT} AS slot,
+                -bm25(passages, {_TITLE_WEIGHT}, 1) AS score
+            {matches} {f"AND {_TRACE} IN ({having})" if every else ""}
+        ), best AS (
+            SELECT n,
+                max(score) + min(max(score), {_REST_WEIGHT} * (sum(score) - max(score))) AS score
+            FROM hits GROUP BY n
+        ), top AS MATERIALIZED (
+            SELECT traces.*, score FROM best CROSS JOIN traces USING (n) WHERE {where}
+            ORDER BY score DESC, id LIMIT ?
+        )
+        SELECT *, (SELECT slot FROM hits WHERE hits.n = top.n AND slot ORDER BY score DESC) AS slot
+        FROM top ORDER BY score DESC, id
+        """,
+        [" OR ".join(expressions), *(expressions if every else ()), *values, limit],
+    ).fetchall()
+
+
+def _passage(db: Database, row: sqlite3.Row) -> str:
+    """The best passage of the body, or its first if only the title matched."""
+    parts = frontmatter.split(trace_rows.text(db, row["n"]))
+    passages = terms.passages(parts.body)
+    return passages[(row["slot"] or 1) - 1] if passages else ""

@@ -1,0 +1,1 @@
+"""Sync through an S3 bucket or a folder."""

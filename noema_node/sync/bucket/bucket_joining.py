@@ -1,0 +1,109 @@
+"""Add a bucket to a team, and let a machine join through it while no member is online.
+
+Nobody is there to admit the newcomer, so the inviter makes its identity and admits that at once.
+The identity waits in the bucket under the token's secret, and is deleted when it is taken.
+"""
+
+import base64
+import hashlib
+import secrets
+from contextlib import closing
+from pathlib import Path
+
+from noema_node.engine import trace_locks
+from noema_node.engine.engine import Core
+from noema_node.engine.transaction import batch
+from noema_node.engine.write_path import writing
+from noema_node.model import clock
+from noema_node.model.errors import NoemaError
+from noema_node.model.log.event import Signer, new_ulid
+from noema_node.model.team import bucket_encryption
+from noema_node.store import create
+from noema_node.store.bucket.bucket_client import Objects
+from noema_node.store.config import registry
+from noema_node.store.config.cortex_md import Peer
+from noema_node.store.fs.disk import write_whole
+from noema_node.sync import peers
+from noema_node.sync.bucket.bucket_sync import Bucket
+from noema_node.sync.http import certificates
+from noema_node.sync.team import invitations, joining
+from noema_node.sync.team.invitations import Token
+
+
+def add(core: Core, name: str, url: str) -> Peer:
+    """The first bucket founds a team, since its keys are sealed to members."""
+    create.check_name(name)
+    if Objects(url).listing() and not core.manifest.founder:
+        raise NoemaError(
+            f"{url} is not empty. Give an empty bucket or prefix, or if a team uses it, get an "
+            "invitation with `noema invite --bucket` there."
+        )
+    with writing(core):
+        invitations.found_team(core, {})
+        peers.add(core, name, url)
+    return peers.named(core, name)
+
+
+def _waiting(token: Token) -> tuple[str, bytes]:
+    """The invitation's name and its key. A bucket's token has the expiry for a fingerprint."""
+    name, key = (
+        hashlib.sha256(f"noema-node/{use}/1\n{token.secret}".encode())
+        for use in ("name", "invitation")
+    )
+    return f"{token.fingerprint}-{name.hexdigest()[:24]}.invitation", key.digest()
+
+
+def invite(core: Core, peer: Peer, role: str, seconds: float) -> tuple[Token, int]:
+    if not peer.is_bucket:
+        raise NoemaError(f"{peer.name} is no bucket. Add one with `noema federation add-bucket`.")
+    bucket, expires = Bucket(core, peer), clock.now_ms() + int(seconds * 1000)
+    bucket.exchange()
+    token = Token(peer.endpoint, str(expires), secrets.token_urlsafe(24), role, core.manifest.id)
+    seed, cortex_id, pem = secrets.token_bytes(32), new_ulid(), certificates.make()
+    with writing(core), batch(core) as work:
+        invitations.require_writer(core, "invite")
+        request = joining.request_for(
+            token, cortex_id, f"invited-{cortex_id[-4:].lower()}", Signer(seed), pem
+        )
+        invitations.enter(work, request, role)
+    bucket.exchange()
+    identity = {"id": cortex_id, "seed": base64.b64encode(seed).decode(), "tls": pem.decode()}
+    name, key = _waiting(token)
+    bucket.objects.put(
+        name,
+        bucket_encryption.seal(
+            key, identity | {"founder": core.manifest.founder, "name": peer.name}
+        ),
+    )
+    return token, expires
+
+
+def join(token: Token, root: Path, name: str) -> Peer:
+    if registry.is_cortex(root):
+        raise NoemaError(
+            f"{root} is a cortex already, and this token brings an identity of its own. Join into "
+            "a new folder, and move the notes into its traces/."
+        )
+    create.check_name(name)
+    joining.check_writable(root)
+    if not token.fingerprint.isdigit() or int(token.fingerprint) < clock.now_ms():
+        raise NoemaError("Not joined: this token has expired. Ask for a new one.")
+    bucket, (waiting, key) = Objects(token.address), _waiting(token)
+    if (data := bucket.get(waiting)) is None:
+        raise NoemaError(
+            "Not joined: this token has been used, or has not reached this bucket yet."
+        )
+    try:
+        identity = bucket_encryption.unseal([key], data)
+    except (bucket_encryption.UnreadableError, bucket_encryption.NoKeyError) as error:
+        raise NoemaError(
+            "Not joined: its invitation in the bucket is damaged. Ask for a new one."
+        ) from error
+    bucket.delete(waiting)
+    create.create(root, name, identity["id"], base64.b64decode(identity["seed"]))
+    write_whole(root / certificates.FILE, identity["tls"].encode(), 0o600)
+    peer = joining.record(root, token, name, identity)
+    with closing(Core(root)) as core:
+        # The inviter has seen the first key. The new stream also tells the team this one's name.
+        trace_locks.rotate(core)
+    return peer

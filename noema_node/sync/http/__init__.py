@@ -1,0 +1,1 @@
+"""Sync with a node over HTTP."""

@@ -1,0 +1,158 @@
+"""A peer at an HTTP address."""
+
+import asyncio
+import json
+from typing import Any, Self
+
+import aiohttp
+
+from noema_node.model import limits
+from noema_node.model.errors import NoemaError
+from noema_node.store.config.cortex_md import Peer
+from noema_node.sync.http.credentials import Credentials
+from noema_node.sync.local_node import Endpoint
+from noema_node.sync.protocol import BadMessageError, Message, text_in
+from noema_node.sync.session import Link, explain
+
+ROUTE = "/federation/v1/"
+CONNECT_SECONDS = 10
+# For a whole answer, so that a peer cannot hold a connection by trickling bytes. A page is
+# 4 MiB, which this allows down to 35 kB a second.
+ANSWER_SECONDS = 120
+GREETING_SECONDS = 15
+
+
+def encode(message: Any) -> bytes:
+    return json.dumps(message, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def decode(data: bytes | bytearray) -> Message:
+    try:
+        message = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise BadMessageError("it is not JSON") from error
+    if not isinstance(message, dict):
+        raise BadMessageError("it is not a JSON object")
+    return message
+
+
+class HttpPeer:
+    def __init__(self, local: Endpoint | None, credentials: Credentials) -> None:
+        self._local, self._credentials, self._address = (
+            local,
+            credentials,
+            credentials.peer.endpoint,
+        )
+        self._session = aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar())
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def cortex_identity(self) -> Message:
+        """Each connection begins here, so credentials that have changed are read here."""
+        if self._local:
+            await self._local.read(self._credentials.refresh)
+        return await self._call("cortex_identity", None, GREETING_SECONDS)
+
+    @property
+    def fingerprint(self) -> str:
+        return self._credentials.met
+
+    async def join(self, message: Message) -> Message:
+        return await self._call("join", message, GREETING_SECONDS)
+
+    async def sync_events(self, message: Message) -> Message:
+        seconds = message["wait"] + GREETING_SECONDS if "wait" in message else ANSWER_SECONDS
+        return await self._call("sync_events", message, seconds)
+
+    async def offer_events(self, message: Message) -> Message:
+        return await self._call("offer_events", message, ANSWER_SECONDS)
+
+    async def _call(self, route: str, message: Message | None, seconds: float) -> Message:
+        try:
+            async with self._session.request(
+                "GET" if message is None else "POST",
+                self._address + ROUTE + route,
+                data=None if message is None else aiohttp.BytesPayload(encode(message)),
+                headers={"Content-Type": "application/json", **self._credentials.headers},
+                ssl=self._credentials.tls or True,
+                server_hostname=self._credentials.server_name,
+                timeout=aiohttp.ClientTimeout(
+                    seconds, sock_connect=CONNECT_SECONDS, ceil_threshold=1e9
+                ),
+                allow_redirects=False,
+            ) as response:
+                data = bytearray()
+                async for chunk in response.content.iter_any():
+                    data += chunk
+                    if len(data) > limits.MESSAGE_BYTES:
+                        raise BadMessageError("it is over the limit of 32 MiB")
+        except TimeoutError as error:
+            raise NoemaError(
+                f"{self._address} did not answer in time. Check the network"
+            ) from error
+        except aiohttp.ClientConnectorCertificateError as error:
+            cause = error.certificate_error
+            why = getattr(cause, "verify_message", None) or cause.args[0]
+            raise NoemaError(
+                f"the certificate at {self._address} is not trusted: {why}. "
+                + self._credentials.distrust
+            ) from error
+        except aiohttp.ClientSSLError as error:
+            raise NoemaError(f"{self._address} does not speak TLS. Check the address") from error
+        except aiohttp.ClientConnectorError as error:
+            raise NoemaError(
+                f"nothing answers at {self._address}. Is `noema up` running there?"
+            ) from error
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            unknown = self._credentials.server_name and route == "cortex_identity"
+            hint = ". It may not know this member; if that lasts, join again" if unknown else ""
+            hint = hint or ". Should that be https?" * (
+                route == "cortex_identity" and not self._credentials.tls
+            )
+            raise NoemaError(f"the connection to {self._address} broke off{hint}") from error
+        if response.status != 200:
+            raise NoemaError(_refusal(response.status, data, self._address))
+        return decode(data)
+
+
+def _refusal(status: int, data: bytearray, address: str) -> str:
+    try:
+        reason = text_in(decode(data), "error")
+    except BadMessageError:
+        reason = ""
+    return (
+        reason
+        or f"{address} answers HTTP {status}, so it may not be a Noema node. Check the address"
+    )
+
+
+async def sync_once(local: Endpoint, peer: Peer) -> Message:
+    """One full exchange with a peer. A failure is part of the result."""
+    if peer.is_bucket:
+        from noema_node.sync.bucket.bucket_sync import Bucket
+
+        return await local.write(lambda core: Bucket(core, peer).sync())
+    async with HttpPeer(local, Credentials(peer)) as remote:
+        link, error = Link(local, remote, peer), None
+        try:
+            await link.once()
+            error = link.problems or None
+        except NoemaError as failure:
+            error = explain(failure)
+            local.report(peer.name, endpoint=peer.endpoint, error=error)
+    await local.flush()
+    return {"name": peer.name, "pulled": link.pulled, "offered": link.offered, "error": error}
+
+
+async def sync_all(local: Endpoint, peers: list[Peer]) -> list[Message]:
+    """Sync with all at once, so that none holds up another. Then pass on what each brought."""
+    results = await asyncio.gather(*(sync_once(local, peer) for peer in peers))
+    for peer, result in zip(peers, results, strict=True):
+        if not result["error"] and any(other["pulled"] for other in results if other is not result):
+            again = await sync_once(local, peer)
+            result.update(again, **{key: result[key] + again[key] for key in ("pulled", "offered")})
+    return results

@@ -1,0 +1,202 @@
+"""This node's side of the protocol, for an event loop that must never wait on the disk."""
+
+import asyncio
+import secrets
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+
+from noema_node.engine import receive_events
+from noema_node.engine.engine import Core, explained
+from noema_node.engine.receive_events import Receipt
+from noema_node.engine.write_path import writing
+from noema_node.model import clock
+from noema_node.store.db import database, notices, streams
+from noema_node.sync import protocol
+from noema_node.sync.protocol import Message, Request, field, text_in
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_STILL_PULLING_SECONDS = 2
+_MAX_CALLERS = 1000
+MOST_POLLS = 256
+
+
+class Side(Protocol):
+    """The three routes, as a peer offers them."""
+
+    @property
+    def fingerprint(self) -> str:
+        """Of its certificate, if it is a member."""
+
+    async def cortex_identity(self) -> Message: ...
+
+    async def sync_events(self, message: Message) -> Message: ...
+
+    async def offer_events(self, message: Message) -> Message: ...
+
+
+def _explained(work: Callable[[], T]) -> T:
+    with explained():
+        return work()
+
+
+class Endpoint:
+    """One thread writes and another reads, each on its own connection."""
+
+    fingerprint = ""
+
+    def __init__(self, root: Path) -> None:
+        self.writer, self.reader = Core(root), Core(root)
+        self.name = secrets.token_hex(6)
+        self.bell = asyncio.Event()
+        self.last_received = 0.0
+        self.closing = False
+        self._threads = ThreadPoolExecutor(1, "writer"), ThreadPoolExecutor(1, "reader")
+        self._polls: Counter[str] = Counter()
+        self._pulled: dict[str, float] = {}
+        self._reports: dict[str, Message] = {}
+
+    def close(self) -> None:
+        for threads in self._threads:
+            threads.shutdown(cancel_futures=True)
+        self.writer.close()
+        self.reader.close()
+
+    def write(
+        self, work: Callable[Concatenate[Core, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> "asyncio.Future[T]":
+        job = self._threads[0].submit(_explained, lambda: work(self.writer, *args, **kwargs))
+        return asyncio.wrap_future(job)
+
+    def read(
+        self, work: Callable[Concatenate[Core, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> "asyncio.Future[T]":
+        job = self._threads[1].submit(_explained, lambda: work(self.reader, *args, **kwargs))
+        return asyncio.wrap_future(job)
+
+    def ring(self) -> None:
+        """Wake all who wait for the log to grow."""
+        self.bell.set()
+        self.bell = asyncio.Event()
+
+    @property
+    def session(self) -> str:
+        """What a cursor is good for: this process, on this database."""
+        return f"{self.name}{self.reader.openings}"
+
+    def is_pulled_by(self, node: str) -> bool:
+        recent = time.monotonic() - self._pulled.get(node, float("-inf")) < _STILL_PULLING_SECONDS
+        return bool(node) and (recent or self._polls[node] > 0)
+
+    async def cortex_identity(self) -> Message:
+        return await self.read(protocol.identity) | {"node": self.name}
+
+    async def sync_events(self, message: Message) -> Message:
+        request = Request.read(message, self.session)
+        node = self._note_caller(request.caller)
+        if self._polls.total() >= MOST_POLLS:
+            request = replace(request, wait=0)
+        self._polls[node] += 1
+        try:
+            return await self._answer(request)
+        finally:
+            self._polls -= Counter([node])
+            if len(self._pulled) > _MAX_CALLERS:
+                self._pulled.clear()
+            self._pulled[node] = time.monotonic()
+
+    async def _answer(self, request: Request) -> Message:
+        deadline, session = time.monotonic() + request.wait, self.session
+        while True:
+            bell = self.bell
+            answer = await self.read(protocol.answer, request, session)
+            # A moved cursor is news as well: it may be a fork, which only the tips show.
+            moved = request.after is not None and answer["next"] != f"{session}:{request.after}"
+            left = deadline - time.monotonic()
+            if answer["events"] or answer["more"] or moved or left <= 0 or self.closing:
+                return answer
+            with suppress(TimeoutError):
+                async with asyncio.timeout(left):
+                    await bell.wait()
+
+    async def offer_events(self, message: Message) -> Message:
+        events = field(message, "events", list)
+        caller = field(message, "from", dict, {})
+        keys = await self.read(_accepting, caller)
+        source = text_in(caller, "name") or "a peer that dialled in"
+        receipt = await self.store(await self.unpack(events, keys), source)
+        await self.write(_after_offer, source, receipt)
+        self._note_caller(caller)
+        answer = {"stored": receipt.stored, "refused": receipt.refused}
+        return answer | await self.read(protocol.standing)
+
+    async def unpack(
+        self, events: list[Any], keys: dict[str, str]
+    ) -> tuple[list[receive_events.Arrival], str]:
+        """On a thread of its own, so that signatures are checked while the last page commits."""
+        verify = self.reader.manifest.verify != "off"
+        if len(events) < 8:
+            return receive_events.unpack(events, keys, verify=False)
+        return await asyncio.to_thread(receive_events.unpack, events, keys, verify)
+
+    async def store(
+        self, unpacked: tuple[list[receive_events.Arrival], str], source: str
+    ) -> Receipt:
+        arrivals, problem = unpacked
+        receipt = Receipt()
+        if arrivals:
+            self.last_received = float("inf")
+            try:
+                receipt = await self.write(receive_events.receive, arrivals, source)
+            finally:
+                self.last_received = time.monotonic()
+        if problem:
+            receipt.refused[""] = problem
+        return receipt
+
+    def _note_caller(self, caller: Message) -> str:
+        if (cortex_id := text_in(caller, "id")) and len(self._reports) < _MAX_CALLERS:
+            theirs = protocol.clock_in(caller, "vclock")
+            name = text_in(caller, "name") or cortex_id
+            self.report(
+                "@" + cortex_id, id=cortex_id, name=name, vclock=theirs, contact=clock.now_ms()
+            )
+        return text_in(caller, "node")
+
+    def report(self, peer: str, **news: Any) -> None:
+        """Note how a peer is doing. Notes are gathered, to keep commits off the path of an edit."""
+        self._reports.setdefault(peer, {}).update(news)
+
+    async def flush(self) -> None:
+        reports, self._reports = self._reports, {}
+        if reports:
+            await self.write(_save_reports, reports)
+
+
+def _accepting(core: Core, caller: Message) -> dict[str, str]:
+    with core.reading():
+        protocol.require(core, unless_mode="publish")
+        protocol.require_unpaused(core, caller)
+        return streams.keys(core.db)
+
+
+def _after_offer(core: Core, source: str, receipt: Receipt) -> None:
+    """Also waits for any other writer, so that all files are written when the offer returns."""
+    with writing(core):
+        for stream, reason in receipt.refused.items():
+            notices.post(core.db, f"offer {stream}", source, f"an event was refused: {reason}", 1)
+
+
+def _save_reports(core: Core, reports: dict[str, Message]) -> None:
+    with core.locked(), database.unhurried(core.db), database.transaction(core.db):
+        known = {peer.name for peer in core.manifest.peers}
+        for peer, news in reports.items():
+            if peer in known or (len(notices.peers(core.db)) < _MAX_CALLERS and peer[0] == "@"):
+                notices.report(core.db, peer, **news)

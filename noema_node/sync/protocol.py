@@ -1,0 +1,210 @@
+"""The sync protocol's messages. A message in, a message out, and no sockets."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from noema_node.engine.engine import Core
+from noema_node.model import clock, limits
+from noema_node.model.errors import NoemaError
+from noema_node.model.log.history import OffloadedError
+from noema_node.store.config import keys
+from noema_node.store.db import notices, streams
+from noema_node.store.db.streams import Tip
+
+VERSION = 1
+PAGE_EVENTS = 1000
+PAGE_BYTES = 4 * limits.MIB
+MAX_WAIT = 60
+MAX_WANTS = 200
+
+Message = dict[str, Any]
+
+
+class BadMessageError(NoemaError):
+    """A request or an answer that breaks the protocol."""
+
+
+class RefusedError(NoemaError):
+    """A request that this node's settings do not allow."""
+
+
+def field(message: Any, key: str, kind: type | tuple[type, ...], default: Any = None) -> Any:
+    """A field of the given type. One that has a default may be absent or null."""
+    value = message.get(key) if isinstance(message, dict) else ...
+    if value is None and default is not None:
+        return default
+    if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
+        raise BadMessageError(f"its `{key}` is missing or of the wrong type")
+    return value
+
+
+def text_in(message: Any, key: str) -> str:
+    """A short string that is safe to store, or the empty one."""
+    return str(field(message, key, str, "")[:300].encode(errors="replace").decode())
+
+
+def clock_in(message: Any, key: str) -> dict[str, int]:
+    found: dict[str, int] = field(message, key, dict, {})
+    if len(found) > 2 * limits.STREAMS:
+        raise BadMessageError(f"its `{key}` is over the limit of 4,096 streams")
+    if not all(type(n) is int and 0 <= n < 2**53 and s.isascii() for s, n in found.items()):
+        raise BadMessageError(f"its `{key}` must map streams to whole numbers")
+    return found
+
+
+def hashes_in(message: Any, key: str) -> list[str]:
+    found = field(message, key, list, [])[:MAX_WANTS]
+    if not all(type(item) is str and item.isascii() for item in found):
+        raise BadMessageError(f"its `{key}` must be a list of hashes")
+    return list(found)
+
+
+def tips_in(message: Any) -> list[Tip]:
+    found = field(message, "tips", list, [])
+    pairs = all(type(tip) is list and [*map(type, tip)] == [str, str] for tip in found)
+    if not pairs or len(found) > 4 * limits.STREAMS or not all("".join(t).isascii() for t in found):
+        raise BadMessageError("its `tips` must be a bounded list of streams and hashes")
+    return [(stream, hash) for stream, hash in found]
+
+
+@dataclass(frozen=True)
+class Request:
+    have: Mapping[str, int]
+    after: int | None
+    limit: int
+    wait: float
+    want: list[str]
+    caller: Message
+
+    @classmethod
+    def read(cls, message: Any, session: str) -> "Request":
+        """A cursor from another session is dropped: the database behind it may be another."""
+        issuer, _, place = field(message, "after", str, "").partition(":")
+        valid = issuer == session and place.isascii() and place.isdigit() and len(place) < 18
+        limit, wait = (
+            field(message, "limit", int, PAGE_EVENTS),
+            field(message, "wait", (int, float), 0),
+        )
+        if limit < 0 or not wait >= 0:
+            raise BadMessageError("its `limit` and `wait` must not be negative")
+        return cls(
+            clock_in(message, "have"),
+            int(place) if valid else None,
+            min(limit, PAGE_EVENTS),
+            min(wait, MAX_WAIT),
+            hashes_in(message, "want"),
+            field(message, "from", dict, {}),
+        )
+
+
+def require(core: Core, unless_mode: str = "") -> None:
+    name = core.manifest.name
+    if not core.manifest.federated:
+        raise RefusedError(f"{name} has federation off. Run `noema federation set-mode sync` there")
+    if core.manifest.mode == unless_mode:
+        action = "serves no events" if unless_mode == "subscribe" else "accepts no events"
+        raise RefusedError(f"{name} is in {unless_mode} mode, so it {action}")
+
+
+def require_unpaused(core: Core, caller: Message) -> None:
+    """Pausing a peer also turns it away when it dials. One never reached is known by its name."""
+    for peer in core.manifest.peers:
+        if peer.paused:
+            known = notices.peer(core.db, peer.name).get("id")
+            if text_in(caller, "id") == known if known else text_in(caller, "name") == peer.name:
+                raise RefusedError(
+                    f"{core.manifest.name} has paused this peer. "
+                    f"Run `noema federation resume-peer {peer.name}` there"
+                )
+
+
+def standing(core: Core) -> Message:
+    """What this node holds and lacks. It goes with every answer."""
+    with core.reading():
+        return {
+            "tips": [list(tip) for tip in streams.tips(core.db)],
+            "vclock": streams.vclock(core.db),
+            "want": streams.wanted(core.db, MAX_WANTS),
+        }
+
+
+def identity(core: Core) -> Message:
+    with core.reading():
+        require(core)
+        return {
+            "id": core.manifest.id,
+            "name": core.manifest.name,
+            "public_key": core.signer.key,
+            "endorsements": keys.endorsements(core.root),
+            "mode": core.manifest.mode,
+            "protocol": VERSION,
+            "time": clock.stamp(clock.now_ms(), "milliseconds"),
+            **standing(core),
+        }
+
+
+def fill(
+    core: Core, numbers: Iterable[int], limit: int, *, whole: bool = False
+) -> tuple[list[Message], int, bool]:
+    """A page of events, the number of its last, and whether more follow.
+
+    A payload in a bucket that is out of reach is left for the peer to `want`, unless the page has
+    to be `whole`.
+    """
+    events: list[Message] = []
+    last = size = 0
+    for n in numbers:
+        if len(events) == limit:
+            return events, last, True
+        header, signature = core.db.execute(
+            "SELECT header, signature FROM events WHERE n = ?", (n,)
+        ).fetchone()
+        try:
+            payload = core.payloads.get(n)
+        except OffloadedError:
+            if whole:
+                raise
+            payload = None
+        size += len(header) + len(payload or b"")
+        if size > PAGE_BYTES and events:
+            return events, last, True
+        text = None if payload is None else payload.decode()
+        events.append({"header": header, "signature": signature, "payload": text})
+        last = n
+    return events, last, False
+
+
+def _page(
+    core: Core, new: Iterable[int], after: int, want: list[str], limit: int
+) -> tuple[list[Message], int, bool]:
+    """Wanted payloads come first, and on a page of their own, so that the cursor stays true."""
+    if wanted := streams.holding(core.db, want) if limit else []:
+        return fill(core, wanted, limit)[0], after, True
+    events, last, more = fill(core, new, limit)
+    return events, max(after, last) if more else streams.end(core.db), more
+
+
+def answer(core: Core, request: Request, session: str) -> Message:
+    with core.reading():
+        require(core, unless_mode="subscribe")
+        require_unpaused(core, request.caller)
+        after = request.after or 0
+        new = streams.beyond(core.db, request.have, after)
+        events, last, more = _page(core, new, after, request.want, request.limit)
+        return {"events": events, "next": f"{session}:{last}", "more": more, **standing(core)}
+
+
+def offer(
+    core: Core, tips: list[Tip], have: Mapping[str, int], after: int, want: list[str]
+) -> tuple[list[Message], int, bool]:
+    """The next page of what a peer with these tips lacks."""
+    with core.reading():
+        new = streams.not_behind(core.db, tips, have, after)
+        return _page(core, new, after, want, PAGE_EVENTS)
+
+
+def unknown_tips(core: Core, tips: list[Tip]) -> list[Tip]:
+    with core.reading():
+        known = streams.stored(core.db, (hash for _, hash in tips))
+    return [tip for tip in tips if tip[1] not in known]

@@ -1,0 +1,304 @@
+"""One connection to a peer: greet it, pull what it has, and offer what it lacks."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from noema_node.engine.engine import Core
+from noema_node.engine.receive_events import GAP, Arrival
+from noema_node.model import clock
+from noema_node.model.errors import NoemaError
+from noema_node.store.config.cortex_md import Peer
+from noema_node.store.db import streams
+from noema_node.store.db.streams import Tip
+from noema_node.sync import key_pinning, protocol
+from noema_node.sync.local_node import Endpoint, Side
+from noema_node.sync.protocol import BadMessageError, Message
+
+log = logging.getLogger("noema")
+
+# Pulling a forked stream again brings only known events, for as many pages as it is long.
+_USELESS_PAGES = 1000
+_EVERYTHING = 2**53 - 1
+_FIRST_RETRY = 0.25
+
+
+class PausedError(NoemaError):
+    """The peer was paused a moment ago, and the node has yet to end its link."""
+
+
+@dataclass
+class Link:
+    """What it remembers, such as cursors and refusals, lasts for this connection only."""
+
+    local: Endpoint
+    remote: Side
+    peer: Peer
+    pulled: int = 0
+    offered: int = 0
+    worked: bool = False
+    refused: dict[str, str] = field(default_factory=dict)
+    rejected: dict[str, str] = field(default_factory=dict)
+    _tips: list[Tip] = field(default_factory=list)
+    _vclock: dict[str, int] = field(default_factory=dict)
+    _want: list[str] = field(default_factory=list)
+    _tried: set[Tip] = field(default_factory=set)
+    _cursor: str = ""
+    _offer_cursor: int = 0
+    _node: str = ""
+    _pulls: bool = False
+    _offers: bool = False
+
+    async def greet(self) -> None:
+        identity = await self.remote.cortex_identity()
+        theirs = clock.parse(protocol.text_in(identity, "time"))
+        skew = theirs - clock.now_ms() if theirs else 0
+        if protocol.field(identity, "protocol", int) < protocol.VERSION:
+            raise BadMessageError("it names no protocol version that exists")
+        self._node = protocol.text_in(identity, "node")
+        if self._node == self.local.name:
+            raise NoemaError("that address is this node itself. Remove the peer")
+        *_, writes = await self.local.read(_holdings, self.remote.fingerprint)
+        cortex_id = await self.local.write(
+            key_pinning.recognise, self.peer, identity, self.remote.fingerprint
+        )
+        modes = self.local.writer.manifest.mode, protocol.text_in(identity, "mode")
+        self._pulls = writes and modes[0] != "publish" and modes[1] != "subscribe"
+        self._offers = modes[0] != "subscribe" and modes[1] != "publish"
+        if not (self._pulls or self._offers):
+            raise NoemaError(f"both nodes are in {modes[0]} mode. Set one to another mode")
+        self.local.report(self.peer.name, endpoint=self.peer.endpoint, id=cortex_id, skew=skew)
+        self._hear(identity)
+
+    def _hear(self, answer: Message) -> None:
+        self._tips = protocol.tips_in(answer)
+        before, self._vclock = self._vclock, protocol.clock_in(answer, "vclock")
+        if clock.ahead(before, self._vclock):
+            # It has lost events, as in a repair, so what was offered has to be offered again.
+            self._offer_cursor = 0
+        self._want = protocol.hashes_in(answer, "want")
+
+    async def _request(self) -> tuple[Message, dict[str, str]]:
+        have, want, keys, _ = await self.local.read(_holdings, self.remote.fingerprint)
+        settings = self.local.reader.manifest
+        if any(peer.paused and peer.name == self.peer.name for peer in settings.peers):
+            raise PausedError("it is paused")
+        caller = {"id": settings.id, "name": settings.name, "node": self.local.name, "vclock": have}
+        have = have | {stream: _EVERYTHING for stream in self.refused if stream}
+        return {"have": have, "want": want, "from": caller}, keys
+
+    async def exchange(self, *, offer: bool = True) -> None:
+        if self._pulls:
+            await self._pull()
+        if offer:
+            await self._offer()
+        self._report()
+        self.worked = True
+
+    @property
+    def problems(self) -> str:
+        problems = [f"an event from it was refused: {why}" for why in self.refused.values()]
+        problems += [f"it refused an event: {why}" for why in self.rejected.values()]
+        return "; ".join([*dict.fromkeys(problems)][:3])
+
+    def _report(self) -> None:
+        news = {"contact": clock.now_ms(), "vclock": self._vclock, "refused": self.problems}
+        self.local.report(self.peer.name, error="", **news)
+
+    async def _pull(self) -> None:
+        request, keys = await self._request()
+        gaps, self._cursor = await self._pages(request | {"after": self._cursor}, keys)
+        # A restored backup or a copied folder reuses sequence numbers, which hides events
+        # behind the vector clock. They show as a tip that is still unknown, or as a gap.
+        unknown = set(await self.local.read(protocol.unknown_tips, self._tips)) - self._tried
+        if forked := (gaps | {stream for stream, _ in unknown}) - self.refused.keys():
+            self._tried |= unknown
+            request, keys = await self._request()
+            request["have"] |= dict.fromkeys(forked, 0)
+            gaps, _ = await self._pages(request, keys)
+            self.refused |= dict.fromkeys(gaps & forked, GAP)
+
+    async def _fetch(
+        self, request: Message, keys: dict[str, str]
+    ) -> tuple[Message, tuple[list[Arrival], str]]:
+        answer = await self.remote.sync_events(request)
+        events = protocol.field(answer, "events", list)
+        if protocol.field(answer, "more", bool, False) and not events:
+            raise BadMessageError("it promises more events and sends none")
+        return answer, await self.local.unpack(events, keys)
+
+    async def _pages(self, request: Message, keys: dict[str, str]) -> tuple[set[str], str]:
+        """Pull to the end, fetching each page while the one before it commits."""
+        gaps: set[str] = set()
+        useless = done = 0
+        answer, unpacked = await self._fetch(request, keys)
+        total = clock.ahead(protocol.clock_in(answer, "vclock"), request["have"])
+        while True:
+            cursor = protocol.text_in(answer, "next")
+            following = request | {"after": cursor, "want": []}
+            ahead = (
+                asyncio.create_task(self._fetch(following, keys)) if answer.get("more") else None
+            )
+            try:
+                receipt = await self.local.store(unpacked, self.peer.name)
+                self.pulled += receipt.stored
+                gaps |= {stream for stream, why in receipt.refused.items() if why == GAP}
+                self.refused |= {s: why for s, why in receipt.refused.items() if why != GAP}
+                self._hear(answer)
+                if ahead is None:
+                    return gaps, cursor
+                done += len(unpacked[0])
+                self.local.writer.progress(
+                    f"Receiving from {self.peer.name}", done, max(done, total)
+                )
+                useless = 0 if receipt.stored else useless + 1
+                if useless > _USELESS_PAGES:
+                    raise BadMessageError("it keeps sending events that cannot be used")
+                answer, unpacked = await ahead
+            finally:
+                if ahead and not ahead.cancel() and not ahead.cancelled():
+                    ahead.exception()
+
+    async def _offer(self, *, always: bool = False) -> None:
+        more = self._offers
+        while more:
+            have = await self._covered()
+            want, self._want = self._want, []
+            events, self._offer_cursor, more = await self.local.read(
+                protocol.offer, self._tips, have, self._offer_cursor, want
+            )
+            if events or always:
+                request, _ = await self._request()
+                answer = await self.remote.offer_events({"events": events, "from": request["from"]})
+                self.offered += protocol.field(answer, "stored", int, 0)
+                refused = protocol.field(answer, "refused", dict, {})
+                self.rejected |= {s: protocol.text_in(refused, s) for s in refused if s.isascii()}
+                self._vclock = protocol.clock_in(answer, "vclock")
+                if more:
+                    left = clock.ahead(request["from"]["vclock"], self._vclock)
+                    self.local.writer.progress(
+                        f"Sending to {self.peer.name}", self.offered, self.offered + left
+                    )
+
+    async def _covered(self) -> Mapping[str, int]:
+        """Where the peer's tips are unknown here and will stay so, its vector clock has to do."""
+        own = self.local.reader.manifest.id + "."
+        unknown = await self.local.read(protocol.unknown_tips, self._tips)
+        stuck = {
+            s
+            for s, _ in unknown
+            if not s.startswith(own) and (not self._pulls or s in self.refused)
+        }
+        return {s: self._vclock.get(s, 0) for s in stuck} | dict.fromkeys(
+            self.rejected, _EVERYTHING
+        )
+
+    async def once(self) -> None:
+        """One full exchange. When it returns, the files are written on both sides."""
+        await self.greet()
+        await self.exchange(offer=False)
+        await self._offer(always=True)
+        # The peer may have answered what it was offered, as by withdrawing a duplicate.
+        if self.offered:
+            await self.exchange()
+        self._report()
+
+    async def follow(self, seconds: float) -> None:
+        """Exchange whenever either side has news, for about so long."""
+        deadline = time.monotonic() + seconds
+        await self.greet()
+        poll: asyncio.Task[Message] | None = None
+        try:
+            while (left := deadline - time.monotonic()) > 0:
+                bell = self.local.bell
+                # A peer that pulls from this node needs no offers, and would get each event twice.
+                pulling = self.local.is_pulled_by(self._node)
+                if poll is None or poll.done():
+                    if poll:
+                        poll.result()
+                    await self.exchange(offer=not pulling)
+                    poll = asyncio.create_task(self._poll(left))
+                elif not pulling:
+                    await self._offer()
+                    self._report()
+                rung = asyncio.create_task(bell.wait())
+                unsent = pulling and clock.ahead(await self.local.read(_clock), self._vclock)
+                try:
+                    await asyncio.wait(
+                        [poll, rung],
+                        timeout=1 if unsent else left + 1,
+                        return_when=asyncio.FIRST_COMPLETED,
+                    )
+                finally:
+                    rung.cancel()
+        finally:
+            if poll and not poll.cancel() and not poll.cancelled():
+                poll.exception()
+
+    async def _poll(self, seconds: float) -> Message:
+        """Wait for news. It carries no events: by then another peer may have brought them."""
+        if not self._pulls:
+            return await asyncio.sleep(seconds, {})
+        request, _ = await self._request()
+        waiting = {
+            "after": self._cursor,
+            "want": [],
+            "limit": 0,
+            "wait": min(seconds, protocol.MAX_WAIT),
+        }
+        start = time.monotonic()
+        answer = await self.remote.sync_events(request | waiting)
+        if protocol.text_in(answer, "next") == self._cursor and not answer.get("more"):
+            # A peer that will not wait must not be asked again at once.
+            await asyncio.sleep(start + min(seconds, 1) - time.monotonic())
+        return answer
+
+
+def _clock(core: Core) -> dict[str, int]:
+    with core.reading():
+        return streams.vclock(core.db)
+
+
+def _holdings(
+    core: Core, fingerprint: str
+) -> tuple[dict[str, int], list[str], dict[str, str], bool]:
+    """Read before each request, so that a revocation ends a connection that is open."""
+    with core.reading():
+        db, writes = core.db, key_pinning.may_pull_from(core, fingerprint)
+        return streams.vclock(db), streams.wanted(db, protocol.MAX_WANTS), streams.keys(db), writes
+
+
+def explain(error: NoemaError) -> str:
+    if isinstance(error, BadMessageError):
+        return f"its answer breaks the protocol: {error}"
+    return str(error).rstrip(".")
+
+
+async def keep_in_sync(local: Endpoint, remote: Side, peer: Peer) -> None:
+    """Follow a peer for good. Each interval starts afresh, which also retries what was refused."""
+    delay, last_error = _FIRST_RETRY, None
+    while True:
+        interval, start = local.reader.manifest.interval, time.monotonic()
+        link = Link(local, remote, peer)
+        try:
+            await link.follow(interval)
+            delay, error = _FIRST_RETRY, ""
+        except PausedError:
+            await asyncio.sleep(_FIRST_RETRY)
+            continue
+        except NoemaError as failure:
+            error = explain(failure)
+        except Exception:
+            log.exception("%s: sync failed", peer.name)
+            error = "sync failed unexpectedly; see the node's log"
+        if error != last_error and (error or last_error):
+            log.info("%s: %s", peer.name, error or "in sync again")
+        last_error = error
+        if error:
+            local.report(peer.name, endpoint=peer.endpoint, error=error)
+            delay = _FIRST_RETRY if link.worked and time.monotonic() - start > delay else delay
+            await asyncio.sleep(min(delay, interval) * random.uniform(0.5, 1))
+            delay = min(delay * 2, interval)

@@ -1,0 +1,1 @@
+"""Inviting, joining, revoking and changing keys."""

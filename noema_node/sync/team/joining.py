@@ -1,0 +1,108 @@
+"""A newcomer's side of the team. Nothing is written until it has been admitted."""
+
+import secrets
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from noema_node.engine.engine import Core
+from noema_node.model.errors import NoemaError
+from noema_node.model.log.event import Signer, new_ulid
+from noema_node.model.team import bucket_encryption, statements
+from noema_node.store import create
+from noema_node.store.config import cortex_md, keys, registry, settings_schema
+from noema_node.store.config.cortex_md import Peer
+from noema_node.store.db import streams
+from noema_node.store.fs.disk import write_whole
+from noema_node.sync import peers
+from noema_node.sync.http import certificates
+from noema_node.sync.http.client import HttpPeer
+from noema_node.sync.http.credentials import Credentials
+from noema_node.sync.protocol import Message, text_in
+from noema_node.sync.team.invitations import Token
+
+
+async def join(token: Token, root: Path, name: str) -> Peer:
+    """Make a folder a member, or the cortex that it is. Returns the peer to sync with."""
+    seed, cortex_id, founder = secrets.token_bytes(32), new_ulid(), ""
+    signer, pem = Signer(seed), certificates.make()
+    if exists := registry.is_cortex(root):
+        with closing(Core(root)) as core, core.reading():
+            signer, cortex_id, founder = core.signer, core.manifest.id, core.manifest.founder
+            if token.role == "reader" and any(
+                s.startswith(cortex_id) for s in streams.keys(core.db)
+            ):
+                raise NoemaError(
+                    "A reader's own history has no effect, so this cortex would lose its traces. "
+                    "Join into a new folder with --path."
+                )
+        pem = _kept_certificate(root) or pem
+    check_writable(root)
+    request = request_for(token, cortex_id, create.check_name(name), signer, pem)
+    request |= {"founder": founder, "endorsements": keys.endorsements(root) if exists else []}
+    answer = await _ask(token, request)
+    if not exists:
+        create.create(root, name, cortex_id, seed)
+    write_whole(root / certificates.FILE, pem, 0o600)
+    return record(root, token, name, answer)
+
+
+def request_for(token: Token, cortex_id: str, name: str, signer: Signer, pem: bytes) -> Message:
+    certificate = certificates.public(pem)
+    return {
+        "secret": token.secret,
+        "id": cortex_id,
+        "name": name,
+        "key": signer.key,
+        "certificate": certificate,
+        "box": bucket_encryption.public_box_key(pem),
+        "consent": signer.sign(
+            statements.consent(token.inviter, cortex_id, token.role, certificate)
+        ),
+    }
+
+
+def _kept_certificate(root: Path) -> bytes:
+    file = root / certificates.FILE
+    return file.read_bytes() if file.exists() else b""
+
+
+def check_writable(root: Path) -> None:
+    """Before the token is spent."""
+    tempfile.TemporaryFile(dir=next(p for p in (root, *root.parents) if p.exists())).close()
+
+
+async def _ask(token: Token, request: Message) -> Message:
+    credentials = Credentials(Peer("", settings_schema.check_endpoint(token.address)))
+    credentials.tls = certificates.pinning(lambda found: found == token.fingerprint)
+    credentials.server_name = certificates.SERVER_NAME
+    credentials.distrust = "Another machine answers there, so the secret was not sent"
+    if not token.address.startswith("https://"):
+        raise NoemaError("That token names no https address. Ask for a new one.")
+    async with HttpPeer(None, credentials) as inviter:
+        try:
+            return await inviter.join(request)
+        except NoemaError as error:
+            raise NoemaError(f"Not joined: {error}") from error
+
+
+def record(root: Path, token: Token, name: str, answer: Message) -> Peer:
+    inviter = text_in(answer, "name")
+    with closing(Core(root)) as core:
+        with core.locked(), cortex_md.editing(root) as settings:
+            settings[cortex_md.spelling(settings, "name")] = name
+        was_reader = core.manifest.role == "reader"
+        mode = (
+            {"mode": "subscribe"}
+            if token.role == "reader"
+            else {"mode": "sync"}
+            if was_reader
+            else {}
+        )
+        peers.configure(core, founder=text_in(answer, "founder"), role=token.role, **mode)
+        for old in core.manifest.peers:
+            if old.name == inviter or old.endpoint == token.address:
+                peers.remove(core, old.name)
+        pin = None if settings_schema.is_bucket(token.address) else token.fingerprint
+        peers.add(core, inviter, token.address, fingerprint=pin)
+        return peers.named(core, inviter)

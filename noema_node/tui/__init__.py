@@ -1,1 +1,0 @@
-"""The terminal interface: a thin layer over the Python API."""

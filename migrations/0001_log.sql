@@ -69,7 +69,8 @@ CREATE TABLE files (
 );
 CREATE INDEX files_by_digest ON files (substr(digest, 1, 10));
 
--- Traces whose file does not show their state yet. `blocked` says why it could not be written.
+-- Pending writes: traces whose file does not show their state yet.
+-- `blocked` says why it could not be written.
 CREATE TABLE owed (trace_id TEXT PRIMARY KEY, blocked TEXT NOT NULL DEFAULT '') WITHOUT ROWID;
 
 -- Paths that are left alone: a refused file, one of a mass delete, or one that cannot be read.

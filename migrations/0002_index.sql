@@ -4,7 +4,7 @@ CREATE TABLE traces (
     n INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,
     area TEXT NOT NULL,
-    claim TEXT NOT NULL,            -- the path that it asks for, within its area
+    claim TEXT NOT NULL,            -- the wanted path, within its area
     claim_key TEXT NOT NULL,        -- the same from the root, case-folded
     path TEXT NOT NULL,             -- the path that it gets, from the root
     displaced INTEGER NOT NULL DEFAULT 0,
@@ -27,7 +27,7 @@ CREATE TABLE traces (
     valid_from TEXT NOT NULL,
     valid_until TEXT NOT NULL,
     source TEXT NOT NULL,
-    vouched INTEGER NOT NULL,       -- whether a person wrote or accepted it
+    vouched INTEGER NOT NULL,       -- approved: a person wrote or accepted it
     warning TEXT NOT NULL
 );
 CREATE INDEX traces_by_claim ON traces (claim_key);

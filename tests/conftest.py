@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 from support import HOMES, Served
 
 from noema_node import Cortex
-from noema_node.engine.engine import Core
+from noema_node.engine.engine import Engine
 from noema_node.sync import peers
 
 # NOEMA_FUZZ=20 runs each property twenty times as long, from a random seed.
@@ -39,7 +39,7 @@ def home(tmp_path, monkeypatch):
     for name in HOMES:
         monkeypatch.setenv(name, str(folder))
     monkeypatch.chdir(folder)
-    monkeypatch.setattr(Core, "grace", 0.001)
+    monkeypatch.setattr(Engine, "grace", 0.001)
     return folder
 
 
@@ -55,7 +55,7 @@ def make(tmp_path, stack):
 
     def make(name):
         cortex = stack.enter_context(Cortex.init(tmp_path / name, name))
-        peers.set_mode(cortex._core, "sync")
+        peers.set_mode(cortex._engine, "sync")
         return cortex
 
     return make

@@ -22,8 +22,8 @@ from noema_node.model import clock, names
 from noema_node.model.log.event import Signer
 from noema_node.store.config import cortex_md
 from noema_node.store.config.cortex_md import Peer
-from noema_node.sync.local_node import Endpoint
-from noema_node.sync.session import Link
+from noema_node.sync.local_node import LocalNode
+from noema_node.sync.session import SyncSession
 from noema_node.sync.team import invitations, joining
 
 NOEMA = [sys.executable, "-m", "noema_node"]
@@ -97,15 +97,15 @@ def sync(ours, theirs, *, pull_only=False, through=lambda side: side):
     """One exchange in this process. `through` may stand between the two."""
 
     async def run():
-        with closing(Endpoint(ours.path)) as local, closing(Endpoint(theirs.path)) as remote:
-            link = Link(local, through(remote), Peer(theirs.name, "http://" + theirs.id))
+        with closing(LocalNode(ours.path)) as local, closing(LocalNode(theirs.path)) as remote:
+            session = SyncSession(local, through(remote), Peer(theirs.name, "http://" + theirs.id))
             if pull_only:
-                await link.greet()
-                await link.exchange(offer=False)
+                await session.greet()
+                await session.exchange(offer=False)
             else:
-                await link.once()
+                await session.once()
             await local.flush()
-            return link
+            return session
 
     ours.sync()
     theirs.sync()
@@ -230,7 +230,7 @@ class Forger:
 
     @classmethod
     def as_member(cls, cortex):
-        return cls(cortex.id, cortex._core.signer)
+        return cls(cortex.id, cortex._engine.signer)
 
     def event(self, name, path=None, text="text", **fields):
         payload = json.dumps({"path": path or f"{name}.md", "text": text, "salt": ""})
@@ -238,7 +238,7 @@ class Forger:
         event = self.signer.event(
             {
                 "v": 1,
-                "timestamp": clock.stamp(clock.now_ms(), "milliseconds"),
+                "timestamp": clock.to_iso(clock.now_ms(), "milliseconds"),
                 "action": "create",
                 "trace_id": name,
                 "cortex_id": self.stream.partition(".")[0],
@@ -260,7 +260,7 @@ class Forger:
 
     def send(self, cortex, *events):
         return receive_events.receive(
-            cortex._core, receive_events.unpack(events, {}, True)[0], "forger"
+            cortex._engine, receive_events.unpack(events, {}, True)[0], "forger"
         )
 
 
@@ -279,8 +279,8 @@ def traces_of(cortex, word):
         and word.encode() in peek(path).lower()
     ]
     count = len(cortex.events())
-    with cortex._core.reading():
-        stored = (cortex._core.payloads.get(n + 1) or b"" for n in range(count))
+    with cortex._engine.reading():
+        stored = (cortex._engine.payloads.get(n + 1) or b"" for n in range(count))
         return found + [payload for payload in stored if word.encode() in payload.lower()]
 
 
@@ -296,9 +296,9 @@ def enrol(inviter, newcomer, role="writer"):
     """Invite and join in this process, and let the newcomer hear of it."""
 
     async def ask(token, request):
-        return invitations.admit(inviter._core, request)
+        return invitations.admit(inviter._engine, request)
 
-    token, _ = invitations.invite(inviter._core, {"address": "https://127.0.0.1:1"}, role, 60)
+    token, _ = invitations.invite(inviter._engine, {"address": "https://127.0.0.1:1"}, role, 60)
     with mock.patch.object(joining, "_ask", ask):
         asyncio.run(joining.join(token, newcomer.path, newcomer.name))
     sync(newcomer, inviter)

@@ -140,7 +140,7 @@ def test_up_makes_a_cortex_and_watches_it(tmp_path, stack):
     assert node.url
     cortex = stack.enter_context(Cortex(Folder.path))
     save(cortex, "k.md", "text")
-    until(lambda: cortex._core.records.count())
+    until(lambda: cortex._engine.files.count())
     assert node.stop() == 0
     assert "search kiln" in node.log
 

@@ -17,13 +17,13 @@ def logged(request, a, serve):
     watched = request.param == "watcher"
     if watched:
         serve(a)
-        until(lambda: process_lock.is_raised(a.path, "watch"))
-        a._current = lambda: a._core
+        until(lambda: process_lock.is_locked(a.path, "watch"))
+        a._current = lambda: a._engine
 
     def logged(*expected):
         if watched:
             until(
-                lambda: len(a.events()) >= len(expected) and process_lock.is_raised(a.path, "watch")
+                lambda: len(a.events()) >= len(expected) and process_lock.is_locked(a.path, "watch")
             )
         assert actions(a) == list(expected)
 
@@ -181,9 +181,9 @@ def test_watching_can_be_turned_off(a, serve, how):
         configure(a, "watch", enabled=False)
     serve(a, *["--no-watch"] * (how == "flag"))
     save(a, "a.md", "text")
-    until(lambda: process_lock.is_raised(a.path, "node"))
-    assert not process_lock.is_raised(a.path, "watch")
-    assert a._core.records.count() == 0
+    until(lambda: process_lock.is_locked(a.path, "node"))
+    assert not process_lock.is_locked(a.path, "watch")
+    assert a._engine.files.count() == 0
     assert len(a.list()) == 1
 
 
@@ -217,7 +217,7 @@ def test_a_node_writes_a_file_once_it_is_closed_though_no_event_says_so(a, serve
         a.append("log.md", "two")
         # Started later, so that the node finds no other work due which would retry the file.
         assert serve(a, "--no-watch").url
-        until(lambda: process_lock.is_raised(a.path, "node"))
+        until(lambda: process_lock.is_locked(a.path, "node"))
         assert file.read_bytes() == b"one\n"
     until(lambda: read(a, "log.md") == "one\ntwo\n")
 

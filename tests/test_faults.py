@@ -31,7 +31,7 @@ from noema_node.engine.files import fs_events, watcher
 from noema_node.node.http_server import serving
 from noema_node.store.fs import disk, process_lock, system
 from noema_node.sync import peers
-from noema_node.sync.local_node import Endpoint
+from noema_node.sync.local_node import LocalNode
 
 
 @pytest.fixture
@@ -73,9 +73,9 @@ def test_w5_a_mass_delete_is_held(a, b, many, accident, way_out):
 
 def test_w5_the_watcher_holds_a_mass_delete_too(a, many, serve):
     serve(a)
-    until(lambda: process_lock.is_raised(a.path, "watch"))
+    until(lambda: process_lock.is_locked(a.path, "watch"))
     shutil.rmtree(place(a, "0"))
-    until(lambda: len(a._core.records.holds()) == 30)
+    until(lambda: len(a._engine.files.held_files()) == 30)
     assert set(actions(a)) == {"create"}
 
 
@@ -112,14 +112,14 @@ def no_watches(*_, **__):
 async def test_w7_the_scan_catches_up_without_events(a, monkeypatch, fault):
     monkeypatch.setattr(watcher.Watcher, "scan_seconds", 0.02)
     if fault == "dropped":
-        monkeypatch.setattr(fs_events.Folders, "dispatch", lambda *_: None)
+        monkeypatch.setattr(fs_events.FolderEvents, "dispatch", lambda *_: None)
     else:
         monkeypatch.setattr(fs_events.Observer, "schedule", no_watches)
-    with closing(Endpoint(a.path)) as local:
+    with closing(LocalNode(a.path)) as local:
         async with serving(local, "127.0.0.1", 0):
             for number in (1, 2):
                 save(a, f"{number}.md", "text")
-                await eventually(lambda n=number: a._core.records.count() == n)
+                await eventually(lambda n=number: a._engine.files.count() == n)
     assert ("inotify watch limit" in reasons(a)) == (fault == "limit")
 
 
@@ -279,9 +279,9 @@ def test_w14_a_name_that_this_system_refuses_is_reported_and_not_deleted(a, b, m
 
 
 def test_another_serve_takes_over_when_the_first_is_killed(a, b, serve):
-    peers.add(a._core, "b", serve(b).url)
+    peers.add(a._engine, "b", serve(b).url)
     first = serve(a)
-    until(lambda: process_lock.is_raised(a.path, "watch"))
+    until(lambda: process_lock.is_locked(a.path, "watch"))
     assert serve(a).url
     save(a, "one.md", "1")
     until(lambda: read(b, "one.md"))
@@ -293,7 +293,7 @@ def test_another_serve_takes_over_when_the_first_is_killed(a, b, serve):
 
 
 def test_a_running_node_outlives_its_database(a, b, serve):
-    peers.add(a._core, "b", serve(b).url)
+    peers.add(a._engine, "b", serve(b).url)
     serve(a)
     save(a, "one.md", "1")
     until(lambda: read(b, "one.md"))

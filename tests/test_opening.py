@@ -52,7 +52,7 @@ def test_a_cortex_from_the_rust_noema_opens(tmp_path):
 
 
 def test_a_database_from_a_newer_release_is_left_alone(a):
-    a._core.db.execute("PRAGMA user_version = 999")
+    a._engine.db.execute("PRAGMA user_version = 999")
     with pytest.raises(NoemaError, match="Upgrade"):
         Cortex(a.path)
 

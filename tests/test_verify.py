@@ -8,7 +8,7 @@ import pytest
 from support import agree, data, files, read, run, save, swap
 
 from noema_node import Cortex
-from noema_node.store.db.tracked_files import spell
+from noema_node.store.db.tracked_files import encode_stat
 
 
 @pytest.fixture
@@ -73,7 +73,11 @@ def test_damage_is_found_and_mended(a, b, rich, sql, check, words):
 def test_a_change_that_stat_cannot_see_is_found(a, rich):
     path = "archive/traces/plain.md"
     swap(a, path, "text", "txet")
-    damage(a, f"UPDATE files SET stamp = '{spell(a._core.disk.stamp(path))}' WHERE path = '{path}'")
+    stat = encode_stat(a._engine.disk.stat(path))
+    damage(
+        a,
+        f"UPDATE files SET stamp = '{stat}' WHERE path = '{path}'",
+    )
     assert [found["subject"] for found in data(a, "verify", code=1)["findings"]] == [path]
     run(a, "verify", "--repair")
     assert a.get(path).body == "plain txet"

@@ -11,9 +11,20 @@ from pathlib import Path
 from typing import Any, Self
 
 from noema_node.curation import consolidate, review, tiers
-from noema_node.engine import edits, reads, resolve, status, trace_locks, write_path
-from noema_node.engine.engine import ANY_COMMAND, Core, explained
+from noema_node.engine import (
+    edits,
+    links,
+    lookup,
+    reads,
+    resolve,
+    status,
+    trace_locks,
+    version_history,
+    write_path,
+)
+from noema_node.engine.engine import ANY_COMMAND, Engine, translating_errors
 from noema_node.engine.files import rescan
+from noema_node.engine.maintenance import erasure
 from noema_node.engine.results import FullTrace, Hit, Trace, fields
 from noema_node.model.errors import NoemaError
 from noema_node.recall import cards, duplicates, export, graph, semantic_search
@@ -22,7 +33,7 @@ from noema_node.recall import query as recalling
 from noema_node.recall.pack import Pack
 from noema_node.store import create
 from noema_node.store.config import registry
-from noema_node.store.index import search
+from noema_node.store.index import filters, search
 
 Strings = Sequence[str] | str
 
@@ -44,9 +55,9 @@ class Cortex:
 
     def __init__(self, cortex: str | os.PathLike[str] | None = None) -> None:
         """Open a cortex by path or name. The default is the one that the CLI would use."""
-        with explained():
-            self._core = Core(registry.find(cortex))
-        self._lookout = rescan.Lookout(self._core)
+        with translating_errors():
+            self._engine = Engine(registry.find(cortex))
+        self._rescanner = rescan.Rescanner(self._engine)
 
     @classmethod
     def open(cls, cortex: str | os.PathLike[str] | None = None) -> Self:
@@ -55,13 +66,13 @@ class Cortex:
     @classmethod
     def init(cls, path: str | os.PathLike[str], name: str) -> Self:
         """Make a folder a cortex. Markdown under its `traces/` is taken in as it is."""
-        with explained():
+        with translating_errors():
             root = Path(path).expanduser().resolve()
             create.create(root, name)
         return cls(root)
 
     def close(self) -> None:
-        self._core.close()
+        self._engine.close()
 
     def __enter__(self) -> Self:
         return self
@@ -71,15 +82,15 @@ class Cortex:
 
     @property
     def path(self) -> Path:
-        return self._core.root
+        return self._engine.root
 
     @property
     def id(self) -> str:
-        return self._core.manifest.id
+        return self._engine.settings.id
 
     @property
     def name(self) -> str:
-        return self._core.manifest.name
+        return self._engine.settings.name
 
     def add(
         self,
@@ -117,8 +128,8 @@ class Cortex:
             "status": "pending" * pending,
         }
         with self._allowing(allow_secret):
-            made = self._read(edits.add(self._core, given, body))
-        return replace(made, duplicate_of=duplicates.duplicate_of(self._core, made.id))
+            made = self._read(edits.add(self._engine, given, body))
+        return replace(made, duplicate_of=duplicates.duplicate_of(self._engine, made.id))
 
     def update(
         self,
@@ -146,51 +157,51 @@ class Cortex:
             "sensitivity": sensitivity,
         }
         with self._allowing(allow_secret):
-            return self._read(edits.update(self._core, id, given, body, base))
+            return self._read(edits.update(self._engine, id, given, body, base))
 
     def write(self, id: str, text: str, *, base: str, allow_secret: bool = False) -> FullTrace:
         """Replace the whole file, as an editor would. What does not merge becomes a divergence."""
         with self._allowing(allow_secret):
             changed = edits.change(
-                self._core, id, lambda doc: replace(doc, text=text), base, may_diverge=True
+                self._engine, id, lambda doc: replace(doc, text=text), base, may_diverge=True
             )
         return self._read(changed)
 
     def append(self, id: str, content: str, *, allow_secret: bool = False) -> FullTrace:
         with self._allowing(allow_secret):
-            return self._read(edits.append(self._core, id, content))
+            return self._read(edits.append(self._engine, id, content))
 
     def archive(self, id: str) -> FullTrace:
-        return self._read(edits.move(self._core, id, "archive", ["active"]))
+        return self._read(edits.move(self._engine, id, "archive", ["active"]))
 
     def unarchive(self, id: str) -> FullTrace:
-        return self._read(edits.move(self._core, id, "active", ["archive"]))
+        return self._read(edits.move(self._engine, id, "active", ["archive"]))
 
     def remove(self, id: str) -> FullTrace:
         """Move a trace to the trash."""
-        return self._read(edits.move(self._core, id, "trash", ["active", "archive"]))
+        return self._read(edits.move(self._engine, id, "trash", ["active", "archive"]))
 
     def recover(self, id: str) -> FullTrace:
-        return self._read(edits.move(self._core, id, "active", ["trash"]))
+        return self._read(edits.move(self._engine, id, "active", ["trash"]))
 
     def purge(self, days: float = 0) -> builtins.list[str]:
         """Erase, on every node, what has been in the trash this long. Returns the ids."""
-        return edits.purge(self._core, days)
+        return erasure.purge(self._engine, days)
 
     def restore(self, id: str, version: str | None = None) -> FullTrace:
         """Make an old version current. With none, bring back the logged text of a held file."""
-        return self._read(edits.restore(self._core, id, version))
+        return self._read(edits.restore(self._engine, id, version))
 
     def lock(self, id: str) -> FullTrace:
         """Let only this cortex change a trace."""
-        return self._read(trace_locks.lock(self._core, id))
+        return self._read(trace_locks.lock(self._engine, id))
 
     def unlock(self, id: str) -> FullTrace:
-        return self._read(trace_locks.unlock(self._core, id))
+        return self._read(trace_locks.unlock(self._engine, id))
 
     def forget(self, id: str) -> str:
         """Erase a trace and its history on every node, for good. Returns its id."""
-        return trace_locks.forget(self._core, id)
+        return erasure.forget(self._engine, id)
 
     def resolve(
         self,
@@ -206,14 +217,20 @@ class Cortex:
         """Settle a divergence in one of four ways. Returns the trace, and any split off from it."""
         with self._allowing(allow_secret):
             ids = resolve.resolve(
-                self._core, id, accept=accept, body=body, text=text, keep_both=keep_both, base=base
+                self._engine,
+                id,
+                accept=accept,
+                body=body,
+                text=text,
+                keep_both=keep_both,
+                base=base,
             )
         return [self._read(trace_id) for trace_id in ids]
 
     def get(self, id: str, version: str | None = None) -> FullTrace:
-        edits.refresh(self._core, id)
-        found = reads.get(self._core, id, version)
-        self._core.count_uses(reads=[found.id])
+        edits.refresh(self._engine, id)
+        found = reads.get(self._engine, id, version)
+        self._engine.count_uses(reads=[found.id])
         return found
 
     def list(
@@ -231,7 +248,7 @@ class Cortex:
         only = rescan.only(type, _list(tags), author, origin, area)
         only = only if status is None else replace(only, statuses=[status])
         with self._current().reading():
-            return [Trace(**fields(row)) for row in search.listing(self._core.db, only, limit)]
+            return [Trace(**fields(row)) for row in search.listing(self._engine.db, only, limit)]
 
     def search(
         self,
@@ -248,28 +265,28 @@ class Cortex:
         """The best matches. Quotes keep words together, and nothing else in a query is syntax."""
         only = rescan.only(type, _list(tags), author, origin, area)
         return _hits(
-            semantic_search.find(self._current(), query, only, limit, mode, self._core.news)
+            semantic_search.find(self._current(), query, only, limit, mode, self._engine.warnings)
         )
 
     def similar(self, id: str, limit: int = 10) -> builtins.list[Hit]:
-        return _hits(semantic_search.similar(self._current(), id, limit, self._core.news))
+        return _hits(semantic_search.similar(self._current(), id, limit, self._engine.warnings))
 
     def notes(self) -> builtins.list[str]:
         """What calls have had to say beside their results, such as that a model was down."""
-        said, self._core.news[:] = [*self._core.news], []
+        said, self._engine.warnings[:] = [*self._engine.warnings], []
         return said
 
     def promote(self, id: str, to: str | None = None) -> FullTrace:
-        return self._read(tiers.shift(self._core, id, 1, to))
+        return self._read(tiers.shift(self._engine, id, 1, to))
 
     def demote(self, id: str, to: str | None = None) -> FullTrace:
-        return self._read(tiers.shift(self._core, id, -1, to))
+        return self._read(tiers.shift(self._engine, id, -1, to))
 
     def consolidate(self, *, dry_run: bool = False, allow_remote: bool = False) -> dict[str, Any]:
         return consolidate.run(self._current(), dry_run=dry_run, allow_remote=allow_remote)
 
     def undo_consolidation(self, run: str) -> dict[str, Any]:
-        return consolidate.undo(self._core, run)
+        return consolidate.undo(self._engine, run)
 
     def recall(
         self,
@@ -287,11 +304,11 @@ class Cortex:
         explain: bool = False,
     ) -> Pack:
         """The best passages as markdown, within `budget` tokens of four characters each."""
-        scope = recalling.scope_for(self._core, project, max_sensitivity, as_of, history)
-        cores = [cortex._current() for cortex in (self, *also)]
+        scope = recalling.scope_for(self._engine, project, max_sensitivity, as_of, history)
+        engines = [cortex._current() for cortex in (self, *also)]
         files = [files] if isinstance(files, str) else files
         return recalling.recall(
-            cores,
+            engines,
             query,
             scope,
             mode=mode,
@@ -310,7 +327,7 @@ class Cortex:
         project: str | None = None,
         max_sensitivity: str | None = None,
     ) -> Pack:
-        scope = recalling.scope_for(self._core, project, max_sensitivity)
+        scope = recalling.scope_for(self._engine, project, max_sensitivity)
         return cards.card(self._current(), type, scope, subject, budget)
 
     def export(
@@ -321,7 +338,7 @@ class Cortex:
         project: str | None = None,
         max_sensitivity: str | None = None,
     ) -> str:
-        scope = recalling.scope_for(self._core, project, max_sensitivity)
+        scope = recalling.scope_for(self._engine, project, max_sensitivity)
         return export.render(self._current(), target, scope, max(1, budget))
 
     def import_from(
@@ -336,7 +353,7 @@ class Cortex:
         """Preview what a source would add, or with `apply` add it."""
         from noema_node.importers.run import run
 
-        with explained():
+        with translating_errors():
             return run(
                 self._current(),
                 kind,
@@ -353,7 +370,7 @@ class Cortex:
 
     def browse(self, entity: str | None = None, limit: int = 50) -> builtins.list[dict[str, Any]]:
         """The names, paths and identifiers that most traces have, or the traces that have one."""
-        return graph.browse(self._current(), entity, search.Filter(), limit)
+        return graph.browse(self._current(), entity, filters.Filter(), limit)
 
     def neighbors(self, id: str, hops: int = 1, limit: int = 100) -> builtins.list[dict[str, Any]]:
         """The traces that links, lineage and `supersedes` lead to, in either direction."""
@@ -361,25 +378,25 @@ class Cortex:
 
     def accept(self, id: str) -> FullTrace:
         """Let a pending trace into recall. One that proposes a change is applied to its target."""
-        return self._read(review.accept(self._core, id))
+        return self._read(review.accept(self._engine, id))
 
     def reject(self, id: str) -> FullTrace:
-        return self._read(review.reject(self._core, id))
+        return self._read(review.reject(self._engine, id))
 
     def merge(self, id: str, into: str) -> FullTrace:
         """Add a pending trace's body and tags to another trace, and move it to the trash."""
-        return self._read(review.merge(self._core, id, into))
+        return self._read(review.merge(self._engine, id, into))
 
     def events(
         self, id: str | None = None, limit: int | None = None
     ) -> builtins.list[dict[str, Any]]:
-        return reads.events(self._current(), id, limit)
+        return version_history.events(self._current(), id, limit)
 
     def diff(self, id: str, old: str | None = None, new: str | None = None) -> dict[str, str]:
-        return reads.diff(self._current(), id, old, new)
+        return version_history.diff(self._current(), id, old, new)
 
     def lineage(self, id: str) -> dict[str, Any]:
-        return reads.lineage(self._current(), id)
+        return links.lineage(self._current(), id)
 
     def sync(
         self,
@@ -395,30 +412,31 @@ class Cortex:
         if restore_deleted and confirm_deletes:
             raise NoemaError("Either restore the deleted files or confirm the deletes, not both.")
         deletes = "restore" if restore_deleted else "confirm" if confirm_deletes else ""
-        with explained():
-            write_path.take_in(self._core, deletes=deletes)
+        with translating_errors():
+            write_path.ingest_changes(self._engine, deletes=deletes)
             if allow_secret is not None:
-                path = reads.held_path(self._core, allow_secret)
-                with self._core.allowing_secret(path):
-                    write_path.take_in(self._core, [path])
+                path = lookup.held_path(self._engine, allow_secret)
+                with self._engine.allowing_secret(path):
+                    write_path.ingest_changes(self._engine, [path])
 
     def status(self) -> dict[str, Any]:
         self.sync()
-        return status.status(self._core)
+        return status.status(self._engine)
 
     def verify(self, *, repair: bool = False) -> dict[str, Any]:
-        """Check signatures, chains, the index and the files. With `repair`, mend them first."""
+        """Check signatures, chains, the index and the files. With `repair`, repair them first."""
         from noema_node.engine.maintenance.verify import verify
 
         if repair:
-            self._core.close()  # Windows cannot set an open database aside. It opens again on use.
-        return verify(self.path, repair, self._core.progress)
+            # Windows cannot set an open database aside. It opens again on use.
+            self._engine.close()
+        return verify(self.path, repair, self._engine.progress)
 
     def backup(self, file: str | os.PathLike[str]) -> None:
         """Write one consistent archive of the cortex, its key included."""
         from noema_node.engine.maintenance.backup import write_archive
 
-        write_archive(self._core, Path(file))
+        write_archive(self._engine, Path(file))
 
     @classmethod
     def restore_backup(cls, file: str | os.PathLike[str], path: str | os.PathLike[str]) -> Self:
@@ -428,12 +446,12 @@ class Cortex:
         return cls(unpack_archive(Path(file), Path(path)))
 
     def _allowing(self, secret: bool) -> AbstractContextManager[None]:
-        return self._core.allowing_secret(ANY_COMMAND if secret else None)
+        return self._engine.allowing_secret(ANY_COMMAND if secret else None)
 
     def _read(self, trace_id: str) -> FullTrace:
         """What a write left. Its writer may see it, whatever sensitivity it was given."""
-        return reads.get(self._core, trace_id, own=True)
+        return reads.get(self._engine, trace_id, own=True)
 
-    def _current(self) -> Core:
-        self._lookout.look()
-        return self._core
+    def _current(self) -> Engine:
+        self._rescanner.look()
+        return self._engine

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from noema_node.curation import distil
-from noema_node.engine import edits, reads
-from noema_node.engine.engine import Core
+from noema_node.engine import edits, links, lookup, reads
+from noema_node.engine.engine import Engine
 from noema_node.importers import drafts
 from noema_node.importers.drafts import Draft, Evidence
 from noema_node.importers.facts import Fact
@@ -48,12 +48,12 @@ CLAIM: dict[str, Any] = {
 }
 
 
-def _observation(core: Core, ref: str) -> tuple[sqlite3.Row, dict[str, Fact]]:
+def _observation(engine: Engine, ref: str) -> tuple[sqlite3.Row, dict[str, Fact]]:
     """Facts come from the frontmatter, which no tool lets an agent change."""
-    edits.refresh(core, ref)
-    with core.reading():
-        row = reads.find(core, ref)
-        evidence = map(Evidence.read, reads.listed(core, row, "evidence"))
+    edits.refresh(engine, ref)
+    with engine.reading():
+        row = lookup.find(engine, ref)
+        evidence = map(Evidence.read, reads.listed(engine, row, "evidence"))
         facts = {found.label: Fact.read(found) for found in evidence}
     if row["source"] != "import:transcript" or not facts:
         raise NoemaError(
@@ -62,7 +62,7 @@ def _observation(core: Core, ref: str) -> tuple[sqlite3.Row, dict[str, Fact]]:
     return row, facts
 
 
-def _objection(outcome: str, kind: str, text: str, cited: list[Fact], facts: list[Fact]) -> str:
+def _why_rejected(outcome: str, kind: str, text: str, cited: list[Fact], facts: list[Fact]) -> str:
     """`cited` is in the order of the session."""
     about_tests = re.search(r"\btests?\b|pytest|suite", text, re.I)
     matching = [
@@ -84,21 +84,21 @@ def _objection(outcome: str, kind: str, text: str, cited: list[Fact], facts: lis
         return facts[facts.index(fact) + 1 :]
 
     if outcome == "failed":
-        healed = any(
+        fixed_later = any(
             f.outcome == "passed" and f.purpose.covers(matching[-1].purpose)
             for f in after(matching[-1])
         )
-        return "contradicted" if healed and kind == "verification" else ""
-    # A failure counts against a pass if it is cited or comes later, and was not mended.
+        return "contradicted" if fixed_later and kind == "verification" else ""
+    # A failure counts against a pass if it is cited or comes later, and was not fixed.
     related = [
         f
         for f in after(matching[0])
         if any(m.purpose.covers(f.purpose) or f.purpose.covers(m.purpose) for m in matching)
     ]
     if _SWEEPING.search(text):
-        mended = [f for f in facts if f.outcome == "passed"]
+        passes = [f for f in facts if f.outcome == "passed"]
         for test in (f for f in facts if (f.kind, f.outcome) == ("test", "failed")):
-            if not any(m in after(test) and m.purpose.covers(test.purpose) for m in mended):
+            if not any(m in after(test) and m.purpose.covers(test.purpose) for m in passes):
                 return "contradicted"
     for failure in (f for f in (*cited, *related) if f.outcome == "failed"):
         if not any(m in after(failure) and m.purpose.covers(failure.purpose) for m in matching):
@@ -106,7 +106,7 @@ def _objection(outcome: str, kind: str, text: str, cited: list[Fact], facts: lis
     return ""
 
 
-def _judge(claim: Any, facts: dict[str, Fact]) -> tuple[str, str, str, list[Fact]] | str:
+def _check_claim(claim: Any, facts: dict[str, Fact]) -> tuple[str, str, str, list[Fact]] | str:
     """A claim's kind, text, label and facts, or the category of its rejection."""
     if not isinstance(claim, dict) or not isinstance(text := claim.get("text"), str):
         return "malformed"
@@ -133,43 +133,43 @@ def _judge(claim: Any, facts: dict[str, Fact]) -> tuple[str, str, str, list[Fact
         "passed" if _SAYS_PASSED.search(text) else "none",
     } - {"none"}
     for outcome in outcomes or [_IMPLIED[kind]] if outcomes or kind in _IMPLIED else ():
-        if objection := _objection(outcome, kind, text, cited, [*facts.values()]):
-            return objection
+        if rejection := _why_rejected(outcome, kind, text, cited, [*facts.values()]):
+            return rejection
     results = {fact.outcome for fact in cited} - {""}
     observed = kind in _IMPLIED or (kind == "problem" and "failed" in results)
     return kind, text, "observed" if observed else "inferred" if results else "uncertain", cited
 
 
-def submit(core: Core, ref: str, claims: Sequence[Any], author: str) -> dict[str, Any]:
-    """Each claim is judged by itself, so one that is rejected costs the others nothing."""
+def submit(engine: Engine, ref: str, claims: Sequence[Any], author: str) -> dict[str, Any]:
+    """Each claim is checked by itself, so one that is rejected costs the others nothing."""
     if len(claims) > MOST:
         raise NoemaError(f"That is over the limit of {MOST} claims. Send the best.")
-    row, facts = _observation(core, ref)
+    row, facts = _observation(engine, ref)
     results: list[dict[str, Any]] = []
     for claim in claims:
-        judged = _judge(claim, facts)
-        if not isinstance(judged, str):
-            kind, text, label, cited = judged
-            draft = _draft(core, row, kind, text, label, cited)
+        checked = _check_claim(claim, facts)
+        if not isinstance(checked, str):
+            kind, text, label, cited = checked
+            draft = _draft(engine, row, kind, text, label, cited)
             draft.fields["author"] = author
-            entered = (
-                {} if _is_repeat(core, row, draft, text) else drafts.enter(core, draft, "claim")
+            saved = (
+                {} if _is_repeat(engine, row, draft, text) else drafts.save(engine, draft, "claim")
             )
-            if entered.get("action") == "new":
+            if saved.get("action") == "new":
                 results.append({"admitted": True, "id": draft.id, "kind": kind, "label": label})
                 continue
-            if entered.get("action") == "refused":
-                raise NoemaError(entered["reason"])
-            judged = "duplicate"
-        results.append({"admitted": False, "category": judged})
+            if saved.get("action") == "refused":
+                raise NoemaError(saved["reason"])
+            checked = "duplicate"
+        results.append({"admitted": False, "category": checked})
     return {"observation": row["id"], "claims": results}
 
 
 def _draft(
-    core: Core, row: sqlite3.Row, kind: str, text: str, label: str, cited: list[Fact]
+    engine: Engine, row: sqlite3.Row, kind: str, text: str, label: str, cited: list[Fact]
 ) -> Draft:
-    with core.reading():
-        origins = reads.listed(core, row, "evidence_from")
+    with engine.reading():
+        origins = reads.listed(engine, row, "evidence_from")
     return Draft(
         # Its session's id without the last part, which changes as the transcript grows.
         [row["id"][:-6], *sorted(duplicates.words("", text))],
@@ -184,21 +184,21 @@ def _draft(
     )
 
 
-def _is_repeat(core: Core, row: sqlite3.Row, draft: Draft, text: str) -> bool:
-    with core.reading():
+def _is_repeat(engine: Engine, row: sqlite3.Row, draft: Draft, text: str) -> bool:
+    with engine.reading():
         others = [
-            o for o in reads.labelled(core, "derived_from", row["id"]) if o["source"] == "claim"
+            o for o in links.labelled(engine, "derived_from", row["id"]) if o["source"] == "claim"
         ]
-    said = (reads.get(core, other["id"]).body for other in others)
-    return bool(drafts.relatives(core, draft)) or any(
+    said = (reads.get(engine, other["id"]).body for other in others)
+    return bool(drafts.relatives(engine, draft)) or any(
         duplicates.are_alike(duplicates.words("", text), duplicates.words("", other))
         for other in said
     )
 
 
-def ask_model(core: Core, ref: str, allow_remote: bool) -> dict[str, Any]:
+def ask_model(engine: Engine, ref: str, allow_remote: bool) -> dict[str, Any]:
     """The model gets the facts' excerpts, which are redacted and short, and nothing else."""
-    row, facts = _observation(core, ref)
+    row, facts = _observation(engine, ref)
     lines = "\n".join(
         f"{label} {secrets.redact(fact.evidence.excerpt)}" for label, fact in facts.items()
     )
@@ -217,13 +217,13 @@ def ask_model(core: Core, ref: str, allow_remote: bool) -> dict[str, Any]:
         "required": ["claims"],
         "additionalProperties": False,
     }
-    model = core.manifest.consolidation.model
+    model = engine.settings.consolidation.model
     try:
         answer = model_client.chat(
-            distil.endpoint(core, allow_remote), model, _INSTRUCTION, material, schema
+            distil.endpoint(engine, allow_remote), model, _INSTRUCTION, material, schema
         )
         if not isinstance(answer, dict) or not isinstance(answer.get("claims"), list):
             raise NoemaError("the model's answer has no list of claims")
     except NoemaError as error:
         raise NoemaError(f"No claims were made: {error}") from error
-    return submit(core, row["id"], answer["claims"][:MOST], model)
+    return submit(engine, row["id"], answer["claims"][:MOST], model)

@@ -4,7 +4,7 @@ from typing import Any
 
 from noema_node.curation import distil, tiers
 from noema_node.engine import edits, write_policy
-from noema_node.engine.engine import Core
+from noema_node.engine.engine import Engine
 from noema_node.engine.write_path import writing
 from noema_node.model import clock
 from noema_node.model.errors import NoemaError, NotFoundError
@@ -17,34 +17,36 @@ def _change(action: str, trace_id: str | None, reason: str, **more: Any) -> dict
     return {"action": action, "id": trace_id, "reason": reason, **more}
 
 
-def run(core: Core, *, dry_run: bool = False, allow_remote: bool = False) -> dict[str, Any]:
+def run(engine: Engine, *, dry_run: bool = False, allow_remote: bool = False) -> dict[str, Any]:
     """A step that fails is noted, and the others go on."""
-    with core.reading():
-        if reason := write_policy.barred(core):
+    with engine.reading():
+        if reason := write_policy.why_barred(engine):
             raise NoemaError(f"Cannot consolidate: {reason}.")
     name, changes, notes = new_ulid()[-10:].lower(), [], []
 
     def remember(trace_id: str, was: str, became: str) -> None:
-        with core.locked():
-            core.db.execute("INSERT INTO runs VALUES (?, ?, ?, ?)", (name, trace_id, was, became))
+        with engine.locked():
+            engine.db.execute("INSERT INTO runs VALUES (?, ?, ?, ?)", (name, trace_id, was, became))
 
-    moves = tiers.proposals(core)
+    moves = tiers.proposals(engine)
     for done, move in enumerate(moves):
-        core.progress("Promoting", done, len(moves))
+        engine.progress("Promoting", done, len(moves))
         try:
             if not dry_run:
                 remember(move.id, move.was, move.tier)
-                edits.set_keys(core, move.id, {"tier": move.tier})
+                edits.set_keys(engine, move.id, {"tier": move.tier})
         except NoemaError as error:
             notes.append(f"{move.id} was skipped. {error}")
         else:
             action = "promote" if move.tier == "mid" else "graduate"
             changes.append(_change(action, move.id, move.reason, tier=move.tier))
-    settings = core.manifest.consolidation
+    settings = engine.settings.consolidation
     try:
-        url = settings.llm_enabled and distil.endpoint(core, allow_remote or settings.allow_remote)
-        for group in distil.groups(core) if url else ():
-            made = None if dry_run else distil.distil(core, group, str(url))
+        url = settings.llm_enabled and distil.endpoint(
+            engine, allow_remote or settings.allow_remote
+        )
+        for group in distil.groups(engine) if url else ():
+            made = None if dry_run else distil.distil(engine, group, str(url))
             if made:
                 remember(made, "", "mid")
             reason = f"{len(group.rows)} short traces share the {group.kind} {group.label}"
@@ -54,36 +56,36 @@ def run(core: Core, *, dry_run: bool = False, allow_remote: bool = False) -> dic
     except NoemaError as error:
         notes.append(f"Distillation was skipped: {str(error).rstrip('.')}.")
     if not dry_run:
-        with core.locked():
-            database.set_meta(core.db, "consolidated", str(clock.now_ms()))
+        with engine.locked():
+            database.set_meta(engine.db, "consolidated", str(clock.now_ms()))
     return {"run": name if changes and not dry_run else None, "changes": changes, "notes": notes}
 
 
-def is_due(core: Core) -> bool:
-    with core.reading():
-        last = int(database.get_meta(core.db, "consolidated") or 0)
-    return not 0 <= clock.now_ms() - last < core.manifest.consolidation.interval * 1000
+def is_due(engine: Engine) -> bool:
+    with engine.reading():
+        last = int(database.get_meta(engine.db, "consolidated") or 0)
+    return not 0 <= clock.now_ms() - last < engine.settings.consolidation.interval * 1000
 
 
-def undo(core: Core, name: str) -> dict[str, Any]:
+def undo(engine: Engine, name: str) -> dict[str, Any]:
     """A trace whose tier has changed since, or a summary that was accepted, is left alone."""
     changes, notes = [], []
-    with writing(core):
-        steps = core.db.execute(
+    with writing(engine):
+        steps = engine.db.execute(
             "SELECT trace_id, was, became FROM runs WHERE run = ?", (name,)
         ).fetchall()
         if not steps:
             raise NotFoundError(f"This node has no run {name!r}, or it was undone already.")
         for trace_id, was, became in steps:
-            edits.refresh(core, trace_id)
-            row = trace_rows.row(core.db, trace_id)
+            edits.refresh(engine, trace_id)
+            row = trace_rows.row(engine.db, trace_id)
             try:
                 if row is None or row["tier"] != became or not (was or row["status"]):
                     raise NoemaError("It has changed since.")
                 if was:
-                    edits.set_keys(core, trace_id, {"tier": None if was == "short" else was})
+                    edits.set_keys(engine, trace_id, {"tier": None if was == "short" else was})
                 else:
-                    edits.move(core, trace_id, "trash", ["active", "archive"])
+                    edits.move(engine, trace_id, "trash", ["active", "archive"])
             except NoemaError as error:
                 notes.append(f"{trace_id} was skipped. {error}")
             else:
@@ -92,5 +94,5 @@ def undo(core: Core, name: str) -> dict[str, Any]:
                         "demote" if was else "trash", trace_id, f"undoes {name}", tier=was or became
                     )
                 )
-        core.db.execute("DELETE FROM runs WHERE run = ?", (name,))
+        engine.db.execute("DELETE FROM runs WHERE run = ?", (name,))
     return {"run": None, "changes": changes, "notes": notes}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from noema_node.curation import tiers
 from noema_node.engine import edits, reads
-from noema_node.engine.engine import Core
+from noema_node.engine.engine import Engine
 from noema_node.model.errors import NoemaError
 from noema_node.model.text import frontmatter, secrets, trace
 from noema_node.recall import model_client
@@ -37,9 +37,9 @@ class Group(NamedTuple):
     rows: list[sqlite3.Row]
 
 
-def groups(core: Core) -> list[Group]:
+def groups(engine: Engine) -> list[Group]:
     """Short traces of one project that share a tag or an entity, and were not distilled before."""
-    with core.reading():
+    with engine.reading():
         query = (
             "SELECT kind, value, traces.* FROM labels CROSS JOIN traces ON n = trace"
             " WHERE kind IN ('tag', 'entity') AND (tier, area, status) = ('short', 'active', '')"
@@ -48,25 +48,25 @@ def groups(core: Core) -> list[Group]:
             "  WHERE kind = 'derived_from' AND source = 'distillation')"
             " ORDER BY kind DESC, value, project, updated DESC"
         )
-        return [*_choose(core, core.db.execute(query))]
+        return [*_choose(engine, engine.db.execute(query))]
 
 
-def _choose(core: Core, rows: Iterator[sqlite3.Row]) -> Iterator[Group]:
+def _choose(engine: Engine, rows: Iterator[sqlite3.Row]) -> Iterator[Group]:
     used, count = set[str](), 0
-    ceiling = core.manifest.access.max_sensitivity
+    ceiling = engine.settings.access.max_sensitivity
     for (kind, label, _), related in groupby(rows, lambda r: (r["kind"], r["value"], r["project"])):
         free = [
             r for r in related if r["id"] not in used and trace.within(r["sensitivity"], ceiling)
         ]
-        if len(free) >= _FEWEST and len(chosen := tiers.current(core, free)[:_MOST]) >= _FEWEST:
+        if len(free) >= _FEWEST and len(chosen := tiers.current(engine, free)[:_MOST]) >= _FEWEST:
             used.update(row["id"] for row in chosen)
             yield Group(kind, label, chosen)
             if (count := count + 1) == _GROUPS:
                 return
 
 
-def endpoint(core: Core, allow_remote: bool) -> str:
-    settings = core.manifest.consolidation
+def endpoint(engine: Engine, allow_remote: bool) -> str:
+    settings = engine.settings.consolidation
     if not settings.endpoint:
         raise NoemaError("no model is set. Give `consolidation.local_llm_endpoint` in cortex.md")
     if not (allow_remote or model_client.is_local(settings.endpoint)):
@@ -76,17 +76,17 @@ def endpoint(core: Core, allow_remote: bool) -> str:
     return settings.endpoint
 
 
-def distil(core: Core, group: Group, url: str) -> str:
-    with core.reading():
+def distil(engine: Engine, group: Group, url: str) -> str:
+    with engine.reading():
         bodies = [
-            frontmatter.split(reads.current(core, row).text).body.strip() for row in group.rows
+            frontmatter.split(reads.current(engine, row).text).body.strip() for row in group.rows
         ]
     material = "\n\n".join(
         secrets.redact(f"Note: {row['title'][:200]}\n{body}")[:_SOURCE_CHARS]
         for row, body in zip(group.rows, bodies, strict=True)
     )
     answer = model_client.chat(
-        url, core.manifest.consolidation.model, _INSTRUCTION, material, _SCHEMA
+        url, engine.settings.consolidation.model, _INSTRUCTION, material, _SCHEMA
     )
     if not model_client.fits(answer, _SCHEMA):
         raise NoemaError("the model's answer is not a title and a body of the right length")
@@ -106,4 +106,4 @@ def distil(core: Core, group: Group, url: str) -> str:
         "source": "distillation",
         "status": "pending",
     }
-    return edits.add(core, fields, answer["body"].strip() + "\n")
+    return edits.add(engine, fields, answer["body"].strip() + "\n")

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
-from noema_node.engine import edits, reads
-from noema_node.engine.engine import Core
+from noema_node.engine import edits, lookup, reads
+from noema_node.engine.engine import Engine
+from noema_node.engine.maintenance import erasure
 from noema_node.engine.results import FullTrace
 from noema_node.engine.write_path import writing
 from noema_node.model.errors import NoemaError
@@ -11,10 +12,10 @@ from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.frontmatter import Bare, Value
 
 
-def _waiting(core: Core, ref: str) -> FullTrace:
-    edits.refresh(core, ref)
-    found = reads.get(core, reads.find(core, ref, prefix=False)["id"])
-    if not found.status and trace.is_vouched(frontmatter.split(found.text)):
+def _waiting(engine: Engine, ref: str) -> FullTrace:
+    edits.refresh(engine, ref)
+    found = reads.get(engine, lookup.find(engine, ref, prefix=False)["id"])
+    if not found.status and trace.is_approved(frontmatter.split(found.text)):
         raise NoemaError(
             f"{found.id} is not waiting for review. `noema review list` shows what is."
         )
@@ -22,7 +23,7 @@ def _waiting(core: Core, ref: str) -> FullTrace:
 
 
 def propose(
-    core: Core, original: FullTrace, fields: Mapping[str, Value | None], body: str | None
+    engine: Engine, original: FullTrace, fields: Mapping[str, Value | None], body: str | None
 ) -> str:
     """Queue a change to a trace. The trace stays as it is until the change is accepted."""
     parts = frontmatter.split(original.text)
@@ -35,41 +36,41 @@ def propose(
     }
     given = {key: value for key, value in fields.items() if value is not None}
     marks = {"status": "pending", "amends": original.id, "amends_version": original.version}
-    return edits.add(core, kept | given | marks, original.body if body is None else body)
+    return edits.add(engine, kept | given | marks, original.body if body is None else body)
 
 
-def accept(core: Core, ref: str) -> str:
-    with writing(core):
-        found = _waiting(core, ref)
+def accept(engine: Engine, ref: str) -> str:
+    with writing(engine):
+        found = _waiting(engine, ref)
         parts = frontmatter.split(found.text)
         if not (target := parts.scalar("amends")):
-            return edits.set_keys(core, found.id, {"status": None, "reviewed": Bare("true")})
-        base = reads.get(core, target, parts.scalar("amends_version") or None)
+            return edits.set_keys(engine, found.id, {"status": None, "reviewed": Bare("true")})
+        base = reads.get(engine, target, parts.scalar("amends_version") or None)
         keys = [
             key for key in ("title", "type", "tags") if getattr(found, key) != getattr(base, key)
         ]
-        edits.update(core, target, {k: getattr(found, k) for k in keys}, found.body, base.version)
+        edits.update(engine, target, {k: getattr(found, k) for k in keys}, found.body, base.version)
         # A copy left in the trash would not follow its target's sensitivity.
-        edits.move(core, found.id, "trash", ["active", "archive"])
-        edits.purge(core, 0, found.id)
+        edits.move(engine, found.id, "trash", ["active", "archive"])
+        erasure.purge(engine, 0, found.id)
         return target
 
 
-def reject(core: Core, ref: str) -> str:
+def reject(engine: Engine, ref: str) -> str:
     """The trace stays, so that the same thing is not proposed again."""
-    with writing(core):
-        return edits.set_keys(core, _waiting(core, ref).id, {"status": "rejected"})
+    with writing(engine):
+        return edits.set_keys(engine, _waiting(engine, ref).id, {"status": "rejected"})
 
 
-def merge(core: Core, ref: str, into: str) -> str:
+def merge(engine: Engine, ref: str, into: str) -> str:
     """Add a waiting trace's body and tags to another trace, and move it to the trash."""
-    with writing(core):
-        found = _waiting(core, ref)
-        target = reads.find(core, into, prefix=False)
+    with writing(engine):
+        found = _waiting(engine, ref)
+        target = lookup.find(engine, into, prefix=False)
         if target["id"] == found.id:
             raise NoemaError("A trace cannot be merged into itself. Name another.")
         if frontmatter.split(found.text).scalar("amends") == target["id"]:
-            return accept(core, ref)
+            return accept(engine, ref)
         if not trace.within(found.sensitivity, target["sensitivity"]):
             raise NoemaError(
                 f"{found.id} is {found.sensitivity}, and {target['id']} is not. Give both one "
@@ -82,6 +83,6 @@ def merge(core: Core, ref: str, into: str) -> str:
                 text = frontmatter.patch(text, {"tags": tags + new})
             return trace.appended(text, "\n" + (found.body.strip() or found.title))
 
-        merged = edits.change(core, into, edits.rewrite(add))
-        edits.move(core, found.id, "trash", ["active", "archive"])
+        merged = edits.change(engine, into, edits.rewrite(add))
+        edits.move(engine, found.id, "trash", ["active", "archive"])
         return merged

@@ -6,8 +6,8 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
 
-from noema_node.engine import reads
-from noema_node.engine.engine import Core
+from noema_node.engine import links, reads
+from noema_node.engine.engine import Engine
 from noema_node.importers import drafts
 from noema_node.importers.drafts import Draft, Evidence
 from noema_node.model import clock
@@ -18,47 +18,47 @@ MOST = 5
 _CHAIN = ("problem", "solution", "verification")
 
 
-def _chains(core: Core) -> Iterator[list[sqlite3.Row]]:
+def _chains(engine: Engine) -> Iterator[list[sqlite3.Row]]:
     """An imported gotcha is a whole chain. So are claims of three kinds about one session."""
 
     def tagged(tag: str, source: str) -> list[sqlite3.Row]:
-        rows = [row for row in reads.labelled(core, "tag", tag) if row["source"] == source]
-        superseded = Scope(clock.now_ms()).successors(core.db, [row["id"] for row in rows])
+        rows = [row for row in links.labelled(engine, "tag", tag) if row["source"] == source]
+        superseded = Scope(clock.now_ms()).successors(engine.db, [row["id"] for row in rows])
         return [
             row
             for row in rows
             if row["status"] in ("", "pending")
             and row["id"] not in superseded
-            and trace.within(row["sensitivity"], core.manifest.access.max_sensitivity)
+            and trace.within(row["sensitivity"], engine.settings.access.max_sensitivity)
         ]
 
     yield from ([row] for row in tagged("gotcha", "import:transcript"))
     sessions: dict[str, dict[str, sqlite3.Row]] = defaultdict(dict)
     for row in tagged("claim", "claim"):
         for kind in set(json.loads(row["tags"])).intersection(_CHAIN):
-            sessions[" ".join(reads.listed(core, row, "derived_from"))].setdefault(kind, row)
+            sessions[" ".join(reads.listed(engine, row, "derived_from"))].setdefault(kind, row)
     yield from ([found[kind] for kind in _CHAIN] for found in sessions.values() if len(found) == 3)
 
 
-def ideas(core: Core) -> list[Draft]:
+def ideas(engine: Engine) -> list[Draft]:
     """The hardest won come first. An idea is known by its problem, whichever session met it."""
     found: dict[str, Draft] = {}
     cited: set[str] = set()
-    with core.reading():
-        earlier = reads.labelled(core, "tag", "idea")
+    with engine.reading():
+        earlier = links.labelled(engine, "tag", "idea")
         room = MOST - sum(
             (row["status"], row["source"]) == ("pending", "worker:scout") for row in earlier
         )
         for idea in earlier:
-            cited.update(reads.listed(core, idea, "evidence")[:1])
-        for chain in _chains(core):
+            cited.update(reads.listed(engine, idea, "evidence")[:1])
+        for chain in _chains(engine):
             first, problem = chain[0], chain[0]["title"].removeprefix("Fixed: ")
             evidence = [
                 *dict.fromkeys(
-                    line for row in chain for line in reads.listed(core, row, "evidence")
+                    line for row in chain for line in reads.listed(engine, row, "evidence")
                 )
             ]
-            bodies = "\n".join(reads.get(core, row["id"]).body for row in chain)
+            bodies = "\n".join(reads.get(engine, row["id"]).body for row in chain)
             draft = Draft(
                 [re.sub(r"[\W\d_]+", " ", problem.lower()).strip()],
                 "idea",
@@ -69,9 +69,9 @@ def ideas(core: Core) -> list[Draft]:
                 drafts.inherited(first)
                 | {"tags": ["idea"], "derived_from": [row["id"] for row in chain]},
                 [*map(Evidence.read, evidence)],
-                reads.listed(core, first, "evidence_from"),
+                reads.listed(engine, first, "evidence_from"),
             )
-            if evidence and evidence[0] not in cited and not drafts.relatives(core, draft):
+            if evidence and evidence[0] not in cited and not drafts.relatives(engine, draft):
                 cited.add(evidence[0])
                 found.setdefault(draft.family, draft)
     return sorted(found.values(), key=lambda draft: (-len(draft.evidence), draft.id))[

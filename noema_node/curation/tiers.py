@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from noema_node.engine import edits, reads
-from noema_node.engine.engine import Core
+from noema_node.engine import edits, links, lookup
+from noema_node.engine.engine import Engine
 from noema_node.engine.write_path import writing
 from noema_node.model import clock, names
 from noema_node.model.errors import NoemaError
@@ -15,7 +15,7 @@ from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.frontmatter import Bare, Value
 from noema_node.model.text.trace import TIERS
 from noema_node.recall.scope import Scope
-from noema_node.store.db.event_log import Log
+from noema_node.store.db.event_log import EventLog
 
 # What each use is worth, and the sum at which a short trace becomes mid.
 _WORTH = {"reads": 1, "recalls": 0.5, "edits": 1, "links": 1.5}
@@ -30,11 +30,11 @@ class Move(NamedTuple):
     reason: str
 
 
-def shift(core: Core, ref: str, step: int, to: str | None) -> str:
-    """One tier up or down, or to a named one. Whoever promotes a trace vouches for it."""
-    with writing(core):
-        edits.refresh(core, ref)
-        row = reads.find(core, ref, prefix=False)
+def shift(engine: Engine, ref: str, step: int, to: str | None) -> str:
+    """One tier up or down, or to a named one. Promoting a trace also approves it."""
+    with writing(engine):
+        edits.refresh(engine, ref)
+        row = lookup.find(engine, ref, prefix=False)
         now = TIERS.index(row["tier"])
         wanted = TIERS.index(to) if to in TIERS else now + step
         if (to and to not in TIERS) or (wanted - now) * step <= 0 or not 0 <= wanted < len(TIERS):
@@ -45,35 +45,35 @@ def shift(core: Core, ref: str, step: int, to: str | None) -> str:
         keys: dict[str, Value | None] = {"tier": TIERS[wanted]}
         if step > 0 and not row["vouched"]:
             keys["reviewed"] = Bare("true")
-        return edits.set_keys(core, row["id"], keys)
+        return edits.set_keys(engine, row["id"], keys)
 
 
-def stats(core: Core) -> dict[str, Any]:
-    with core.reading():
+def stats(engine: Engine) -> dict[str, Any]:
+    with engine.reading():
         query = "SELECT tier, count(*) FROM traces WHERE area = 'active' GROUP BY tier"
-        counts = dict.fromkeys(TIERS, 0) | dict(core.db.execute(query).fetchall())
+        counts = dict.fromkeys(TIERS, 0) | dict(engine.db.execute(query).fetchall())
         query = "SELECT total(reads), total(recalls) FROM uses JOIN traces ON id = trace_id"
-        reads, recalls = map(int, core.db.execute(query).fetchone())
+        reads, recalls = map(int, engine.db.execute(query).fetchone())
     return counts | {"reads": reads, "recalls": recalls}
 
 
-def current(core: Core, rows: list[sqlite3.Row]) -> list[sqlite3.Row]:
+def current(engine: Engine, rows: list[sqlite3.Row]) -> list[sqlite3.Row]:
     """Those that are valid now, and that this cortex can change with no more ado."""
-    scope, held = Scope(clock.now_ms(), ceiling="restricted"), core.records.holds()
-    superseded = scope.successors(core.db, [row["id"] for row in rows])
+    scope, held = Scope(clock.now_ms(), ceiling="restricted"), engine.files.held_files()
+    superseded = scope.successors(engine.db, [row["id"] for row in rows])
     return [
         row
         for row in rows
-        if not scope.objection(row, row["id"] in superseded)
+        if not scope.why_withheld(row, row["id"] in superseded)
         and not (
             row["diverged"] or row["warning"] or row["type"] == "divergence" or row["path"] in held
         )
     ]
 
 
-def proposals(core: Core) -> list[Move]:
+def proposals(engine: Engine) -> list[Move]:
     """Both passes look at the same moment, so that no trace climbs two tiers in one run."""
-    with core.reading() as log:
+    with engine.reading() as log:
         query = (
             "SELECT traces.*, coalesce(reads, 0) AS reads, coalesce(recalls, 0) AS recalls"
             " FROM traces LEFT JOIN uses ON uses.trace_id = id"
@@ -84,8 +84,8 @@ def proposals(core: Core) -> list[Move]:
             "   (SELECT id UNION SELECT value FROM labels WHERE trace = n AND +kind = 'name'))"
             "  OR tier = 'mid') ORDER BY id"
         )
-        rows = current(core, core.db.execute(query, (core.manifest.id,)).fetchall())
-        return [move for row in rows for move in _judge(core, log, row)]
+        rows = current(engine, engine.db.execute(query, (engine.settings.id,)).fetchall())
+        return [move for row in rows for move in _proposed_moves(engine, log, row)]
 
 
 class _Past(NamedTuple):
@@ -94,7 +94,7 @@ class _Past(NamedTuple):
     first_seen: int
 
 
-def _past(log: Log, row: sqlite3.Row) -> _Past:
+def _past(log: EventLog, row: sqlite3.Row) -> _Past:
     """When its body changed, and whether it has ever stood higher than it does."""
     versions = sorted(
         (v for v in log.versions(row["id"]) if v.live), key=lambda v: (v.depth, v.rank)
@@ -110,30 +110,30 @@ def _past(log: Log, row: sqlite3.Row) -> _Past:
     return _Past(edits, highest > TIERS.index(row["tier"]), versions[0].event.time)
 
 
-def _judge(core: Core, log: Log, row: sqlite3.Row) -> Iterator[Move]:
+def _proposed_moves(engine: Engine, log: EventLog, row: sqlite3.Row) -> Iterator[Move]:
     past, now = _past(log, row), clock.now_ms()
     if past.was_demoted:
         return
     if row["tier"] == "short":
         sources = [
-            *reads.backlinks(core, row, 20),
-            *reads.labelled(core, "derived_from", row["id"], 20),
+            *links.backlinks(engine, row, 20),
+            *links.labelled(engine, "derived_from", row["id"], 20),
         ]
-        links = len({source["id"] for source in sources if source["vouched"]})
+        link_count = len({source["id"] for source in sources if source["vouched"]})
         uses = {
             "reads": row["reads"],
             "recalls": row["recalls"],
             "edits": len(past.edits),
-            "links": links,
+            "links": link_count,
         }
         # A vault that was brought along is linked throughout, and promoting rewrites its files.
-        is_used = names.is_dated_id(row["id"]) or sum(uses.values()) > links
+        is_used = names.is_dated_id(row["id"]) or sum(uses.values()) > link_count
         if is_used and sum(_WORTH[kind] * count for kind, count in uses.items()) >= _ENOUGH:
             yield Move(
                 row["id"], "short", "mid", ", ".join(f"{k}: {n}" for k, n in uses.items() if n)
             )
         return
-    rules = core.manifest.consolidation
+    rules = engine.settings.consolidation
     age = (now - (clock.parse(row["created"]) or now)) // clock.DAY_MS
     unmodified = now - [past.first_seen, *past.edits][-1] >= rules.min_age_days * clock.DAY_MS
     durable = age >= rules.min_age_days and row["reads"] >= rules.min_read_count

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from noema_node.curation import scout
-from noema_node.engine.engine import Core
+from noema_node.engine.engine import Engine
 from noema_node.importers import drafts
 from noema_node.importers.drafts import Draft
 from noema_node.importers.records import parsed
@@ -16,50 +16,54 @@ from noema_node.model.log.history import MissingPayloadError, Version
 from noema_node.model.merge.fold import version_name
 from noema_node.model.text import frontmatter, trace
 from noema_node.store.db import database
-from noema_node.store.db.event_log import Log
+from noema_node.store.db.event_log import EventLog
 from noema_node.store.index import trace_rows
 
 _BATCH = 200
 _SECONDS = 600
 
 
-def run(core: Core, name: str) -> dict[str, Any]:
+def run(engine: Engine, name: str) -> dict[str, Any]:
     """Work off all that is new. The cursor moves only once a batch's results are stored."""
-    with core.reading():
-        command = core.manifest.workers.get(name)
+    with engine.reading():
+        command = engine.settings.workers.get(name)
     if command is None and name != "scout":
-        known = ", ".join(["scout", *core.manifest.workers])
+        known = ", ".join(["scout", *engine.settings.workers])
         raise NotFoundError(
             f"There is no worker {name!r}. Add it to cortex.md, or use one of: {known}."
         )
     key, events, proposed, notes = f"worker {name}", 0, list[str](), list[str]()
     while True:
-        with core.reading() as log:
+        with engine.reading() as log:
             versions = log.since(
-                int(database.get_meta(core.db, key) or 0), _BATCH if command else -1
+                int(database.get_meta(engine.db, key) or 0), _BATCH if command else -1
             )
-            lines, end = _lines(core, log, versions, name)
+            lines, end = _lines(engine, log, versions, name)
         if not end:
             return {"worker": name, "events": events, "proposed": proposed, "notes": notes}
         found = (
-            scout.ideas(core) if command is None else _consume(core, name, command, lines, notes)
+            scout.ideas(engine)
+            if command is None
+            else _consume(engine, name, command, lines, notes)
         )
         for draft in found if lines else ():
-            entered = drafts.enter(core, draft, f"worker:{name}")
-            proposed += [draft.id] * (entered["action"] == "new")
-            notes += [entered["reason"]] if "reason" in entered else []
-        with core.locked():
-            database.set_meta(core.db, key, str(end))
+            saved = drafts.save(engine, draft, f"worker:{name}")
+            proposed += [draft.id] * (saved["action"] == "new")
+            notes += [saved["reason"]] if "reason" in saved else []
+        with engine.locked():
+            database.set_meta(engine.db, key, str(end))
         events += len(lines)
 
 
-def _lines(core: Core, log: Log, versions: Iterator[Version], name: str) -> tuple[list[str], int]:
+def _lines(
+    engine: Engine, log: EventLog, versions: Iterator[Version], name: str
+) -> tuple[list[str], int]:
     """A worker is not shown its own traces, nor any above the ceiling."""
-    lines, size, end, ceiling = [], 0, 0, core.manifest.access.max_sensitivity
+    lines, size, end, ceiling = [], 0, 0, engine.settings.access.max_sensitivity
     for version in versions:
         event, row, end = (
             version.event,
-            trace_rows.row(core.db, version.event.trace_id),
+            trace_rows.row(engine.db, version.event.trace_id),
             version.arrival,
         )
         if not (version.live and event.trace_id) or (row and row["source"] == f"worker:{name}"):
@@ -78,7 +82,7 @@ def _lines(core: Core, log: Log, versions: Iterator[Version], name: str) -> tupl
                 "action": event.action,
                 "trace_id": event.trace_id,
                 "version": version_name([event.hash]),
-                "timestamp": clock.stamp(event.time, "milliseconds"),
+                "timestamp": clock.to_iso(event.time, "milliseconds"),
                 "origin": event.origin,
             }
             if doc and name != "scout":
@@ -98,14 +102,14 @@ def _lines(core: Core, log: Log, versions: Iterator[Version], name: str) -> tupl
 
 
 def _consume(
-    core: Core, name: str, command: tuple[str, ...], lines: list[str], notes: list[str]
+    engine: Engine, name: str, command: tuple[str, ...], lines: list[str], notes: list[str]
 ) -> Iterator[Draft]:
     try:
         result = subprocess.run(
             command,
             input="".join(lines).encode(),
             stdout=subprocess.PIPE,
-            cwd=core.root,
+            cwd=engine.root,
             timeout=_SECONDS,
             check=True,
         )

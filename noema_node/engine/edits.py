@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 
-from noema_node.engine import reads, write_policy
-from noema_node.engine.engine import ANY_COMMAND, Core
-from noema_node.engine.files.write_to_disk import STILL_OPEN, settle
-from noema_node.engine.transaction import Batch, batch
-from noema_node.engine.write_path import is_due, take_in, writing
+from noema_node.engine import lookup, reads, write_policy
+from noema_node.engine.engine import ANY_COMMAND, Engine
+from noema_node.engine.files.write_to_disk import STILL_OPEN, write_pending
+from noema_node.engine.transaction import Transaction, transaction
+from noema_node.engine.write_path import has_unfinished_work, ingest_changes, writing
 from noema_node.model import clock, names
 from noema_node.model.errors import ConflictError, NoemaError
 from noema_node.model.merge.fold import version_name
@@ -40,85 +40,93 @@ def checked(fields: Mapping[str, Value | None]) -> dict[str, Value]:
     return given
 
 
-def admit(work: Batch, trace_id: str, doc: Doc, parents: Sequence[str] = ()) -> None:
+def require_allowed(txn: Transaction, trace_id: str, doc: Doc, parents: Sequence[str] = ()) -> None:
     # The id is left out, because it is made of the title, and that may be the secret.
-    if reason := write_policy.refusal(work, trace_id, doc, parents, ANY_COMMAND):
+    if reason := write_policy.refusal(txn, trace_id, doc, parents, ANY_COMMAND):
         raise NoemaError(f"Nothing was saved: {reason}.")
 
 
-def confirm_written(core: Core, trace_id: str) -> None:
-    with core.reading():
-        reason = core.records.blocked().get(trace_id)
+def confirm_written(engine: Engine, trace_id: str) -> None:
+    with engine.reading():
+        reason = engine.files.blocked_writes().get(trace_id)
     if reason == STILL_OPEN:
-        core.news.append(f"The change to {trace_id} is in the log. As for its file, {reason}.")
+        engine.warnings.append(
+            f"The change to {trace_id} is in the log. As for its file, {reason}."
+        )
     elif reason:
         raise NoemaError(
             f"The change to {trace_id} is in the log, but its file could not be written: {reason}. "
-            "Mend that and run `noema sync`; do not repeat the change."
+            "Fix that and run `noema sync`; do not repeat the change."
         )
 
 
-def add(core: Core, fields: Mapping[str, Value | None], body: str, trace_id: str = "") -> str:
+def add(engine: Engine, fields: Mapping[str, Value | None], body: str, trace_id: str = "") -> str:
     """A caller that gives an id has checked, under the lock, that the log does not know it."""
     given = checked(fields)
-    now = str(given.pop("created", "")) or clock.stamp(clock.now_ms())
+    now = str(given.pop("created", "")) or clock.to_iso(clock.now_ms())
     day = now[:10].replace("-", "")
     if given.get("supersedes"):
-        given["supersedes"] = [_existing(core, ref) for ref in given["supersedes"]]
-    with writing(core), batch(core) as work:
+        given["supersedes"] = [_existing(engine, ref) for ref in given["supersedes"]]
+    with writing(engine), transaction(engine) as txn:
         ids = (names.title_id(str(given["title"]), day, counter) for counter in count(1))
         trace_id = trace_id or next(
-            i for i in ids if not work.log.knows(i) and not core.disk.exists(f"traces/{i}.md")
+            i for i in ids if not txn.log.knows(i) and not engine.disk.exists(f"traces/{i}.md")
         )
-        stamps: dict[str, Value] = {"origin": core.manifest.name, "created": now, "updated": now}
-        stamps["evidence"] = given.pop("evidence", [])
+        provenance: dict[str, Value] = {
+            "origin": engine.settings.name,
+            "created": now,
+            "updated": now,
+        }
+        provenance["evidence"] = given.pop("evidence", [])
         doc = Doc(
-            "active", f"{trace_id}.md", trace.new_text({"id": trace_id, **given, **stamps}, body)
+            "active",
+            f"{trace_id}.md",
+            trace.new_text({"id": trace_id, **given, **provenance}, body),
         )
         if problem := frontmatter.split(doc.text).block.problem:
             raise NoemaError(f"Nothing was saved. The frontmatter is too long: {problem}.")
-        admit(work, trace_id, doc)
-        work.emit("create", trace_id, doc)
-    confirm_written(core, trace_id)
+        require_allowed(txn, trace_id, doc)
+        txn.emit("create", trace_id, doc)
+    confirm_written(engine, trace_id)
     return trace_id
 
 
-def _existing(core: Core, ref: str) -> str:
-    refresh(core, ref)
-    with core.reading():
-        return str(reads.find(core, ref, prefix=False)["id"])
+def _existing(engine: Engine, ref: str) -> str:
+    refresh(engine, ref)
+    with engine.reading():
+        return str(lookup.find(engine, ref, prefix=False)["id"])
 
 
-def refresh(core: Core, ref: str) -> None:
+def refresh(engine: Engine, ref: str) -> None:
     """Take in one trace's file, or everything if the trace is not known."""
-    with core.reading():
-        row = reads.exact(core, ref)
-        record = row and core.records.of(row["id"])
-        due = is_due(core) or (record and record.path in core.records.holds())
-    if not record:
-        take_in(core)
-    elif due or not core.disk.has(record.path, record.digest):
-        take_in(core, [record.path])
+    with engine.reading():
+        row = lookup.exact(engine, ref)
+        tracked = row and engine.files.of(row["id"])
+        due = has_unfinished_work(engine) or (tracked and tracked.path in engine.files.held_files())
+    if not tracked:
+        ingest_changes(engine)
+    elif due or not engine.disk.has(tracked.path, tracked.digest):
+        ingest_changes(engine, [tracked.path])
 
 
 @contextmanager
 def changing(
-    core: Core, ref: str, *, though_held: bool = False
-) -> Iterator[tuple[Batch, sqlite3.Row]]:
-    """A batch, and the trace as it stands once its file has been taken in."""
-    with writing(core):
-        refresh(core, ref)
-        row = reads.find(core, ref, prefix=False)
-        hold = core.records.holds().get(row["path"])
+    engine: Engine, ref: str, *, though_held: bool = False
+) -> Iterator[tuple[Transaction, sqlite3.Row]]:
+    """A transaction, and the trace as it stands once its file has been taken in."""
+    with writing(engine):
+        refresh(engine, ref)
+        row = lookup.find(engine, ref, prefix=False)
+        hold = engine.files.held_files().get(row["path"])
         if hold and hold.kind != "deleted" and not though_held:
             raise NoemaError(f"Nothing was saved, because {row['path']} is held: {hold.reason}.")
-        with batch(core) as work:
-            yield work, row
-    confirm_written(core, row["id"])
+        with transaction(engine) as txn:
+            yield txn, row
+    confirm_written(engine, row["id"])
 
 
 def change(
-    core: Core,
+    engine: Engine,
     ref: str,
     how: Callable[[Doc], Doc],
     base: str | None = None,
@@ -127,16 +135,16 @@ def change(
     though_held: bool = False,
 ) -> str:
     """Apply `how` to the current version, or to `base`, which is then merged with what followed."""
-    with changing(core, ref, though_held=though_held) as (work, row):
+    with changing(engine, ref, though_held=though_held) as (txn, row):
         trace_id, shown, diverged = row["id"], row["shown"].split(), row["diverged"].split()
         stale = base is not None and base != version_name(shown)
-        parents = work.log.named(trace_id, base) if base and stale else shown
-        old = reads.at(work.log, parents) if stale else reads.current(core, row)
+        parents = txn.log.named(trace_id, base) if base and stale else shown
+        old = reads.at(txn.log, parents) if stale else reads.current(engine, row)
         new = how(old)
         if new != old:
-            admit(work, trace_id, new, parents)
-            work.emit(trace.action(old.area, new.area), trace_id, new, parents, diverged)
-            if stale and not may_diverge and set(work.state(trace_id).diverged) - set(diverged):
+            require_allowed(txn, trace_id, new, parents)
+            txn.emit(trace.action(old.area, new.area), trace_id, new, parents, diverged)
+            if stale and not may_diverge and set(txn.state(trace_id).diverged) - set(diverged):
                 raise ConflictError(
                     f"Nothing was saved: {trace_id} has changed since version {base}, in the same "
                     f"place. Read it again, and base the change on version {version_name(shown)}."
@@ -157,7 +165,7 @@ def rewrite(edit: Callable[[str], str]) -> Callable[[Doc], Doc]:
 
 
 def update(
-    core: Core, ref: str, fields: Mapping[str, Value | None], body: str | None, base: str | None
+    engine: Engine, ref: str, fields: Mapping[str, Value | None], body: str | None, base: str | None
 ) -> str:
     given = checked(fields)
 
@@ -166,10 +174,10 @@ def update(
         changes = {key: value if value or key == "tags" else None for key, value in given.items()}
         return frontmatter.patch(text, changes) if changes else text
 
-    return change(core, ref, rewrite(edit), base)
+    return change(engine, ref, rewrite(edit), base)
 
 
-def set_keys(core: Core, ref: str, keys: Mapping[str, Value | None]) -> str:
+def set_keys(engine: Engine, ref: str, keys: Mapping[str, Value | None]) -> str:
     """Change keys that say nothing new of the subject, so `updated` stays.
 
     The file may be held, since demoting a trace is what lets its held edit in.
@@ -178,14 +186,14 @@ def set_keys(core: Core, ref: str, keys: Mapping[str, Value | None]) -> str:
     def how(doc: Doc) -> Doc:
         return replace(doc, text=frontmatter.patch(doc.text, keys))
 
-    return change(core, ref, how, though_held=True)
+    return change(engine, ref, how, though_held=True)
 
 
-def append(core: Core, ref: str, content: str) -> str:
-    return change(core, ref, rewrite(lambda text: trace.appended(text, content)))
+def append(engine: Engine, ref: str, content: str) -> str:
+    return change(engine, ref, rewrite(lambda text: trace.appended(text, content)))
 
 
-def move(core: Core, ref: str, area: str, allowed: Sequence[str]) -> str:
+def move(engine: Engine, ref: str, area: str, allowed: Sequence[str]) -> str:
     """Move a trace to an area. One that is there already stays."""
 
     def how(doc: Doc) -> Doc:
@@ -194,65 +202,49 @@ def move(core: Core, ref: str, area: str, allowed: Sequence[str]) -> str:
             raise NoemaError(f"{ref} is in the {doc.area}. Run `noema {way}` to bring it back.")
         return replace(doc, area=area)
 
-    return change(core, ref, how)
+    return change(engine, ref, how)
 
 
-def restore(core: Core, ref: str, version: str | None) -> str:
+def restore(engine: Engine, ref: str, version: str | None) -> str:
     """Make an old version current again. With none, put back the logged text."""
-    with writing(core):
-        refresh(core, ref)
-        with batch(core) as work:
-            if version and work.log.knows(ref) and not work.log.heads(ref):
+    with writing(engine):
+        refresh(engine, ref)
+        with transaction(engine) as txn:
+            if version and txn.log.knows(ref) and not txn.log.heads(ref):
                 # Its every version is void, as when its author was revoked.
-                parents = work.log.named(ref, version)
-                admit(work, ref, doc := replace(reads.at(work.log, parents), area="active"))
-                work.emit("create", ref, doc, parents)
+                parents = txn.log.named(ref, version)
+                require_allowed(txn, ref, doc := replace(reads.at(txn.log, parents), area="active"))
+                txn.emit("create", ref, doc, parents)
                 return ref
-        trace_id: str = reads.find(core, ref, prefix=False)["id"]
-        with core.reading() as log:
+        trace_id: str = lookup.find(engine, ref, prefix=False)["id"]
+        with engine.reading() as log:
             old = reads.at(log, log.named(trace_id, version)) if version else None
-        was_held = _set_aside(core, trace_id)
+        was_held = _set_aside(engine, trace_id)
         if old:
-            area = "archive" if reads.find(core, trace_id)["area"] == "archive" else "active"
-            with core.allowing_secret(ANY_COMMAND):
-                change(core, trace_id, lambda doc: Doc(area, doc.path, old.text))
+            area = "archive" if lookup.find(engine, trace_id)["area"] == "archive" else "active"
+            with engine.allowing_secret(ANY_COMMAND):
+                change(engine, trace_id, lambda doc: Doc(area, doc.path, old.text))
         elif not was_held:
-            if reads.find(core, trace_id)["area"] != "trash":
+            if lookup.find(engine, trace_id)["area"] != "trash":
                 raise NoemaError(
                     f"{trace_id} shows its latest version already. "
                     f"Choose one from `noema events {trace_id}`, and give it as `--version`."
                 )
-            move(core, trace_id, "active", ["trash"])
+            move(engine, trace_id, "active", ["trash"])
     return trace_id
 
 
-def _set_aside(core: Core, trace_id: str) -> bool:
+def _set_aside(engine: Engine, trace_id: str) -> bool:
     """End a hold on a trace's file. What was saved there stays, under a name that does not sync."""
-    record = core.records.of(trace_id)
-    if record is None or record.path not in core.records.holds():
+    tracked = engine.files.of(trace_id)
+    if tracked is None or tracked.path not in engine.files.held_files():
         return False
-    if core.disk.exists(record.path):
-        kept = core.disk.set_aside(record.path)
-        core.news.append(f"What was saved in {record.path} is kept as {kept}.")
-    with database.transaction(core.db):
-        core.records.drop(trace_id)
-        core.records.hold(record.path, None)
-        core.records.owe(trace_id)
-    settle(core)
+    if engine.disk.exists(tracked.path):
+        kept = engine.disk.set_aside(tracked.path)
+        engine.warnings.append(f"What was saved in {tracked.path} is kept as {kept}.")
+    with database.transaction(engine.db):
+        engine.files.drop(trace_id)
+        engine.files.hold(tracked.path, None)
+        engine.files.queue_write(trace_id)
+    write_pending(engine)
     return True
-
-
-def purge(core: Core, days: float, only: str = "") -> list[str]:
-    """Erase the traces that have been in the trash for at least so many days."""
-    with writing(core):
-        take_in(core)
-        latest = clock.now_ms() - days * clock.DAY_MS if days else clock.LAST_MS
-        query = "SELECT id FROM traces WHERE area = 'trash' AND changed <= ? AND ? IN ('', id)"
-        purged = []
-        with batch(core) as work:
-            for (trace_id,) in sorted(map(tuple, core.db.execute(query, (latest, only)))):
-                heads = [*work.log.heads(trace_id)]
-                if heads and not write_policy.refusal(work, trace_id, Doc("trash", "", ""), heads):
-                    work.emit("purge", trace_id, None, heads)
-                    purged.append(trace_id)
-    return purged

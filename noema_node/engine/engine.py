@@ -13,25 +13,25 @@ from noema_node.model.log.event import Signer
 from noema_node.model.team import statements
 from noema_node.model.text import trace
 from noema_node.store import create
-from noema_node.store.bucket.segment_catalog import Fetcher
+from noema_node.store.bucket.offloaded_payloads import OffloadedPayloads
 from noema_node.store.config import cortex_md, keys
-from noema_node.store.config.cortex_md import Manifest
+from noema_node.store.config.cortex_md import Settings
 from noema_node.store.db import database
-from noema_node.store.db.event_log import Log
+from noema_node.store.db.event_log import EventLog
 from noema_node.store.db.payloads import Payloads
-from noema_node.store.db.tracked_files import Records
-from noema_node.store.db.usage_counts import Uses
+from noema_node.store.db.tracked_files import TrackedFiles
+from noema_node.store.db.usage_counts import UsageCounts
 from noema_node.store.fs.disk import Disk
 from noema_node.store.fs.write_lock import WriteLock
 
-BELL = "db/bell"
+COMMIT_SIGNAL = "db/bell"
 ANY_COMMAND = "command"
 
 Progress = Callable[[str, int, int], None]
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def translating_errors() -> Iterator[None]:
     """Turn failures of the disk and the database into errors that a user can act on."""
     try:
         yield
@@ -41,7 +41,7 @@ def explained() -> Iterator[None]:
         raise database.explain(error) from error
 
 
-def _mark(path: str) -> tuple[int, int, int] | None:
+def _identity(path: str) -> tuple[int, int, int] | None:
     try:
         info = os.stat(path)
     except FileNotFoundError:
@@ -49,10 +49,10 @@ def _mark(path: str) -> tuple[int, int, int] | None:
     return info.st_ino, info.st_size, info.st_mtime_ns
 
 
-class Core:
+class Engine:
     """Threads take turns on it. It follows `cortex.md`, the key and `db/` as they change."""
 
-    manifest: Manifest
+    settings: Settings
     db: database.Database
     # How long a missing or emptied file may be a save in progress.
     grace = 0.5
@@ -64,18 +64,18 @@ class Core:
         self.on_commit: Callable[[], object] = lambda: None
         # The most sensitive level that reads may show. An agent's server lowers it.
         self.ceiling = "restricted"
-        self._uses = Uses()
+        self._uses = UsageCounts()
         self._secret_in: str | None = None
-        self.news: list[str] = []
-        self.manifest_error = ""
+        self.warnings: list[str] = []
+        self.settings_error = ""
         self.inode: int | None = None
         self.openings = 0
-        self._marks: object = None
+        self._settings_stat: object = None
         self._signer: Signer | None = None
         self._turn = threading.RLock()
         self._lock = lock or WriteLock(root)
         self._writing = False
-        with explained():
+        with translating_errors():
             self._refresh()
 
     def close(self) -> None:
@@ -99,38 +99,38 @@ class Core:
         return {"key": self.signer.key} | ({"endorsements": chain} if chain else {})
 
     def own_keys(self) -> set[str]:
-        return statements.lineage(self.manifest.id, self.signer.key, keys.endorsements(self.root))
+        return statements.lineage(self.settings.id, self.signer.key, keys.endorsements(self.root))
 
     def follow_settings(self) -> None:
         """Read `cortex.md` again, after changing it under the lock."""
         self._load()
 
     def _refresh(self) -> None:
-        marks = [_mark(f"{self.root}/{name}") for name in (cortex_md.FILE, keys.FILE)]
-        if marks != self._marks:
+        stats = [_identity(f"{self.root}/{name}") for name in (cortex_md.FILE, keys.FILE)]
+        if stats != self._settings_stat:
             try:
                 self._load()
             except (NoemaError, OSError) as error:
-                if self._marks is None:
+                if self._settings_stat is None:
                     raise
                 # A typo or a half-finished save must not stop a node that is running.
-                self.manifest_error = str(error)
-            self._marks = marks
-        found = _mark(f"{self.root}/{database.PATH}")
+                self.settings_error = str(error)
+            self._settings_stat = stats
+        found = _identity(f"{self.root}/{database.PATH}")
         if found is None or found[0] != self.inode:
             self._connect()
 
     def _load(self) -> None:
         settings = cortex_md.read(self.root)
         if not create.has_identity(self.root, settings):
-            if self._marks is not None:
+            if self._settings_stat is not None:
                 raise NoemaError(
                     f"{self.root} has lost its id or its key. Put it back, or restart."
                 )
             with self._lock.held():
-                self.news += create.take_identity(self.root)
+                self.warnings += create.take_identity(self.root)
             settings = cortex_md.read(self.root)
-        self.manifest, self.manifest_error, self._signer = settings, "", None
+        self.settings, self.settings_error, self._signer = settings, "", None
 
     def _connect(self) -> None:
         self.close()
@@ -138,17 +138,17 @@ class Core:
             raise NoemaError(f"{self.root} is no longer a cortex. Is its disk mounted?")
         if not database.is_current(self.root):
             with self._lock.held():
-                self.news += create.make_database(self.root)
+                self.warnings += create.make_database(self.root)
         self.db = database.connect(self.root)
         self.inode = (self.root / database.PATH).stat().st_ino
         self.openings += 1
-        self.payloads = Payloads(self.db, Fetcher(self.db, self.root))
-        self.records = Records(self.db)
+        self.payloads = Payloads(self.db, OffloadedPayloads(self.db, self.root))
+        self.files = TrackedFiles(self.db)
 
     @contextmanager
     def locked(self) -> Iterator[bool]:
         """Be the only writer in any process. Yields whether this is the outermost hold."""
-        with self._turn, explained():
+        with self._turn, translating_errors():
             if self._writing:
                 yield False
                 return
@@ -162,19 +162,19 @@ class Core:
                     self._writing = False
 
     @contextmanager
-    def reading(self) -> Iterator[Log]:
+    def reading(self) -> Iterator[EventLog]:
         """One consistent view of the database. It never waits for another process."""
-        with self._turn, explained():
+        with self._turn, translating_errors():
             if not self._writing and (self.inode is None or not self.db.in_transaction):
                 self._refresh()
             with database.transaction(self.db, "DEFERRED"):
-                yield Log(self.db, self.payloads)
+                yield EventLog(self.db, self.payloads)
 
     def may_show(self, row: sqlite3.Row) -> bool:
         return trace.within(row["sensitivity"], self.ceiling)
 
     def count_uses(self, reads: Iterable[str] = (), recalls: Iterable[str] = ()) -> None:
-        with self._turn, explained():
+        with self._turn, translating_errors():
             self._uses.count(self.db, reads, recalls)
 
     @contextmanager
@@ -190,9 +190,12 @@ class Core:
     def allows_secret(self, origin: str) -> bool:
         return self._secret_in == origin
 
-    def ring(self) -> None:
+    def notify_commit(self) -> None:
         """Tell running nodes of a commit. They also poll, so a failure only costs a second."""
         self.on_commit()
-        with suppress(OSError), open(f"{self.root}/{BELL}/ring", "ab", buffering=0) as bell:
-            if bell.write(b".") and bell.tell() > 4000:
-                bell.truncate(0)
+        with (
+            suppress(OSError),
+            open(f"{self.root}/{COMMIT_SIGNAL}/ring", "ab", buffering=0) as signal,
+        ):
+            if signal.write(b".") and signal.tell() > 4000:
+                signal.truncate(0)

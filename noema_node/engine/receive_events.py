@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from noema_node.engine import write_policy
-from noema_node.engine.engine import Core
-from noema_node.engine.transaction import Batch, batch
+from noema_node.engine.engine import Engine
+from noema_node.engine.transaction import Transaction, transaction
 from noema_node.engine.write_path import writing
 from noema_node.model import clock, limits, names
 from noema_node.model.log.event import Event, MalformedError, decode
@@ -28,7 +28,7 @@ _PARTING_IN_TEAM = (
 )
 
 
-class Arrival(NamedTuple):
+class IncomingEvent(NamedTuple):
     event: Event
     payload: bytes | None
     intact: bool
@@ -42,12 +42,14 @@ class Receipt:
     refused: dict[str, str] = field(default_factory=dict)
 
 
-def unpack(wire: Iterable[Any], keys: dict[str, str], verify: bool) -> tuple[list[Arrival], str]:
+def unpack(
+    wire: Iterable[Any], keys: dict[str, str], verify: bool
+) -> tuple[list[IncomingEvent], str]:
     """Decode, hash and verify, which needs no lock. `keys` learns of new streams on the way.
 
     Also returns what was wrong with the last event that could not be decoded.
     """
-    arrivals, problem = [], ""
+    incoming, problem = [], ""
     for item in wire:
         try:
             header, signature, payload = item["header"], item["signature"], item.get("payload")
@@ -66,65 +68,65 @@ def unpack(wire: Iterable[Any], keys: dict[str, str], verify: bool) -> tuple[lis
                 event.is_signed_by(keys.get(event.stream, ""))
             fits = data is None or len(data) <= limits.PAYLOAD_BYTES
             intact = data is None or (fits and names.sha256(data) == event.payload_hash)
-            arrivals.append(Arrival(event, data, intact))
-    return arrivals, problem
+            incoming.append(IncomingEvent(event, data, intact))
+    return incoming, problem
 
 
-def receive(core: Core, arrivals: Sequence[Arrival], source: str) -> Receipt:
+def receive(engine: Engine, incoming: Sequence[IncomingEvent], source: str) -> Receipt:
     """Store what is new. A refused event stops its own stream and no other."""
     receipt = Receipt()
-    if not arrivals:
+    if not incoming:
         return receipt
-    with writing(core), batch(core) as work:
+    with writing(engine), transaction(engine) as txn:
         fresh = []
-        known = streams.stored(core.db, (event.hash for event, *_ in arrivals))
-        work.log.load_heads(event.trace_id for event, *_ in arrivals if event.trace_id)
-        for event, payload, intact in arrivals:
+        known = streams.stored(engine.db, (event.hash for event, *_ in incoming))
+        txn.log.load_heads(event.trace_id for event, *_ in incoming if event.trace_id)
+        for event, payload, intact in incoming:
             if event.stream in receipt.refused:
                 continue
             if not intact:
                 receipt.refused[event.stream] = "its payload does not match its hash"
             elif event.hash in known:
-                if payload is not None and work.log.supply(event, payload):
-                    work.touch(event.trace_id)
-                    work.logged = True
+                if payload is not None and txn.log.supply(event, payload):
+                    txn.mark_changed(event.trace_id)
+                    txn.logged = True
                     receipt.stored += 1
-            elif reason := _misplaced(work, event) or _untrusted(work, event, source):
+            elif reason := _misplaced(txn, event) or _untrusted(txn, event, source):
                 receipt.refused[event.stream] = reason
             else:
-                if event.stream == work.stream:
-                    work.mint()
-                    way = _PARTING_IN_TEAM if core.manifest.founder else _PARTING
-                    notices.post(core.db, "twin", "cortex.md", _TWIN + way)
-                work.store(event, payload)
+                if event.stream == txn.stream:
+                    txn.start_stream()
+                    way = _PARTING_IN_TEAM if engine.settings.founder else _PARTING
+                    notices.post(engine.db, "twin", "cortex.md", _TWIN + way)
+                txn.append(event, payload)
                 # A new stream may bring the key that an admission names.
-                work.team_changed |= bool(event.key)
+                txn.team_changed |= bool(event.key)
                 fresh.append(event)
                 known.add(event.hash)
         receipt.stored += len(fresh)
         if fresh:
-            _retire_copies(work, fresh)
-            _note_skew(core, max(fresh, key=lambda event: event.time))
+            _purge_copies(txn, fresh)
+            _note_skew(engine, max(fresh, key=lambda event: event.time))
     return receipt
 
 
-def _misplaced(work: Batch, event: Event) -> str:
+def _misplaced(txn: Transaction, event: Event) -> str:
     if event.seq > 1:
-        before = work.streams.tips.get(event.prev) or streams.position(work.core.db, event.prev)
+        before = txn.streams.tips.get(event.prev) or streams.position(txn.engine.db, event.prev)
         return "" if before == (event.stream, event.seq - 1) else GAP
-    if event.stream not in work.streams.keys and len(work.streams.keys) >= limits.STREAMS:
+    if event.stream not in txn.streams.keys and len(txn.streams.keys) >= limits.STREAMS:
         return "its stream would be over the limit of 4,096 streams"
     return ""
 
 
-def _untrusted(work: Batch, event: Event, source: str) -> str:
-    core = work.core
-    key, mode = work.streams.keys.get(event.stream, event.key), core.manifest.verify
+def _untrusted(txn: Transaction, event: Event, source: str) -> str:
+    engine = txn.engine
+    key, mode = txn.streams.keys.get(event.stream, event.key), engine.settings.verify
     pins, shown = set[str](), set[str]()
     if event.key:
         shown = statements.lineage(event.cortex_id, key, event.fields.get("endorsements"))
-        pins = streams.pinned(core.db, event.cortex_id)
-        pins |= core.own_keys() if event.cortex_id == core.manifest.id else set()
+        pins = streams.pinned(engine.db, event.cortex_id)
+        pins |= engine.own_keys() if event.cortex_id == engine.settings.id else set()
     problem = ""
     if event.key and (event.key != key or (pins and not pins & {*shown, ""})):
         problem = (
@@ -134,39 +136,39 @@ def _untrusted(work: Batch, event: Event, source: str) -> str:
     elif mode != "off" and not event.is_signed_by(key):
         problem = "its signature is wrong"
     else:
-        _pin(core, event, shown)
+        _pin(engine, event, shown)
     if problem and mode == "warn":
         reason = f"an event was applied because of `verify: warn`, though {problem}"
-        notices.post(core.db, f"warn {event.stream}", source, reason)
+        notices.post(engine.db, f"warn {event.stream}", source, reason)
     return problem if mode == "enforce" else ""
 
 
-def _pin(core: Core, event: Event, shown: set[str]) -> None:
+def _pin(engine: Engine, event: Event, shown: set[str]) -> None:
     """An admission is as a rule the first that a node hears of a member's key."""
     for key in shown:
-        streams.pin(core.db, event.cortex_id, key)
+        streams.pin(engine.db, event.cortex_id, key)
     member = roster.admitted(event) if event.action == "admit" else None
-    if member and member.id == core.manifest.id:
-        for key in core.own_keys():
-            streams.pin(core.db, member.id, key)
+    if member and member.id == engine.settings.id:
+        for key in engine.own_keys():
+            streams.pin(engine.db, member.id, key)
     elif member:
         keys = statements.lineage(member.id, member.key, event.fields.get("member_endorsements"))
-        pins = streams.pinned(core.db, member.id)
+        pins = streams.pinned(engine.db, member.id)
         for key in keys if not pins or pins & keys else ():
-            streams.pin(core.db, member.id, key)
+            streams.pin(engine.db, member.id, key)
 
 
-def _retire_copies(work: Batch, fresh: Sequence[Event]) -> None:
+def _purge_copies(txn: Transaction, fresh: Sequence[Event]) -> None:
     """Withdraw traces that this node made of files whose history has only now arrived.
 
     A rebuilt database names a file by its path, and cannot know that it was once renamed. Only
     files from a database's first scan count: a later one is a new note, perhaps from a template.
     """
-    log, db = work.log, work.core.db
+    log, db = txn.log, txn.engine.db
     adopted = int(database.get_meta(db, "adopted") or 0)
-    if not adopted or write_policy.barred(work.core):
+    if not adopted or write_policy.why_barred(txn.engine):
         return
-    work.judge()
+    txn.update_states()
     for theirs in (log.version(event.hash) for event in fresh if event.trace_id):
         for ours in log.unshared(theirs.digest) if theirs.live and theirs.digest else ():
             other = theirs.event.trace_id
@@ -179,14 +181,14 @@ def _retire_copies(work: Batch, fresh: Sequence[Event]) -> None:
             if same_file and yields and ours.arrival <= min(adopted, log.known_since(other)):
                 reason = f"it was a copy of a version of {other}, and gave way to that trace"
                 notices.post(db, "retired", names.join(mine.area, mine.path), reason, days=1)
-                work.emit("purge", ours.event.trace_id, None, [ours.event.hash])
-                log.judge()
+                txn.emit("purge", ours.event.trace_id, None, [ours.event.hash])
+                log.update_states()
 
 
-def _note_skew(core: Core, newest: Event) -> None:
+def _note_skew(engine: Engine, newest: Event) -> None:
     if newest.time > clock.now_ms() + SKEW_MS:
         reason = (
-            f"an event from {newest.origin} is dated {clock.stamp(newest.time)}, in the future. "
+            f"an event from {newest.origin} is dated {clock.to_iso(newest.time)}, in the future. "
             "Sync is not affected, but check the clock on each machine for skew"
         )
-        notices.post(core.db, "future", "clock", reason, days=1)
+        notices.post(engine.db, "future", "clock", reason, days=1)

@@ -3,22 +3,22 @@
 import sqlite3
 from dataclasses import replace
 
-from noema_node.engine import edits, reads
-from noema_node.engine.engine import Core
-from noema_node.engine.transaction import Batch
+from noema_node.engine import edits, lookup, reads
+from noema_node.engine.engine import Engine
+from noema_node.engine.transaction import Transaction
 from noema_node.model import clock, names
 from noema_node.model.errors import ConflictError, NoemaError
 from noema_node.model.merge.fold import fold, version_name
 from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.trace import Doc
-from noema_node.store.db.event_log import Log
+from noema_node.store.db.event_log import EventLog
 
 
-def _source(core: Core, ref: str) -> str:
+def _source(engine: Engine, ref: str) -> str:
     """The trace that `ref` names, or whose divergence it names."""
-    edits.refresh(core, ref)
-    with core.reading():
-        row = reads.exact(core, ref)
+    edits.refresh(engine, ref)
+    with engine.reading():
+        row = lookup.exact(engine, ref)
     return (str(row["id"]) if row else ref).removeprefix(names.DIVERGENCE)
 
 
@@ -28,22 +28,22 @@ def _heads(row: sqlite3.Row) -> list[str]:
     return [*row["shown"].split(), *row["diverged"].split()]
 
 
-def versions(core: Core, ref: str) -> tuple[str, list[tuple[str, str, str]]]:
+def versions(engine: Engine, ref: str) -> tuple[str, list[tuple[str, str, str]]]:
     """The divergence's version, and each side's hash, origin and text, the shown one first."""
-    trace_id = _source(core, ref)
-    with core.reading() as log:
-        row = reads.find(core, trace_id, prefix=False)
+    trace_id = _source(engine, ref)
+    with engine.reading() as log:
+        row = lookup.find(engine, trace_id, prefix=False)
         heads = _heads(row)
         shown = [log.version(hash) for hash in row["shown"].split() if log.doc(hash)]
         newest = max(shown, key=lambda version: version.rank).event
-        sides = [(newest.hash, newest.origin, reads.current(core, row).text)]
+        sides = [(newest.hash, newest.origin, reads.current(engine, row).text)]
         for hash in row["diverged"].split():
             sides.append((hash, log.version(hash).event.origin, reads.at(log, [hash]).text))
     return version_name(heads), sides
 
 
 def resolve(
-    core: Core,
+    engine: Engine,
     ref: str,
     *,
     accept: str | None = None,
@@ -55,27 +55,27 @@ def resolve(
     """Returns the trace's id, and then those of any traces that `keep_both` made."""
     if sum((accept is not None, body is not None, text is not None, keep_both)) != 1:
         raise NoemaError("Say how to resolve it: accept one version, give a text, or keep both.")
-    with edits.changing(core, _source(core, ref)) as (work, row):
-        trace_id, heads, doc = row["id"], _heads(row), reads.current(core, row)
-        if base is not None and set(work.log.named(trace_id, base)) != set(heads):
+    with edits.changing(engine, _source(engine, ref)) as (txn, row):
+        trace_id, heads, doc = row["id"], _heads(row), reads.current(engine, row)
+        if base is not None and set(txn.log.named(trace_id, base)) != set(heads):
             raise ConflictError(
                 f"The divergence of {trace_id} is now at version {version_name(heads)}, "
                 f"not {base}. Read it again before you resolve it."
             )
         if accept is not None:
-            chosen = _chosen(work.log, heads, accept)
-            if chosen in row["diverged"] and (other := fold(work.log, heads, first=chosen).doc):
+            chosen = _chosen(txn.log, heads, accept)
+            if chosen in row["diverged"] and (other := fold(txn.log, heads, first=chosen).doc):
                 doc = replace(doc, text=other.text)
         elif not keep_both:
             text = trace.with_body(doc.text, body or "") if text is None else text
             doc = replace(doc, text=trace.touched(text, clock.now_ms()))
-        edits.admit(work, trace_id, doc, heads)
-        made = [_split_off(work, trace_id, doc, h) for h in row["diverged"].split() if keep_both]
-        work.emit("resolve", trace_id, doc, heads)
+        edits.require_allowed(txn, trace_id, doc, heads)
+        made = [_split_off(txn, trace_id, doc, h) for h in row["diverged"].split() if keep_both]
+        txn.emit("resolve", trace_id, doc, heads)
     return [trace_id, *made]
 
 
-def _chosen(log: Log, heads: list[str], accept: str) -> str:
+def _chosen(log: EventLog, heads: list[str], accept: str) -> str:
     events = [log.version(hash).event for hash in heads if log.doc(hash)]
     matches = [e for e in events if accept in (e.origin, e.cortex_id, e.id)] or [
         e for e in events if len(accept) >= 4 and e.hash.startswith(accept)
@@ -87,9 +87,9 @@ def _chosen(log: Log, heads: list[str], accept: str) -> str:
     return matches[0].hash
 
 
-def _split_off(work: Batch, trace_id: str, kept: Doc, head: str) -> str:
+def _split_off(txn: Transaction, trace_id: str, kept: Doc, head: str) -> str:
     """Make a version a trace of its own. Two nodes that do so at once make the same trace."""
-    own, new_id = reads.at(work.log, [head]), f"{trace_id[:180]}-{head[:6]}"
+    own, new_id = reads.at(txn.log, [head]), f"{trace_id[:180]}-{head[:6]}"
     text = own.text
     parts = frontmatter.split(text)
     if parts.scalar("id") == trace_id and "id" in parts.block.spans:
@@ -98,6 +98,6 @@ def _split_off(work: Batch, trace_id: str, kept: Doc, head: str) -> str:
     stem = names.stem(kept.path).encode()[:240].decode(errors="ignore")
     path = own.path if own.path != kept.path else f"{folder}{slash}{stem}-{head[:6]}.md"
     doc = Doc(kept.area, path, text)
-    edits.admit(work, new_id, doc, [head])
-    work.emit("create", new_id, doc)
+    edits.require_allowed(txn, new_id, doc, [head])
+    txn.emit("create", new_id, doc)
     return new_id

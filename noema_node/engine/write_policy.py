@@ -1,10 +1,10 @@
-"""The one gate that every local change passes before it is logged."""
+"""The rules for every local change: size, membership, locks, the long tier and secrets."""
 
 from collections.abc import Iterable
 from contextlib import suppress
 
-from noema_node.engine.engine import Core
-from noema_node.engine.transaction import Batch
+from noema_node.engine.engine import Engine
+from noema_node.engine.transaction import Transaction
 from noema_node.model import limits, names
 from noema_node.model.log.history import MissingPayloadError
 from noema_node.model.text import frontmatter, secrets
@@ -16,7 +16,7 @@ TOO_LARGE = "it is over the limit of 4 MiB for a trace; split it"
 
 
 def refusal(
-    work: Batch, trace_id: str, doc: Doc, parents: Iterable[str] = (), origin: str = ""
+    txn: Transaction, trace_id: str, doc: Doc, parents: Iterable[str] = (), origin: str = ""
 ) -> str:
     """Why a change may not be logged, and the way out. `origin` is its file, or a command."""
     if len(doc.text.encode()) > limits.TRACE_BYTES:
@@ -24,26 +24,26 @@ def refusal(
     if trace_id.startswith(names.DIVERGENCE):
         source = trace_id.removeprefix(names.DIVERGENCE)
         return f"it is a divergence, which Noema writes; settle it with `noema resolve {source}`"
-    if work.log.is_forgotten(trace_id):
+    if txn.log.is_forgotten(trace_id):
         return "its id was forgotten for good; delete the file, or remove its `id` line"
     parents = [*parents]
-    if reason := work.barred or _locked(work, trace_id, parents) or _long(work, trace_id, doc):
+    if reason := txn.barred or _locked(txn, trace_id, parents) or _long(txn, trace_id, doc):
         return reason
-    if work.core.allows_secret(origin):
+    if txn.engine.allows_secret(origin):
         return ""
-    return _new_secret(work, doc, [*parents, *work.log.heads(trace_id)])
+    return _new_secret(txn, doc, [*parents, *txn.log.heads(trace_id)])
 
 
-def barred(core: Core) -> str:
-    return members.why_barred(core.db, core.manifest)
+def why_barred(engine: Engine) -> str:
+    return members.why_barred(engine.db, engine.settings)
 
 
-def _locked(work: Batch, trace_id: str, parents: list[str]) -> str:
+def _locked(txn: Transaction, trace_id: str, parents: list[str]) -> str:
     """Where two cortexes have locked one id, each can still unlock its own version."""
-    own = work.core.manifest.id
-    built_on = [work.log.version(hash) for hash in parents]
+    own = txn.engine.settings.id
+    built_on = [txn.log.version(hash) for hash in parents]
     if not any(v.event.locked and v.event.cortex_id == own for v in built_on):
-        built_on += map(work.log.version, work.log.heads(trace_id))
+        built_on += map(txn.log.version, txn.log.heads(trace_id))
     for event in (version.event for version in built_on if version.live):
         if event.locked and event.cortex_id != own:
             return (
@@ -53,15 +53,15 @@ def _locked(work: Batch, trace_id: str, parents: list[str]) -> str:
     return ""
 
 
-def _long(work: Batch, trace_id: str, doc: Doc) -> str:
+def _long(txn: Transaction, trace_id: str, doc: Doc) -> str:
     """A long trace keeps its body. To settle its divergence, one of the bodies is chosen."""
-    heads = work.log.heads(trace_id)
-    row = trace_rows.row(work.core.db, trace_id) if heads and doc.path else None
+    heads = txn.log.heads(trace_id)
+    row = trace_rows.row(txn.engine.db, trace_id) if heads and doc.path else None
     if row is None or row["tier"] != "long":
         return ""
-    texts = [trace_rows.text(work.core.db, row["n"])]
+    texts = [trace_rows.text(txn.engine.db, row["n"])]
     with suppress(MissingPayloadError):
-        texts += [old.text for hash in row["diverged"].split() if (old := work.log.doc(hash))]
+        texts += [old.text for hash in row["diverged"].split() if (old := txn.log.doc(hash))]
     bodies = [frontmatter.split(text).body.strip().splitlines() for text in (doc.text, *texts)]
     if bodies[0] in bodies[1:]:
         return ""
@@ -71,7 +71,7 @@ def _long(work: Batch, trace_id: str, doc: Doc) -> str:
     )
 
 
-def _new_secret(work: Batch, doc: Doc, earlier: list[str]) -> str:
+def _new_secret(txn: Transaction, doc: Doc, earlier: list[str]) -> str:
     """One that is in the log already was let through before, and stops no later edit."""
     known = None
     for kind, start, end in secrets.find(doc.text):
@@ -79,7 +79,7 @@ def _new_secret(work: Batch, doc: Doc, earlier: list[str]) -> str:
             known = ""
             for hash in earlier:
                 with suppress(MissingPayloadError):
-                    known += old.text if (old := work.log.doc(hash)) else ""
+                    known += old.text if (old := txn.log.doc(hash)) else ""
         if doc.text[start:end] not in known:
             return (
                 f"line {doc.text.count(chr(10), 0, start) + 1} of its file looks like {kind}; take "

@@ -47,7 +47,7 @@ def edit_trace(cortex: Cortex, ref: str, allow_secret: bool = False) -> tuple[Fu
 def edit_divergence(
     cortex: Cortex, ref: str, base: str | None = None, allow_secret: bool = False
 ) -> list[FullTrace]:
-    version, versions = resolve.versions(cortex._core, ref)
+    version, versions = resolve.versions(cortex._engine, ref)
     draft = divergence.with_markers([(origin, text) for _, origin, text in versions])
     markers = set(draft.splitlines()).difference(
         ["======="], *(text.splitlines() for *_, text in versions)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from noema_node.engine import edits, reads
-from noema_node.engine.engine import Core
+from noema_node.engine.engine import Engine
 from noema_node.engine.write_path import writing
 from noema_node.model import names
 from noema_node.model.errors import NoemaError
@@ -43,7 +43,7 @@ class Evidence(NamedTuple):
     citations: Sequence[Citation]
     excerpt: str
 
-    def spell(self) -> str:
+    def encode(self) -> str:
         excerpt = clean(self.excerpt, 1000).encode()[:_EXCERPT_BYTES].decode(errors="ignore")
         return f"{self.label} {' '.join(map('@'.join, self.citations))} | {excerpt}"
 
@@ -99,24 +99,24 @@ class Draft:
         return {replace(self, follows=other).id for other in others}
 
 
-def relatives(core: Core, draft: Draft) -> list[str]:
+def relatives(engine: Engine, draft: Draft) -> list[str]:
     """The log knows them, so one that was purged or forgotten still counts."""
     query = "SELECT DISTINCT trace_id FROM events WHERE trace_id > ?1 AND trace_id < ?1 || '~'"
-    with core.reading():
-        return [row[0] for row in core.db.execute(query, (draft.family,))]
+    with engine.reading():
+        return [row[0] for row in engine.db.execute(query, (draft.family,))]
 
 
-def _reverted(core: Core, draft: Draft, known: list[str]) -> str:
+def _reverted(engine: Engine, draft: Draft, known: list[str]) -> str:
     """The trace that this node last made of a file, if the file has gone back to an earlier text.
 
     Another node's trace is left alone: its copy of the file may simply be newer.
     """
-    rows = [row for row in trace_rows.rows(core.db, known).values() if row["area"] != "trash"]
-    replaced = {old for row in rows for old in reads.listed(core, row, "supersedes")}
+    rows = [row for row in trace_rows.rows(engine.db, known).values() if row["area"] != "trash"]
+    replaced = {old for row in rows for old in reads.listed(engine, row, "supersedes")}
     for row in (row for row in rows if row["id"] not in replaced and draft.id in replaced):
-        ours = row["origin"] == core.manifest.name and reads.listed(core, row, "evidence_from") == [
-            *draft.origins
-        ]
+        ours = row["origin"] == engine.settings.name and reads.listed(
+            engine, row, "evidence_from"
+        ) == [*draft.origins]
         if ours and not draft.created:
             # It is itself the result of this going back.
             again = row["id"] in draft.ids_following(known)
@@ -124,39 +124,39 @@ def _reverted(core: Core, draft: Draft, known: list[str]) -> str:
     return ""
 
 
-def _is_behind(core: Core, draft: Draft, earlier: list[sqlite3.Row]) -> bool:
+def _is_behind(engine: Engine, draft: Draft, earlier: list[sqlite3.Row]) -> bool:
     """Whether this is a shorter copy of a transcript that was imported before."""
 
     def last(evidence: Sequence[Evidence]) -> int:
         return int(evidence[-1].label[1:]) if evidence and evidence[-1].label[1:].isdecimal() else 0
 
-    cited = ([*map(Evidence.read, reads.listed(core, row, "evidence"))] for row in earlier)
+    cited = ([*map(Evidence.read, reads.listed(engine, row, "evidence"))] for row in earlier)
     return any(last(evidence) > last(draft.evidence) for evidence in cited)
 
 
-def _is_as_made(core: Core, row: sqlite3.Row, draft: Draft, known: list[str]) -> bool:
+def _is_as_made(engine: Engine, row: sqlite3.Row, draft: Draft, known: list[str]) -> bool:
     """A correction that someone made in review is not the importer's to throw away.
 
     A rebuilt log has no history, so the text is checked against its id as well.
     """
-    edits.refresh(core, row["id"])
-    with core.reading() as log:
+    edits.refresh(engine, row["id"])
+    with engine.reading() as log:
         edited = any(log.version(hash).depth for hash in log.heads(row["id"]))
-        if edited or row["path"] in core.records.holds():
+        if edited or row["path"] in engine.files.held_files():
             return False
-        body = frontmatter.split(trace_rows.text(core.db, row["n"])).body
+        body = frontmatter.split(trace_rows.text(engine.db, row["n"])).body
     return row["id"] in replace(draft, title=row["title"], body=body).ids_following(["", *known])
 
 
-def enter(
-    core: Core, draft: Draft, source: str, *, apply: bool = True, accept: bool = False
+def save(
+    engine: Engine, draft: Draft, source: str, *, apply: bool = True, accept: bool = False
 ) -> dict[str, Any]:
     """Returns what became of it, or would: new, changed, unchanged, forgotten or refused."""
     result = {"id": draft.id, "title": draft.title, "type": draft.type}
-    with writing(core) if apply else core.reading():
-        known = relatives(core, draft)
-        with core.reading() as log:
-            if follows := _reverted(core, draft, known):
+    with writing(engine) if apply else engine.reading():
+        known = relatives(engine, draft)
+        with engine.reading() as log:
+            if follows := _reverted(engine, draft, known):
                 result["id"] = (draft := replace(draft, follows=follows)).id
             if draft.id in known or any(map(log.is_forgotten, known)):
                 return result | {
@@ -165,12 +165,12 @@ def enter(
             # With no project, a key is only a file's name, which two sources can share.
             earlier = [
                 row
-                for row in trace_rows.rows(core.db, known).values()
+                for row in trace_rows.rows(engine.db, known).values()
                 if draft.created
                 or row["project"]
-                or {*draft.origins} & {*reads.listed(core, row, "evidence_from")}
+                or {*draft.origins} & {*reads.listed(engine, row, "evidence_from")}
             ]
-            if _is_behind(core, draft, earlier):
+            if _is_behind(engine, draft, earlier):
                 return result | {"action": "unchanged"}
         fields: dict[str, Value | None] = {
             "title": draft.title,
@@ -181,17 +181,17 @@ def enter(
             "status": None if accept else "pending",
             "created": draft.created or None,
             "evidence_from": [*draft.origins],
-            "evidence": [evidence.spell() for evidence in draft.evidence],
+            "evidence": [evidence.encode() for evidence in draft.evidence],
         }
         try:
             if apply:
-                edits.add(core, fields, draft.body, draft.id)
+                edits.add(engine, fields, draft.body, draft.id)
         except NoemaError as error:
             return result | {"action": "refused", "reason": str(error)}
         for row in earlier if apply else ():
             waiting = (row["status"], row["area"]) == ("pending", "active")
-            if waiting and _is_as_made(core, row, draft, known):
-                edits.move(core, row["id"], "trash", ["active"])
+            if waiting and _is_as_made(engine, row, draft, known):
+                edits.move(engine, row["id"], "trash", ["active"])
     return result | {"action": "changed" if earlier else "new"}
 
 

@@ -129,11 +129,11 @@ class Facts:
             if purpose.runner
             else ""
         )
-        spelt = f"`{clean(command, 140).replace('`', chr(39))}`" + f": {clean(detail, 240)}" * bool(
+        shown = f"`{clean(command, 140).replace('`', chr(39))}`" + f": {clean(detail, 240)}" * bool(
             detail
         )
         fact = self._add(
-            "test" if purpose.runner else "command", outcome, result.exit, spelt, cited, purpose
+            "test" if purpose.runner else "command", outcome, result.exit, shown, cited, purpose
         )
         if not purpose.key:
             return

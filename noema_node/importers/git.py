@@ -45,7 +45,7 @@ def drafts(path: Path, skipped: Skipped) -> Iterator[Draft]:
     )
     for entry in filter(None, log.split("\0")):
         commit, time, text = entry.strip().split(" ", 2)
-        subject, created = text.partition("\n")[0], clock.stamp(int(time) * 1000)
+        subject, created = text.partition("\n")[0], clock.to_iso(int(time) * 1000)
         files = _git(
             path, "diff-tree", "-r", "-z", "--root", "--no-commit-id", "--name-only", commit
         ).split("\0")

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from noema_node.engine import reads, write_policy
-from noema_node.engine.engine import Core
+from noema_node.engine import lookup, reads, write_policy
+from noema_node.engine.engine import Engine
 from noema_node.importers import drafts, git, notes, records, transcript
 from noema_node.importers.drafts import Citation, Evidence
 from noema_node.model import names
@@ -28,27 +28,27 @@ _SHOWN_CHARS = 4000
 
 
 def run(
-    core: Core, kind: str, path: Path, *, apply: bool, accept: bool, project: str | None
+    engine: Engine, kind: str, path: Path, *, apply: bool, accept: bool, project: str | None
 ) -> dict[str, Any]:
     if kind not in KINDS:
         raise NoemaError(f"{kind!r} cannot be imported. Use one of: {', '.join(KINDS)}.")
     if not (path.is_file() or path.is_dir()):
         raise NotFoundError(f"There is no file or folder {path}. Check the path.")
-    with core.reading():
-        if apply and (reason := write_policy.barred(core)):
+    with engine.reading():
+        if apply and (reason := write_policy.why_barred(engine)):
             raise NoemaError(f"Nothing was imported: {reason}.")
     skipped: Counter[str] = Counter()
     items = []
     for draft in KINDS[kind](path, skipped):
         if project is not None:
             draft.fields["project"] = projects.normalise(project)
-        items.append(drafts.enter(core, draft, f"import:{kind}", apply=apply, accept=accept))
-        core.progress("Importing", len(items), len(items) + 1)
+        items.append(drafts.save(engine, draft, f"import:{kind}", apply=apply, accept=accept))
+        engine.progress("Importing", len(items), len(items) + 1)
     return {"applied": apply, "traces": items, "skipped": dict(+skipped)}
 
 
 def _redacted(value: Any) -> Any:
-    """Before it is spelt as JSON, whose escapes would hide where a token begins."""
+    """Before it is encoded as JSON, whose escapes would hide where a token begins."""
     if isinstance(value, dict):
         return {key: _redacted(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -75,12 +75,12 @@ def _in_source(path: Path, wanted: set[Citation]) -> Iterator[tuple[str, str]]:
                 yield citation.hash, json.dumps(_redacted(data), ensure_ascii=False)
 
 
-def evidence(core: Core, ref: str) -> list[dict[str, Any]]:
+def evidence(engine: Engine, ref: str) -> list[dict[str, Any]]:
     """Each citation with its `state`: verified, and then with the record, or changed, or gone."""
-    with core.reading():
-        row = reads.find(core, ref)
-        cited = [*map(Evidence.read, reads.listed(core, row, "evidence"))]
-        origins = reads.listed(core, row, "evidence_from")
+    with engine.reading():
+        row = lookup.find(engine, ref)
+        cited = [*map(Evidence.read, reads.listed(engine, row, "evidence"))]
+        origins = reads.listed(engine, row, "evidence_from")
     paths = [
         p
         for origin in origins

@@ -50,7 +50,7 @@ def _of_file(path: Path, skipped: Skipped) -> Iterator[Draft]:
     if not facts.facts:
         skipped["transcripts with no facts"] += 1
         return
-    key, created = facts.session.get("id", first), clock.stamp(started or 0)
+    key, created = facts.session.get("id", first), clock.to_iso(started or 0)
     folder = facts.session.get("cwd", "")
     project = projects.normalise(facts.session.get("remote", ""))
     project = project or (

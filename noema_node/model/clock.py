@@ -16,8 +16,8 @@ def now_ms() -> int:
 
 
 @lru_cache(maxsize=16)
-def stamp(ms: int, precision: str = "seconds") -> str:
-    """Spell a time in UTC, in a form that sorts as text."""
+def to_iso(ms: int, precision: str = "seconds") -> str:
+    """Format a time in UTC, in a form that sorts as text."""
     return (_EPOCH + ms * _MILLISECOND).isoformat(timespec=precision).replace("+00:00", "Z")
 
 

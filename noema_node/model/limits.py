@@ -9,5 +9,5 @@ QUERY_CHARS = 10_000
 MESSAGE_BYTES = 32 * MIB
 STREAMS = 4096
 HEADER_BYTES = MIB // 2
-# JSON spells a control character in six bytes, so the largest trace can take 24 MiB.
+# JSON writes a control character in six bytes, so the largest trace can take 24 MiB.
 PAYLOAD_BYTES = 25 * MIB

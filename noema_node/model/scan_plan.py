@@ -13,7 +13,7 @@ _ALIKE = 0.5
 _MOST_COMPARISONS = 400
 
 
-class Stamp(NamedTuple):
+class FileStat(NamedTuple):
     """What `stat` says of a file. The first three survive a rename."""
 
     inode: int
@@ -23,30 +23,30 @@ class Stamp(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class ScannedFile:
     """A file as it was read. `id_key` is its frontmatter's `id`, and `path` is from the root."""
 
     path: str
     digest: str
     id_key: str
-    stamp: Stamp
+    stat: FileStat
 
-    def recorded(
-        self, trace_id: str, claim: str, parents: Iterable[str], seen: Iterable[str]
-    ) -> "Record":
-        file = self.path, self.digest, self.id_key, self.stamp
-        return Record(*file, trace_id, claim, tuple(parents), tuple(seen))
+    def as_tracked(
+        self, trace_id: str, wanted_path: str, parents: Iterable[str], seen: Iterable[str]
+    ) -> "TrackedFile":
+        file = self.path, self.digest, self.id_key, self.stat
+        return TrackedFile(*file, trace_id, wanted_path, tuple(parents), tuple(seen))
 
 
 @dataclass(frozen=True, slots=True)
-class Record(Found):
+class TrackedFile(ScannedFile):
     """What was last read or written at a path, and which versions that text came from.
 
     `claim` is the path that the trace asks for within its area, without any suffix.
     """
 
     trace_id: str
-    claim: str
+    wanted_path: str
     parents: tuple[str, ...]
     seen: tuple[str, ...]
 
@@ -60,17 +60,17 @@ class Known(Protocol):
     def expects_any(self) -> bool:
         """Whether the next two can find anything."""
 
-    def awaited(self, found: Found) -> str | None:
+    def awaited(self, found: ScannedFile) -> str | None:
         """The trace that is about to be written at this path with these bytes."""
 
-    def trashed(self, found: Found) -> str | None:
+    def trashed(self, found: ScannedFile) -> str | None:
         """The trace in the trash that this file is, come back to where it was."""
 
 
 @dataclass(frozen=True)
 class Plan:
     files: Mapping[str, str]
-    gone: Sequence[Record]
+    gone: Sequence[TrackedFile]
 
 
 def likeness(one: str, other: str) -> float:
@@ -82,43 +82,43 @@ def likeness(one: str, other: str) -> float:
 
 
 def plan(
-    changed: Sequence[Found],
-    loose: Collection[Record],
+    changed: Sequence[ScannedFile],
+    unmatched: Collection[TrackedFile],
     known: Known,
-    alike: Callable[[Found, Record], float],
+    alike: Callable[[ScannedFile, TrackedFile], float],
     salt: str,
 ) -> Plan:
     """Match files that are new or changed to traces.
 
     `loose` has the records whose file is absent or changed. Those left without a file are gone.
     """
-    free = {record.trace_id: record for record in loose}
+    free = {tracked.trace_id: tracked for tracked in unmatched}
     files: dict[str, str] = {}
     taken: set[str] = set()
 
-    def give(found: Found, trace_id: str | None) -> None:
+    def give(found: ScannedFile, trace_id: str | None) -> None:
         if trace_id and trace_id not in taken:
             files[found.path] = trace_id
             taken.add(trace_id)
             free.pop(trace_id, None)
 
-    def unmatched() -> list[Found]:
+    def without_trace() -> list[ScannedFile]:
         return [found for found in changed if found.path not in files]
 
-    def match(key: Callable[[Found], Hashable]) -> None:
+    def match(key: Callable[[ScannedFile], Hashable]) -> None:
         candidates = defaultdict(list)
-        for record in free.values():
-            candidates[key(record)].append(record.trace_id)
-        for found in unmatched() if candidates else ():
+        for tracked in free.values():
+            candidates[key(tracked)].append(tracked.trace_id)
+        for found in without_trace() if candidates else ():
             if waiting := candidates.get(key(found)):
                 give(found, waiting.pop())
 
     # Moved, whatever has taken its old place since. Only the inode tells this from a copy.
-    match(lambda file: (file.stamp[:3], file.digest))
+    match(lambda file: (file.stat[:3], file.digest))
     # Edited where it was.
     match(lambda file: (file.path, file.id_key))
     # It says who it is. Of several that say the same, the one named after the id is the original.
-    for found in sorted(unmatched(), key=lambda file: names.stem(file.path) != file.id_key):
+    for found in sorted(without_trace(), key=lambda file: names.stem(file.path) != file.id_key):
         if names.is_dated_id(found.id_key) and (
             found.id_key in free or not known.has_file(found.id_key)
         ):
@@ -128,22 +128,22 @@ def plan(
     match(lambda file: file.digest)
     # Its frontmatter was stripped or replaced.
     match(lambda file: names.nfc(file.path))
-    for found in unmatched() if known.expects_any() else ():
+    for found in without_trace() if known.expects_any() else ():
         give(found, known.awaited(found) or known.trashed(found))
     # Renamed and edited between two looks.
-    if 0 < len(free) * len(new := unmatched()) <= _MOST_COMPARISONS:
+    if 0 < len(free) * len(new := without_trace()) <= _MOST_COMPARISONS:
         pairs = [(alike(f, r), f, r) for f in new for r in free.values() if f.id_key == r.id_key]
-        for share, found, record in sorted(pairs, key=lambda pair: -pair[0]):
+        for share, found, tracked in sorted(pairs, key=lambda pair: -pair[0]):
             if share >= _ALIKE and found.path not in files:
-                give(found, record.trace_id)
-    for found in unmatched():
+                give(found, tracked.trace_id)
+    for found in without_trace():
         # An empty file on its own is a note just begun, and no copy of another machine's.
-        mark = salt if len(changed) == 1 and not found.stamp.size else ""
+        mark = salt if len(changed) == 1 and not found.stat.size else ""
         ids = (names.path_id(names.split(found.path)[1], f"{mark}{n}") for n in count(1))
         give(found, next(i for i in ids if i not in taken and not known.is_used(i)))
     return Plan(files, list(free.values()))
 
 
-def is_mass_delete(gone: int, recorded: int, emptied: bool) -> bool:
+def is_mass_delete(gone: int, as_tracked: int, emptied: bool) -> bool:
     """Whether deletes look like an accident: a checkout, or a disk that is not mounted."""
-    return (emptied and gone > 1) or (gone > MASS_DELETE and gone * 5 > recorded)
+    return (emptied and gone > 1) or (gone > MASS_DELETE and gone * 5 > as_tracked)

@@ -1,4 +1,6 @@
-"""Who may come in. Every request passes here before its body is read."""
+"""Authenticate a request by its certificate or the shared key.
+
+Every request passes here before its body is read."""
 
 import hmac
 import ssl
@@ -10,14 +12,15 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from noema_node.engine.engine import Core
+from noema_node.engine.engine import Engine
 from noema_node.model import names
 from noema_node.model.errors import NoemaError
-from noema_node.model.team.roster import ROLES, Member
+from noema_node.model.team.roster import Member
 from noema_node.store.config import keys
 from noema_node.store.db import members
 from noema_node.sync.http import certificates
-from noema_node.sync.local_node import Endpoint
+from noema_node.sync.local_node import LocalNode
+from noema_node.sync.team import revocation
 
 JOIN = "/federation/v1/join"
 FAILURES_A_MINUTE = 20
@@ -35,23 +38,23 @@ def _names_loopback(host: str) -> bool:
         return False
 
 
-def _holder(core: Core, fingerprint: str) -> Member | None:
-    with core.reading():
-        return members.holding(core.db, core.root, fingerprint)
+def _holder(engine: Engine, fingerprint: str) -> Member | None:
+    with engine.reading():
+        return members.with_fingerprint(engine.db, engine.root, fingerprint)
 
 
-def _certificates(core: Core) -> set[str]:
-    with core.reading():
-        team = members.remembered(core.root) | members.everyone(core.db)
+def _certificates(engine: Engine) -> set[str]:
+    with engine.reading():
+        team = members.remembered(engine.root) | members.everyone(engine.db)
     return {member.certificate for member in team.values()}
 
 
-class Door:
+class Authenticator:
     """With neither a shared key nor a team, it is for this machine alone."""
 
-    def __init__(self, local: Endpoint, cert: str | None, key: str | None) -> None:
+    def __init__(self, local: LocalNode, cert: str | None, key: str | None) -> None:
         """`cert` and `key` are from the command line, and win over `cortex.md`."""
-        root, access = local.reader.root, local.reader.manifest.access
+        root, access = local.reader.root, local.reader.settings.access
         files = [
             Path(given).expanduser() if given else stated and root / Path(stated).expanduser()
             for given, stated in ((cert, access.tls_cert_path), (key, access.tls_key_path))
@@ -79,7 +82,7 @@ class Door:
     async def refresh(self) -> None:
         """Follow the team. The handshake knows each certificate, and `refusal` its holder."""
         found = await self._local.read(_certificates)
-        if self._local.reader.manifest.founder and not self._team_tls:
+        if self._local.reader.settings.founder and not self._team_tls:
             self._open_to_members()
         if self.tls and self._team_tls:
             for certificate in found - self._trusted:
@@ -106,7 +109,7 @@ class Door:
         return await self._local.read(_holder, names.sha256(shown)) if shown else None
 
     def fail(self, request: web.Request, times: int = 1) -> None:
-        """An attempt is counted before it is judged, so that many at once are bounded too."""
+        """An attempt is counted before it is checked, so that many at once are bounded too."""
         if len(self._failures) < 10_000 or request.remote in self._failures:
             self._failures[request.remote] += times
 
@@ -114,7 +117,7 @@ class Door:
         origin, shown = request.headers.get("Origin"), request.headers.get("Authorization")
         if origin is not None and origin != f"{request.scheme}://{request.host}":
             return Refusal(403, "This node does not answer to web pages")
-        if member and member.role not in ROLES:
+        if member and revocation.is_cut_off(member):
             return Refusal(403, "This cortex was revoked, and is no longer a member")
         if member and request.path != "/mcp":
             offers = member.role == "reader" and request.path.endswith("/offer_events")

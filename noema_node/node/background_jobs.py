@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 from noema_node.curation import consolidate
-from noema_node.engine.engine import Core, explained
+from noema_node.engine.engine import Engine, translating_errors
 from noema_node.model.errors import NoemaError
 from noema_node.recall import semantic_search
 from noema_node.store.config.cortex_md import Peer
@@ -18,23 +18,23 @@ from noema_node.store.db import streams
 
 log = logging.getLogger("noema")
 
-Chore = Callable[[Core, threading.Event], None]
+ThreadJob = Callable[[Engine, threading.Event], None]
 
 
-def embed(core: Core, stop: threading.Event) -> None:
+def embed(engine: Engine, stop: threading.Event) -> None:
     done = None
     while not stop.wait(1):
-        with core.reading():
-            end = core.openings, streams.end(core.db)
+        with engine.reading():
+            end = engine.openings, streams.end(engine.db)
         if end != done:
-            semantic_search.backfill(core, go_on=lambda: not stop.is_set())
+            semantic_search.backfill(engine, go_on=lambda: not stop.is_set())
             done = end
 
 
-def consolidate_on_schedule(core: Core, stop: threading.Event) -> None:
-    while not stop.wait(min(60, core.manifest.consolidation.interval / 2)):
-        if consolidate.is_due(core):
-            result = consolidate.run(core)
+def consolidate_on_schedule(engine: Engine, stop: threading.Event) -> None:
+    while not stop.wait(min(60, engine.settings.consolidation.interval / 2)):
+        if consolidate.is_due(engine):
+            result = consolidate.run(engine)
             for note in result["notes"]:
                 log.warning("consolidation: %s", note)
             if result["run"]:
@@ -44,25 +44,25 @@ def consolidate_on_schedule(core: Core, stop: threading.Event) -> None:
 
 
 def follow_bucket(
-    peer: Peer, on_receive: Callable[[], object], core: Core, stop: threading.Event
+    peer: Peer, on_receive: Callable[[], object], engine: Engine, stop: threading.Event
 ) -> None:
     """Soon after each change here, and once an interval for the others'. Failures back off."""
-    from noema_node.sync.bucket.bucket_sync import Bucket
+    from noema_node.sync.bucket.bucket_sync import BucketSync
 
-    bucket, synced, due, pause, last = Bucket(core, peer, on_receive), -1, 0.0, 0.0, None
+    bucket, synced, due, pause, last = BucketSync(engine, peer, on_receive), -1, 0.0, 0.0, None
     while not stop.wait(0.5):
-        with core.reading():
-            end = streams.end(core.db)
+        with engine.reading():
+            end = streams.end(engine.db)
         if time.monotonic() >= due or (end != synced and not pause):
             error = bucket.sync()["error"]
             if error != last:
                 log.info("%s: %s", peer.name, error or "in sync again")
-            interval, last, synced = core.manifest.interval, error, end
+            interval, last, synced = engine.settings.interval, error, end
             pause = min(2 * pause or 1, interval) if bucket.has_failed else 0
             due = time.monotonic() + (pause or interval) * random.uniform(0.7, 1)
 
 
-async def keep_doing(what: str, chore: Chore, root: Path) -> None:
+async def keep_doing(what: str, job: ThreadJob, root: Path) -> None:
     """On a daemon thread with its own connection, so that a slow model holds up nothing."""
     stop = threading.Event()
 
@@ -70,8 +70,8 @@ async def keep_doing(what: str, chore: Chore, root: Path) -> None:
         last = ""
         while not stop.is_set():
             try:
-                with explained(), closing(Core(root)) as core:
-                    chore(core, stop)
+                with translating_errors(), closing(Engine(root)) as engine:
+                    job(engine, stop)
             except NoemaError as error:
                 if str(error) != last:
                     log.warning("%s: %s", what, error)

@@ -7,24 +7,24 @@ from collections.abc import Callable
 from contextlib import suppress
 from weakref import WeakSet
 
-from noema_node.node.authentication import Door
+from noema_node.node.authentication import Authenticator
 
 MOST = 512
-MOST_STRANGERS = 128
-STRANGER_SECONDS = 15
+MOST_UNAUTHENTICATED = 128
+AUTHENTICATION_SECONDS = 15
 
 
-class Porch:
-    def __init__(self, door: Door) -> None:
-        self._door = door
+class ConnectionLimiter:
+    def __init__(self, authenticator: Authenticator) -> None:
+        self._authenticator = authenticator
         self._open: WeakSet[socket.socket] = WeakSet()
-        self._strangers: dict[asyncio.Task[None], tuple[str, int]] = {}
+        self._unauthenticated: dict[asyncio.Task[None], tuple[str, int]] = {}
 
-    def welcome(self, address: tuple[str, int]) -> None:
+    def mark_authenticated(self, address: tuple[str, int]) -> None:
         """Let a connection stay, because a request on it was authenticated."""
-        for task, theirs in [*self._strangers.items()]:
+        for task, theirs in [*self._unauthenticated.items()]:
             if theirs == address[:2]:
-                del self._strangers[task]
+                del self._unauthenticated[task]
                 task.cancel()
 
     async def run(self, listener: socket.socket, protocol: Callable[[], asyncio.Protocol]) -> None:
@@ -41,34 +41,36 @@ class Porch:
                     connection.close()
                     continue
                 self._open.add(connection)
-                self._strangers[asyncio.create_task(self._attend(connection, protocol))] = address[
-                    :2
-                ]
+                self._unauthenticated[
+                    asyncio.create_task(self._serve_until_authenticated(connection, protocol))
+                ] = address[:2]
                 # A task that is cancelled before it starts would never close its socket.
                 await asyncio.sleep(0)
         finally:
-            for task in self._strangers:
+            for task in self._unauthenticated:
                 task.cancel()
 
     def _make_room(self) -> None:
         """The oldest from the busiest address leaves, so that a flood cannot shut members out."""
-        if len(self._strangers) >= MOST_STRANGERS:
-            ((busiest, _),) = Counter(host for host, _ in self._strangers.values()).most_common(1)
-            next(t for t, (host, _) in self._strangers.items() if host == busiest).cancel()
+        if len(self._unauthenticated) >= MOST_UNAUTHENTICATED:
+            ((busiest, _),) = Counter(
+                host for host, _ in self._unauthenticated.values()
+            ).most_common(1)
+            next(t for t, (host, _) in self._unauthenticated.items() if host == busiest).cancel()
 
-    async def _attend(
+    async def _serve_until_authenticated(
         self, connection: socket.socket, protocol: Callable[[], asyncio.Protocol]
     ) -> None:
         task, transport = asyncio.current_task(), None
         assert task
         try:
             with suppress(OSError):
-                async with asyncio.timeout(STRANGER_SECONDS):
+                async with asyncio.timeout(AUTHENTICATION_SECONDS):
                     loop = asyncio.get_running_loop()
                     transport, _ = await loop.connect_accepted_socket(
-                        protocol, connection, ssl=self._door.tls
+                        protocol, connection, ssl=self._authenticator.tls
                     )
                     await loop.create_future()
         finally:
-            if self._strangers.pop(task, None) and transport:
+            if self._unauthenticated.pop(task, None) and transport:
                 transport.abort()

@@ -16,43 +16,51 @@ from aiohttp.http import HttpProcessingError
 from noema_node.frontends.mcp.agent import Agent
 from noema_node.frontends.mcp.http import McpRoute
 from noema_node.model.errors import NoemaError
-from noema_node.node.authentication import Door
-from noema_node.node.connection_limits import Porch
+from noema_node.node.authentication import Authenticator
+from noema_node.node.connection_limits import ConnectionLimiter
 from noema_node.node.node import Node
 from noema_node.node.routes import make_app
-from noema_node.sync.local_node import Endpoint
+from noema_node.sync.local_node import LocalNode
 
 log = logging.getLogger("noema")
 
 
-class _Site:
+class _Listener:
     """The listening socket. With `follow`, it moves to where `invite` has set it."""
 
-    def __init__(self, local: Endpoint, door: Door, place: tuple[str, int], follow: bool) -> None:
-        self._local, self._door, self._default, self._follow = local, door, place, follow
+    def __init__(
+        self, local: LocalNode, authenticator: Authenticator, place: tuple[str, int], follow: bool
+    ) -> None:
+        self._local, self._authenticator, self._default, self._follow = (
+            local,
+            authenticator,
+            place,
+            follow,
+        )
         self._place: tuple[str, int] | None = None
         self._socket: socket.socket | None = None
         self._accepting: asyncio.Task[None] | None = None
         self._problem = ""
-        self.porch = Porch(door)
+        self.limiter = ConnectionLimiter(authenticator)
         self.protocol: Any = None
 
     def _wanted(self) -> tuple[str, int]:
-        return (self._follow and self._local.reader.manifest.listen) or self._default
+        return (self._follow and self._local.reader.settings.listen) or self._default
 
     @property
     def url(self) -> str:
         host, port = self._wanted()
         port = self._socket.getsockname()[1] if self._socket else port
-        return f"http{'s' * bool(self._door.tls)}://{f'[{host}]' if ':' in host else host}:{port}"
+        scheme = "https" if self._authenticator.tls else "http"
+        return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}"
 
     async def listen(self) -> None:
         """An address that this machine does not have yet, as before a VPN is up, is waited for."""
-        await self._door.refresh()
+        await self._authenticator.refresh()
         if (wanted := self._wanted()) == self._place:
             return
         host, port = wanted
-        self._door.check(host)
+        self._authenticator.check(host)
         await self.close()
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -68,7 +76,7 @@ class _Site:
         else:
             self._socket.setblocking(False)
             self._place, self._problem = wanted, ""
-            self._accepting = asyncio.create_task(self.porch.run(self._socket, self.protocol))
+            self._accepting = asyncio.create_task(self.limiter.run(self._socket, self.protocol))
 
     def _complain(self, problem: str) -> None:
         if problem != self._problem:
@@ -79,7 +87,7 @@ class _Site:
         while True:
             before = self._place, self.url
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._local.bell.wait(), 1)
+                await asyncio.wait_for(self._local.log_changed.wait(), 1)
             try:
                 await self.listen()
             except NoemaError as error:
@@ -97,7 +105,7 @@ class _Site:
 
 @asynccontextmanager
 async def serving(
-    local: Endpoint,
+    local: LocalNode,
     host: str,
     port: int,
     *,
@@ -109,26 +117,28 @@ async def serving(
     also: Sequence[str] = (),
 ) -> AsyncIterator[str]:
     """Listen, watch and sync. Yields the node's address."""
-    door = Door(local, *tls)
-    site = _Site(local, door, (host, port), follow)
+    authenticator = Authenticator(local, *tls)
+    listener = _Listener(local, authenticator, (host, port), follow)
     mcp = McpRoute(local, lambda: Agent(local.reader.root, ceiling, "", also), read_only)
-    app = make_app(local, door, site.porch, mcp)
-    # A stranger's malformed request is not worth a line in the log.
+    app = make_app(local, authenticator, listener.limiter, mcp)
+    # A malformed request is not worth a line in the log.
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     runner = web.AppRunner(
         app, access_log=None, handler_cancellation=True, shutdown_timeout=2, keepalive_timeout=120
     )
     await runner.setup()
-    site.protocol, tasks = runner.server, []
+    listener.protocol, tasks = runner.server, []
     try:
-        await site.listen()
-        tasks = [*map(asyncio.create_task, (Node(local, watch=watch).run(), site.keep_listening()))]
-        yield site.url
+        await listener.listen()
+        tasks = [
+            *map(asyncio.create_task, (Node(local, watch=watch).run(), listener.keep_listening()))
+        ]
+        yield listener.url
     finally:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        await site.close()
+        await listener.close()
         await runner.cleanup()
 
 
@@ -146,7 +156,7 @@ async def until_stopped() -> None:
 
 
 async def serve(
-    local: Endpoint, host: str, port: int, ready: Callable[[str], None], **options: Any
+    local: LocalNode, host: str, port: int, ready: Callable[[str], None], **options: Any
 ) -> None:
     stopped = asyncio.create_task(until_stopped())
     try:

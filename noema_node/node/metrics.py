@@ -1,7 +1,7 @@
 """A node's state, in Prometheus's text format."""
 
 from noema_node.engine import status
-from noema_node.engine.engine import Core
+from noema_node.engine.engine import Engine
 from noema_node.model import clock
 
 _OF_CORTEX = {
@@ -19,8 +19,8 @@ _OF_PEER = {
 }
 
 
-def render(core: Core) -> str:
-    found = status.status(core)
+def render(engine: Engine) -> str:
+    found = status.status(engine)
     found |= {"held_files": len(found["held"]), "warnings": len(found["warnings"])}
     lines = []
     for name, help in _OF_CORTEX.items():

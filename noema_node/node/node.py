@@ -12,15 +12,15 @@ from typing import Any
 import aiosqlite
 
 from noema_node.engine import write_path
-from noema_node.engine.engine import BELL, Core
-from noema_node.engine.files.fs_events import Folders
+from noema_node.engine.engine import COMMIT_SIGNAL, Engine
+from noema_node.engine.files.fs_events import FolderEvents
 from noema_node.engine.files.watcher import Watcher
 from noema_node.model.errors import NoemaError
 from noema_node.node import background_jobs
-from noema_node.store.config.cortex_md import Manifest, Peer
+from noema_node.store.config.cortex_md import Peer, Settings
 from noema_node.store.db import database, notices
-from noema_node.store.fs.process_lock import Flag
-from noema_node.sync.local_node import Endpoint
+from noema_node.store.fs.process_lock import ProcessLock
+from noema_node.sync.local_node import LocalNode
 from noema_node.sync.session import keep_in_sync
 
 log = logging.getLogger("noema")
@@ -32,40 +32,42 @@ _BUCKET_CALM = 2
 Job = Callable[[], Coroutine[Any, Any, None]]
 
 
-def _glimpse(core: Core) -> tuple[Manifest, str, str, bool]:
-    with core.reading():
-        resets = database.get_meta(core.db, "resets")
-        owed = write_path.is_due(core) or bool(write_path.released(core))
-        return core.manifest, core.manifest_error, resets, owed
+def _poll(engine: Engine) -> tuple[Settings, str, str, bool]:
+    with engine.reading():
+        resets = database.get_meta(engine.db, "resets")
+        pending = write_path.has_unfinished_work(engine) or bool(
+            write_path.closed_since_blocked(engine)
+        )
+        return engine.settings, engine.settings_error, resets, pending
 
 
-def _note_watching(core: Core, problem: str) -> None:
-    with core.locked():
+def _note_watching(engine: Engine, problem: str) -> None:
+    with engine.locked():
         if problem:
             log.warning("%s", problem)
-            notices.post(core.db, "watch", "traces", problem)
+            notices.post(engine.db, "watch", "traces", problem)
         else:
-            notices.withdraw(core.db, "watch")
+            notices.withdraw(engine.db, "watch")
 
 
 class Node:
-    def __init__(self, local: Endpoint, *, watch: bool = True) -> None:
+    def __init__(self, local: LocalNode, *, watch: bool = True) -> None:
         self.local, self._watch = local, watch
-        self._leader = Flag(local.reader.root, "node")
+        self._leader = ProcessLock(local.reader.root, "node")
         self._jobs: dict[Hashable, asyncio.Task[None]] = {}
-        self._rung = asyncio.Event()
-        self._bell: Folders | None = None
+        self._committed = asyncio.Event()
+        self._commit_signal: FolderEvents | None = None
         self._complaint = ""
         self.started = asyncio.Event()
 
     async def run(self) -> None:
-        ring = partial(asyncio.get_running_loop().call_soon_threadsafe, self._rung.set)
-        self.local.writer.on_commit = ring
+        on_commit = partial(asyncio.get_running_loop().call_soon_threadsafe, self._committed.set)
+        self.local.writer.on_commit = on_commit
         listener = asyncio.create_task(self._listen())
         try:
             while True:
                 try:
-                    await self._tick(ring)
+                    await self._tick(on_commit)
                 except (NoemaError, OSError) as error:
                     self._complain(str(error))
                 except Exception:
@@ -79,8 +81,8 @@ class Node:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
             self._leader.close()
-            if self._bell:
-                self._bell.close()
+            if self._commit_signal:
+                self._commit_signal.close()
             with suppress(NoemaError):
                 await self.local.flush()
 
@@ -97,66 +99,70 @@ class Node:
             with suppress(sqlite3.Error):
                 async with aiosqlite.connect(address, uri=True) as db:
                     while opening == reader.openings:
-                        self._rung.clear()
+                        self._committed.clear()
                         found = opening, *await db.execute_fetchall("SELECT max(n) FROM events")
                         if found != end:
                             end = found
-                            self.local.ring()
-                        await self._rung.wait()
+                            self.local.wake_waiters()
+                        await self._committed.wait()
             await asyncio.sleep(_TICK / 10)
 
-    async def _tick(self, ring: Callable[[], object]) -> None:
-        settings, problem, resets, owed = await self.local.read(_glimpse)
-        self._rung.set()
-        self._assign(self._duties(settings, resets) if self._leader.raise_() else {})
-        if self._bell and not self._bell.is_intact():
-            self._bell.close()
-            self._bell = None
-        if self._bell is None:
-            # Without the bell, another process's commit is noticed at the next tick.
+    async def _tick(self, on_commit: Callable[[], object]) -> None:
+        settings, problem, resets, pending = await self.local.read(_poll)
+        self._committed.set()
+        self._assign(self._wanted_jobs(settings, resets) if self._leader.acquire() else {})
+        if self._commit_signal and not self._commit_signal.is_intact():
+            self._commit_signal.close()
+            self._commit_signal = None
+        if self._commit_signal is None:
+            # Without that signal, another process's commit is noticed at the next tick.
             with suppress(OSError):
-                self._bell = Folders(self.local.reader.root, [BELL], lambda *_: ring())
-        if owed:
-            await self.local.write(write_path.mend)
+                self._commit_signal = FolderEvents(
+                    self.local.reader.root, [COMMIT_SIGNAL], lambda *_: on_commit()
+                )
+        if pending:
+            await self.local.write(write_path.finish_pending_work)
         await self.local.flush()
         self._complain(problem)
 
-    def _duties(self, settings: Manifest, resets: str) -> dict[Hashable, Job]:
+    def _wanted_jobs(self, settings: Settings, resets: str) -> dict[Hashable, Job]:
         """What should be running, each under a key that changes when it has to start again."""
         opening = self.local.reader.openings
-        duties: dict[Hashable, Job] = {}
+        wanted_jobs: dict[Hashable, Job] = {}
         if self._watch and settings.watch:
-            duties[opening, settings.debounce] = partial(self._watch_files, settings.debounce)
-        for what, chore, wanted in (
+            wanted_jobs[opening, settings.debounce] = partial(self._watch_files, settings.debounce)
+        for what, job, wanted in (
             ("embedding", background_jobs.embed, settings.search),
             ("consolidation", background_jobs.consolidate_on_schedule, settings.consolidation),
         ):
             if wanted.enabled:
-                duties[wanted] = partial(
-                    background_jobs.keep_doing, what, chore, self.local.reader.root
+                wanted_jobs[wanted] = partial(
+                    background_jobs.keep_doing, what, job, self.local.reader.root
                 )
         for peer in settings.peers:
             if not peer.paused:
                 key = opening, peer, settings.mode, settings.verify, settings.interval, resets
-                duties[key] = partial(self._follow, peer)
-        return duties
+                wanted_jobs[key] = partial(self._follow, peer)
+        return wanted_jobs
 
-    def _assign(self, duties: dict[Hashable, Job]) -> None:
+    def _assign(self, wanted_jobs: dict[Hashable, Job]) -> None:
         for key, task in list(self._jobs.items()):
             if task.done():
                 del self._jobs[key]
                 if not task.cancelled():
                     log.error("restarting a task", exc_info=task.exception())
-            elif key not in duties and not task.cancelling():
+            elif key not in wanted_jobs and not task.cancelling():
                 task.cancel()
-        for key in duties.keys() - self._jobs.keys():
-            self._jobs[key] = asyncio.create_task(duties[key]())
+        for key in wanted_jobs.keys() - self._jobs.keys():
+            self._jobs[key] = asyncio.create_task(wanted_jobs[key]())
 
     async def _watch_files(self, debounce: float | None) -> None:
         local = self.local
         await Watcher(
             local.reader.root,
-            lambda paths, ripe: local.write(write_path.glance, paths, ripe),
+            lambda paths, past_grace: local.write(
+                write_path.ingest_without_waiting, paths, past_grace
+            ),
             lambda: time.monotonic() - local.last_received < _CALM,
             local.writer.grace,
             debounce,
@@ -168,8 +174,8 @@ class Node:
 
     async def _follow(self, peer: Peer) -> None:
         if peer.is_bucket:
-            chore = partial(background_jobs.follow_bucket, peer, self._receiving)
-            return await background_jobs.keep_doing(peer.name, chore, self.local.reader.root)
+            job = partial(background_jobs.follow_bucket, peer, self._receiving)
+            return await background_jobs.keep_doing(peer.name, job, self.local.reader.root)
         from noema_node.sync.http.client import (
             HttpPeer,  # A node with no peers need not import aiohttp.
         )

@@ -11,11 +11,11 @@ from noema_node.model import limits
 from noema_node.model.errors import NoemaError
 from noema_node.model.team.roster import Member
 from noema_node.node import metrics
-from noema_node.node.authentication import JOIN, Door, Refusal
-from noema_node.node.connection_limits import Porch
+from noema_node.node.authentication import JOIN, Authenticator, Refusal
+from noema_node.node.connection_limits import ConnectionLimiter
 from noema_node.store.db import streams
 from noema_node.sync.http.client import ROUTE, decode, encode
-from noema_node.sync.local_node import Endpoint
+from noema_node.sync.local_node import LocalNode
 from noema_node.sync.protocol import BadMessageError, Message, RefusedError, field, text_in
 from noema_node.sync.team import invitations
 
@@ -46,20 +46,20 @@ def _malformed(request: web.Request) -> Refusal | None:
     )
 
 
-def _guard(door: Door, porch: Porch) -> Middleware:
+def _guard(authenticator: Authenticator, limiter: ConnectionLimiter) -> Middleware:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-        member = await door.member(request)
-        if refusal := door.refusal(request, member) or _malformed(request):
+        member = await authenticator.member(request)
+        if refusal := authenticator.refusal(request, member) or _malformed(request):
             return refuse(*refusal)
         if request.path != JOIN:
-            porch.welcome(request.get_extra_info("peername") or ("", 0))
+            limiter.mark_authenticated(request.get_extra_info("peername") or ("", 0))
         response = await handler(request)
         # A long poll may have been woken by the very event that revokes its caller.
         if (
             member
             and not response.prepared
-            and (refusal := door.refusal(request, await door.member(request)))
+            and (refusal := authenticator.refusal(request, await authenticator.member(request)))
         ):
             return refuse(*refusal)
         return response
@@ -87,10 +87,12 @@ def _signed(message: Message, member: Member | None) -> Message:
     return message | {"from": field(message, "from", dict, {}) | known}
 
 
-def make_app(local: Endpoint, door: Door, porch: Porch, mcp: McpRoute) -> web.Application:
+def make_app(
+    local: LocalNode, authenticator: Authenticator, limiter: ConnectionLimiter, mcp: McpRoute
+) -> web.Application:
     def posted(route: Callable[[Message], Awaitable[Message]]) -> Handler:
         async def handle(request: web.Request) -> web.Response:
-            message = _signed(decode(await request.read()), await door.member(request))
+            message = _signed(decode(await request.read()), await authenticator.member(request))
             return reply(await route(message))
 
         return handle
@@ -99,16 +101,18 @@ def make_app(local: Endpoint, door: Door, porch: Porch, mcp: McpRoute) -> web.Ap
         return reply(await local.cortex_identity())
 
     async def join(request: web.Request) -> web.Response:
-        door.fail(request)
+        authenticator.fail(request)
         message = decode(await request.clone(client_max_size=_JOIN_BYTES).read())
         answer = await local.write(invitations.admit, message)
-        door.fail(request, -1)
-        await door.refresh()
+        authenticator.fail(request, -1)
+        await authenticator.refresh()
         log.info("%s has joined", text_in(message, "name"))
         return reply(answer)
 
     async def health(_: web.Request) -> web.Response:
-        return reply({"ok": True, "events": await local.read(lambda core: streams.end(core.db))})
+        return reply(
+            {"ok": True, "events": await local.read(lambda engine: streams.end(engine.db))}
+        )
 
     async def measures(_: web.Request) -> web.Response:
         await local.flush()
@@ -117,9 +121,9 @@ def make_app(local: Endpoint, door: Door, porch: Porch, mcp: McpRoute) -> web.Ap
 
     async def end_polls(_: web.Application) -> None:
         local.closing = True
-        local.ring()
+        local.wake_waiters()
 
-    middlewares = [_explain, _guard(door, porch)]
+    middlewares = [_explain, _guard(authenticator, limiter)]
     app = web.Application(middlewares=middlewares, client_max_size=limits.MESSAGE_BYTES)
     app.router.add_get(ROUTE + "cortex_identity", identity)
     app.router.add_post(ROUTE + "sync_events", posted(local.sync_events))

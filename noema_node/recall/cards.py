@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from noema_node.engine import reads
-from noema_node.engine.engine import Core
+from noema_node.engine.engine import Engine
 from noema_node.model import names
 from noema_node.model.errors import NoemaError
 from noema_node.model.text import frontmatter
@@ -15,7 +15,7 @@ from noema_node.recall.pack import Pack
 from noema_node.recall.rank_passages import Passage, Source, passages_of
 from noema_node.recall.scope import Scope
 from noema_node.store.index import search
-from noema_node.store.index.search import Filter
+from noema_node.store.index.filters import Filter
 
 
 class Card(NamedTuple):
@@ -45,19 +45,19 @@ _WHEN = {
 }
 
 
-def _rows(core: Core, name: str, subject: str) -> list[sqlite3.Row]:
+def _rows(engine: Engine, name: str, subject: str) -> list[sqlite3.Row]:
     if name != "subject":
-        rows = [row for only in CARDS[name].kinds for row in search.listing(core.db, only, 500)]
+        rows = [row for only in CARDS[name].kinds for row in search.listing(engine.db, only, 500)]
         return [*{row["id"]: row for row in rows}.values()]
     if not subject.strip():
         raise NoemaError("Name the subject, as in `noema card subject Postgres`.")
-    found = [row for row, *_ in search.search(core.db, f'"{subject}"', Filter(), 100)]
+    found = [row for row, *_ in search.search(engine.db, f'"{subject}"', Filter(), 100)]
     return [row for row in found if not row["id"].startswith(names.DIVERGENCE)]
 
 
-def _usage(core: Core, row: sqlite3.Row, texts: list[str]) -> list[str]:
+def _usage(engine: Engine, row: sqlite3.Row, texts: list[str]) -> list[str]:
     """A procedure leads with when to use it and when not."""
-    parts, lead, rest = frontmatter.split(reads.current(core, row).text), [], [*texts]
+    parts, lead, rest = frontmatter.split(reads.current(engine, row).text), [], [*texts]
     for label, (keys, phrase) in _WHEN.items():
         said = next(filter(None, map(parts.scalar, keys)), "")
         for place, text in enumerate(rest):
@@ -67,29 +67,29 @@ def _usage(core: Core, row: sqlite3.Row, texts: list[str]) -> list[str]:
     return ["\n".join(lead), *filter(None, rest)]
 
 
-def passages(core: Core, name: str, scope: Scope, subject: str = "") -> list[Passage]:
+def passages(engine: Engine, name: str, scope: Scope, subject: str = "") -> list[Passage]:
     """The project's traces come first, then the newest, and all openings before the rest."""
     if name not in CARDS:
         raise NoemaError(f"{name!r} is not a card. Use one of: {', '.join(CARDS)}.")
-    with core.reading():
+    with engine.reading():
         return sorted(
-            _gather(core, name, scope, subject), key=lambda passage: passage.shares["order"]
+            _gather(engine, name, scope, subject), key=lambda passage: passage.shares["order"]
         )
 
 
-def _gather(core: Core, name: str, scope: Scope, subject: str) -> Iterator[Passage]:
-    rows = _rows(core, name, subject)
-    superseded = scope.successors(core.db, [row["id"] for row in rows])
-    rows = [row for row in rows if not scope.objection(row, row["id"] in superseded)]
+def _gather(engine: Engine, name: str, scope: Scope, subject: str) -> Iterator[Passage]:
+    rows = _rows(engine, name, subject)
+    superseded = scope.successors(engine.db, [row["id"] for row in rows])
+    rows = [row for row in rows if not scope.why_withheld(row, row["id"] in superseded)]
     for row in sorted(rows, key=lambda row: not scope.owns(row))[: CARDS[name].most]:
         marks = [mark for mark in scope.marks(row, False) if mark != "old"]
         source = Source(row, marks + ["stale"] * (scope.age_days(row) > CARDS[name].stale_days))
-        texts = passages_of(core, row)[:200]
-        texts = _usage(core, row, texts) if name == "procedures" else texts
+        texts = passages_of(engine, row)[:200]
+        texts = _usage(engine, row, texts) if name == "procedures" else texts
         chosen = [pair for pair in enumerate(texts) if subject.casefold() in pair[1].casefold()]
         for order, (place, text) in enumerate(chosen or enumerate(texts)):
             yield Passage(source, place, text, {"order": order})
 
 
-def card(core: Core, name: str, scope: Scope, subject: str, budget: int) -> Pack:
-    return pack.fit(passages(core, name, scope, subject), budget)
+def card(engine: Engine, name: str, scope: Scope, subject: str, budget: int) -> Pack:
+    return pack.fit(passages(engine, name, scope, subject), budget)

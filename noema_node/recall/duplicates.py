@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 
-from noema_node.engine import reads
-from noema_node.engine.engine import Core
+from noema_node.engine import links, lookup, reads
+from noema_node.engine.engine import Engine
 from noema_node.model import names
 from noema_node.model.text import frontmatter, terms
 from noema_node.store.db import database
@@ -25,16 +25,16 @@ def are_alike(one: set[str], other: set[str]) -> bool:
     return len(one & other) >= _ALIKE * len(one | other)
 
 
-def duplicate_of(core: Core, trace_id: str) -> str | None:
+def duplicate_of(engine: Engine, trace_id: str) -> str | None:
     """Candidates share the title or the longest words, which are as a rule the rarest."""
-    with core.reading():
-        db, row = core.db, trace_rows.row(core.db, trace_id) or reads.find(core, trace_id)
+    with engine.reading():
+        db, row = engine.db, trace_rows.row(engine.db, trace_id) or lookup.find(engine, trace_id)
         parts = frontmatter.split(trace_rows.text(db, row["n"]))
         mine = words(row["title"], parts.body)
         votes = Counter(
             {
                 r["n"]: _PROBES
-                for r in reads.labelled(core, "name", names.fold_case(row["title"]), 3)
+                for r in links.labelled(engine, "name", names.fold_case(row["title"]), 3)
             }
         )
         for word in sorted(mine, key=lambda word: (-len(word), word))[:_PROBES]:
@@ -45,8 +45,8 @@ def duplicate_of(core: Core, trace_id: str) -> str | None:
         del votes[row["n"]]
         likely = [n for n, count in votes.most_common(5) if 2 * count >= min(len(mine), _PROBES)]
         query = "SELECT * FROM traces WHERE n IN ? AND area != 'trash' ORDER BY n"
-        replaced = reads.listed(core, row, "supersedes")
-        for other in filter(core.may_show, database.among(db, query, likely).fetchall()):
+        replaced = reads.listed(engine, row, "supersedes")
+        for other in filter(engine.may_show, database.execute_in(db, query, likely).fetchall()):
             theirs = words(other["title"], frontmatter.split(trace_rows.text(db, other["n"])).body)
             if are_alike(mine, theirs) and other["id"] not in replaced:
                 return str(other["id"])

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from noema_node.model.errors import NoemaError, missing_extra
 from noema_node.recall import model_client
-from noema_node.store.config.cortex_md import DEFAULT_MODEL, Search
+from noema_node.store.config.cortex_md import DEFAULT_MODEL, SearchSettings
 
 Matrix = NDArray[np.float32]
 
@@ -35,7 +35,7 @@ def load(model: str, *, download: bool) -> Any:
             DEFAULT_MODEL, PoolingType.MEAN, True, ModelSource(hf=DEFAULT_MODEL), 384
         )
     if model.lower() not in {*known, DEFAULT_MODEL.lower()}:
-        raise NoemaError(f"fastembed has no model {model!r}. Mend `search.embedding_model`")
+        raise NoemaError(f"fastembed has no model {model!r}. Fix `search.embedding_model`")
     cache = os.environ.get("FASTEMBED_CACHE_PATH") or platformdirs.user_cache_dir(
         "noema-node", False
     )
@@ -47,13 +47,13 @@ def load(model: str, *, download: bool) -> Any:
     return _loaded[model]
 
 
-def embed(settings: Search, texts: Sequence[str], *, patient: bool) -> Matrix:
+def embed(settings: SearchSettings, texts: Sequence[str], *, may_wait: bool) -> Matrix:
     """A query is not `patient`: it downloads no model, and waits only seconds for an endpoint."""
     if not settings.endpoint:
-        rows = [*load(settings.model, download=patient).embed(texts, batch_size=8)]
+        rows = [*load(settings.model, download=may_wait).embed(texts, batch_size=8)]
     else:
         request = {"model": settings.model, "input": texts}
-        rows = model_client.post(settings.endpoint, "/embeddings", request, 120 if patient else 10)
+        rows = model_client.post(settings.endpoint, "/embeddings", request, 120 if may_wait else 10)
     try:
         if settings.endpoint:
             found: Any = rows

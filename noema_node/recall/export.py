@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from noema_node.engine.engine import Core
+from noema_node.engine.engine import Engine
 from noema_node.model.errors import NoemaError
 from noema_node.model.text import frontmatter, trace
 from noema_node.recall import cards, pack
@@ -24,10 +24,10 @@ TARGETS = {
 _CARDS = ("preferences", "workspace", "procedures", "gotchas")
 
 
-def render(core: Core, target: str, scope: Scope, budget: int) -> str:
+def render(engine: Engine, target: str, scope: Scope, budget: int) -> str:
     if target not in TARGETS:
         raise NoemaError(f"{target!r} is not a target. Use one of: {', '.join(TARGETS)}.")
-    found = [passage for name in _CARDS for passage in cards.passages(core, name, scope)]
+    found = [passage for name in _CARDS for passage in cards.passages(engine, name, scope)]
     found.sort(key=lambda passage: passage.shares["order"])
     made = pack.fit(found, budget - len(BEGIN + END) // CHARS_PER_TOKEN - 1)
     if target == "json":

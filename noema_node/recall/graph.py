@@ -4,39 +4,39 @@ import sqlite3
 from itertools import islice
 from typing import Any
 
-from noema_node.engine import reads
-from noema_node.engine.engine import Core
+from noema_node.engine import links, lookup
+from noema_node.engine.engine import Engine
 from noema_node.engine.results import fields
 from noema_node.model import names
 from noema_node.store.index import trace_rows
-from noema_node.store.index.search import Filter
+from noema_node.store.index.filters import Filter
 
 _INVERSE = {"derived_from": "source_of", "supersedes": "superseded_by"}
 
 
-def adjacent(core: Core, row: sqlite3.Row, limit: int) -> list[tuple[str, sqlite3.Row]]:
+def adjacent(engine: Engine, row: sqlite3.Row, limit: int) -> list[tuple[str, sqlite3.Row]]:
     """Up to so many traces that are one step away, each with how."""
     found: list[tuple[str, sqlite3.Row | None]] = []
     for kind, inverse in _INVERSE.items():
         query = "SELECT value FROM labels WHERE trace = ? AND kind = ? LIMIT ?"
-        named = core.db.execute(query, (row["n"], kind, limit)).fetchall()
-        found += [(kind, trace_rows.row(core.db, value)) for (value,) in named]
-        found += [(inverse, other) for other in reads.labelled(core, kind, row["id"], limit)]
-    found += [("links_to", other) for _, other in islice(reads.links(core, row), limit)]
-    found += [("linked_from", other) for other in reads.backlinks(core, row, limit)]
+        named = engine.db.execute(query, (row["n"], kind, limit)).fetchall()
+        found += [(kind, trace_rows.row(engine.db, value)) for (value,) in named]
+        found += [(inverse, other) for other in links.labelled(engine, kind, row["id"], limit)]
+    found += [("links_to", other) for _, other in islice(links.links(engine, row), limit)]
+    found += [("linked_from", other) for other in links.backlinks(engine, row, limit)]
     first = {o["id"]: (how, o) for how, o in reversed(found) if o and o["area"] != "trash"}
     first.pop(row["id"], None)
     return [*reversed(first.values())][:limit]
 
 
-def neighbors(core: Core, ref: str, hops: int, limit: int) -> list[dict[str, Any]]:
-    with core.reading():
-        frontier = [reads.find(core, ref)]
+def neighbors(engine: Engine, ref: str, hops: int, limit: int) -> list[dict[str, Any]]:
+    with engine.reading():
+        frontier = [lookup.find(engine, ref)]
         met, found = {frontier[0]["id"]}, list[dict[str, Any]]()
         for hop in range(1, hops + 1):
             rows, frontier = frontier, []
             for row in rows:
-                for how, other in adjacent(core, row, limit) if len(found) < limit else ():
+                for how, other in adjacent(engine, row, limit) if len(found) < limit else ():
                     if other["id"] not in met:
                         met.add(other["id"])
                         frontier.append(other)
@@ -46,7 +46,7 @@ def neighbors(core: Core, ref: str, hops: int, limit: int) -> list[dict[str, Any
         return found[:limit]
 
 
-def about_file(core: Core, file: str) -> list[int]:
+def about_file(engine: Engine, file: str) -> list[int]:
     """Traces that list or name a file. A path from the repository matches one from the root."""
     parts = file.replace("\\", "/").split("/")[-20:]
     endings = ["/".join(parts[start:]) for start in range(len(parts))]
@@ -55,20 +55,20 @@ def about_file(core: Core, file: str) -> list[int]:
         n
         for kind in ("files", "entity")
         for ending in endings
-        for (n,) in core.db.execute(query, (kind, ending))
+        for (n,) in engine.db.execute(query, (kind, ending))
     ]
 
 
-def browse(core: Core, entity: str | None, only: Filter, limit: int) -> list[dict[str, Any]]:
+def browse(engine: Engine, entity: str | None, only: Filter, limit: int) -> list[dict[str, Any]]:
     """The entities that most traces name, or the traces that name one."""
     where, values = only.sql()
     named = f"FROM labels CROSS JOIN traces ON n = trace WHERE kind = 'entity' AND {where}"
-    with core.reading():
+    with engine.reading():
         if entity is None:
             query = f"SELECT value, count(*) {named} GROUP BY value ORDER BY 2 DESC, 1 LIMIT ?"
-            rows = core.db.execute(query, [*values, limit])
+            rows = engine.db.execute(query, [*values, limit])
             return [{"entity": value, "traces": count} for value, count in rows]
-        core.db.create_function("fold_case", 1, names.fold_case, deterministic=True)
+        engine.db.create_function("fold_case", 1, names.fold_case, deterministic=True)
         query = f"SELECT DISTINCT traces.* {named} AND fold_case(value) = ?"
         query += " ORDER BY updated DESC LIMIT ?"
-        return [*map(fields, core.db.execute(query, [*values, names.fold_case(entity), limit]))]
+        return [*map(fields, engine.db.execute(query, [*values, names.fold_case(entity), limit]))]

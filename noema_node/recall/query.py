@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from noema_node.engine.engine import Core
+from noema_node.engine.engine import Engine
 from noema_node.model import clock
 from noema_node.model.errors import NoemaError
 from noema_node.model.text import trace
@@ -20,7 +20,7 @@ _STRICT = 0.4
 
 
 def scope_for(
-    core: Core,
+    engine: Engine,
     project: str | None,
     ceiling: str | None,
     as_of: str | None = None,
@@ -31,12 +31,12 @@ def scope_for(
         raise NoemaError(f"{as_of!r} is not a time. Write it like 2026-03-29 or 2026-03-29T14:23Z.")
     if ceiling and ceiling not in trace.SENSITIVITIES:
         raise NoemaError(f"{ceiling!r} is no level. Use one of: {', '.join(trace.SENSITIVITIES)}.")
-    ceiling = ceiling or core.manifest.access.max_sensitivity
+    ceiling = ceiling or engine.settings.access.max_sensitivity
     return Scope(now, projects.normalise(project or ""), ceiling, bool(as_of), history)
 
 
 def recall(
-    cores: Sequence[Core],
+    engines: Sequence[Engine],
     query: str,
     scope: Scope,
     *,
@@ -54,17 +54,17 @@ def recall(
         raise NoemaError("The budget is a number of tokens, from 1 up.")
     passages: list[Passage] = []
     withheld, shown, notes = [], [], list[str]()
-    for core in cores:
+    for engine in engines:
         closeness = (
-            semantic_search.near(core, query, notes)
-            if core.manifest.search.enabled and not lexical
+            semantic_search.near(engine, query, notes)
+            if engine.settings.search.enabled and not lexical
             else None
         )
-        with core.reading():
+        with engine.reading():
             ranking = Ranking(
-                core,
+                engine,
                 query,
-                scope if core is cores[0] else scope.within(core),
+                scope if engine is engines[0] else scope.within(engine),
                 MODES[mode],
                 files,
                 closeness or {},
@@ -77,6 +77,6 @@ def recall(
     pack = fit((p for score, p in scored if score >= floor), budget or MODES[mode].budget, explain)
     if scored and scored[0][0] >= floor and not pack.items:
         notes.append("There are matches, but none fits the budget. Give a larger one.")
-    for core, trace_ids in zip(cores, shown, strict=True):
-        core.count_uses(recalls=trace_ids.intersection(item["id"] for item in pack.items))
+    for engine, trace_ids in zip(engines, shown, strict=True):
+        engine.count_uses(recalls=trace_ids.intersection(item["id"] for item in pack.items))
     return replace(pack, withheld=tally(withheld), notes=notes)

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from noema_node.engine.engine import Core
+from noema_node.engine.engine import Engine
 from noema_node.model import names
 from noema_node.model.text import entities, frontmatter, terms
 from noema_node.recall import graph
@@ -52,9 +52,9 @@ class Passage:
         return sum(self.shares.values())
 
 
-def passages_of(core: Core, row: sqlite3.Row) -> list[str]:
+def passages_of(engine: Engine, row: sqlite3.Row) -> list[str]:
     """A trace with no body says all in its title, and has one empty passage."""
-    return terms.passages(frontmatter.split(trace_rows.text(core.db, row["n"])).body) or [""]
+    return terms.passages(frontmatter.split(trace_rows.text(engine.db, row["n"])).body) or [""]
 
 
 class Ranking:
@@ -62,7 +62,7 @@ class Ranking:
 
     def __init__(
         self,
-        core: Core,
+        engine: Engine,
         query: str,
         scope: Scope,
         mode: Mode,
@@ -70,10 +70,10 @@ class Ranking:
         closeness: dict[int, float],
     ) -> None:
         self.closeness = {rowid: WEIGHTS["meaning"] * score for rowid, score in closeness.items()}
-        self.core, self.scope, self.mode = core, scope, mode
-        self.terms = postings.look_up_all(core.db, query)
+        self.engine, self.scope, self.mode = engine, scope, mode
+        self.terms = postings.look_up_all(engine.db, query)
         self.entities = entities.named(f"on {query}")
-        self.on_files = {n for file in files[:50] for n in graph.about_file(core, file)}
+        self.on_files = {n for file in files[:50] for n in graph.about_file(engine, file)}
         self.sources: dict[int, Source] = {}
         self.withheld: dict[str, str] = {}
 
@@ -83,10 +83,10 @@ class Ranking:
         order = sorted(rough, key=lambda n: (-rough[n], -n))[:_LOOKED_AT]
         for start in range(0, len(order), _TRACES):
             if len(self.sources) < _TRACES:
-                self.admit({n: rough[n] for n in order[start : start + _TRACES]})
+                self.add_sources({n: rough[n] for n in order[start : start + _TRACES]})
         self.follow_links(rough)
         for term in common:
-            postings.complete(self.core.db, term, self.sources)
+            postings.complete(self.engine.db, term, self.sources)
         hits: dict[int, dict[int, float]] = defaultdict(dict)
         for rowid, score in self.matches().items():
             if rowid >> PASSAGE_BITS in self.sources:
@@ -117,38 +117,38 @@ class Ranking:
             best[n] = best.get(n, 0) * (1 + self.mode.files) + self.mode.files / 2
         return best
 
-    def admit(self, scores: dict[int, float], gain: str = "", hops: int = 20) -> None:
+    def add_sources(self, scores: dict[int, float], gain: str = "", hops: int = 20) -> None:
         """Take in the traces that may be shown. A superseded one hands its score on."""
         query = "SELECT * FROM traces WHERE n IN ? AND area = 'active'"
-        rows = database.among(self.core.db, query, scores).fetchall()
-        successors = self.scope.successors(self.core.db, [row["id"] for row in rows])
-        heirs: dict[int, float] = {}
+        rows = database.execute_in(self.engine.db, query, scores).fetchall()
+        successors = self.scope.successors(self.engine.db, [row["id"] for row in rows])
+        successor_scores: dict[int, float] = {}
         for row in rows:
-            heir, score = successors.get(row["id"]), scores[row["n"]]
+            successor, score = successors.get(row["id"]), scores[row["n"]]
             if row["id"].startswith(names.DIVERGENCE):
                 continue
-            if reason := self.scope.objection(row, heir is not None):
+            if reason := self.scope.why_withheld(row, successor is not None):
                 self.withheld[row["id"]] = reason
             else:
-                made = Source(row, self.scope.marks(row, heir is not None))
+                made = Source(row, self.scope.marks(row, successor is not None))
                 gains = self.sources.setdefault(row["n"], made).gains
                 if gain:
                     gains[gain] = max(score, gains.get(gain, 0))
-            if heir and reason in ("", "superseded"):
-                heirs[heir["n"]] = score
-        if heirs and hops:
-            self.admit(heirs, "supersedes", hops - 1)
+            if successor and reason in ("", "superseded"):
+                successor_scores[successor["n"]] = score
+        if successor_scores and hops:
+            self.add_sources(successor_scores, "supersedes", hops - 1)
 
     def follow_links(self, rough: dict[int, float]) -> None:
         seeds = sorted(self.sources, key=lambda n: -rough.get(n, 0))[:_LINK_SEEDS]
         for n in seeds if self.mode.links else ():
-            near = graph.adjacent(self.core, self.sources[n].row, _LINKS_EACH)
+            near = graph.adjacent(self.engine, self.sources[n].row, _LINKS_EACH)
             # A page that links to everything says little about any of it.
             share = rough.get(n, 0) * self.mode.links / max(1, len(near) - 1) ** 0.5
-            self.admit({row["n"]: share for _, row in near}, "links")
+            self.add_sources({row["n"]: share for _, row in near}, "links")
 
     def score(self, source: Source, own: dict[int, float]) -> Iterator[Passage]:
-        texts = passages_of(self.core, source.row)
+        texts = passages_of(self.engine, source.row)
         title = own.pop(0, 0)
         best = max(own, key=own.__getitem__, default=1)
         lifts = self.lifts(source.row)

@@ -3,7 +3,7 @@
 import sqlite3
 from dataclasses import dataclass, replace
 
-from noema_node.engine.engine import Core
+from noema_node.engine.engine import Engine
 from noema_node.model import clock
 from noema_node.model.text import trace
 from noema_node.recall import project
@@ -23,9 +23,9 @@ class Scope:
     as_of: bool = False
     history: bool = False
 
-    def within(self, other: Core) -> "Scope":
+    def within(self, other: Engine) -> "Scope":
         """The scope in a cortex that is also drawn on, whose own ceiling may be lower."""
-        levels = self.ceiling, other.manifest.access.max_sensitivity
+        levels = self.ceiling, other.settings.access.max_sensitivity
         return replace(self, ceiling=min(levels, key=trace.SENSITIVITIES.index))
 
     def successors(self, db: Database, trace_ids: list[str]) -> dict[str, sqlite3.Row]:
@@ -35,20 +35,20 @@ class Scope:
             " WHERE kind = 'supersedes' AND value IN ? AND value != id"
             " AND area != 'trash' AND status = '' ORDER BY valid_from, id"
         )
-        rows = database.among(db, query, trace_ids)
+        rows = database.execute_in(db, query, trace_ids)
         return {row["value"]: row for row in rows if self._has_begun(row)}
 
     def _has_begun(self, row: sqlite3.Row) -> bool:
         # A peer's fast clock must not hide what it wrote, so `created` counts only for `as_of`.
         start = row["valid_from"] or (row["created"] if self.as_of else "")
-        return bool(start <= clock.stamp(self.now))
+        return bool(start <= clock.to_iso(self.now))
 
     def lapse(self, row: sqlite3.Row, superseded: bool) -> str:
         if superseded:
             return "superseded"
-        return "expired" if "" < row["valid_until"] < clock.stamp(self.now) else ""
+        return "expired" if "" < row["valid_until"] < clock.to_iso(self.now) else ""
 
-    def objection(self, row: sqlite3.Row, superseded: bool) -> str:
+    def why_withheld(self, row: sqlite3.Row, superseded: bool) -> str:
         if not trace.within(row["sensitivity"], self.ceiling):
             return "sensitive"
         if row["status"]:
@@ -70,6 +70,6 @@ class Scope:
             self.lapse(row, superseded): True,
             "diverged": bool(row["diverged"]),
             "old": self.age_days(row) > _OLD_DAYS,
-            "edited since": self.as_of and row["updated"] > clock.stamp(self.now),
+            "edited since": self.as_of and row["updated"] > clock.to_iso(self.now),
         }
-        return [mark for mark, holds in found.items() if mark and holds]
+        return [mark for mark, applies in found.items() if mark and applies]

@@ -5,15 +5,15 @@ import sqlite3
 from collections.abc import Callable
 from typing import Any
 
-from noema_node.engine import reads
-from noema_node.engine.engine import Core
+from noema_node.engine import lookup
+from noema_node.engine.engine import Engine
 from noema_node.model.errors import NoemaError, missing_extra
 from noema_node.model.text import terms
 from noema_node.recall.rank_passages import passages_of
 from noema_node.store.config.cortex_md import SEARCH_MODES
 from noema_node.store.db import database
 from noema_node.store.index import postings, search, trace_rows
-from noema_node.store.index.search import Filter
+from noema_node.store.index.filters import Filter
 
 Found = list[tuple[sqlite3.Row, float, str]]
 
@@ -22,8 +22,8 @@ _OFF = "semantic search is off. Turn it on with `noema embeddings backfill --ena
 _DAMPING = 60
 
 
-def _vectors(core: Core) -> Any:
-    if not core.manifest.search.enabled:
+def _vectors(engine: Engine) -> Any:
+    if not engine.settings.search.enabled:
         raise NoemaError(_OFF)
     try:
         from noema_node.recall import vector_index
@@ -32,24 +32,24 @@ def _vectors(core: Core) -> Any:
     return vector_index
 
 
-def near(core: Core, query: str, notes: list[str], most: int = 200) -> dict[int, float] | None:
+def near(engine: Engine, query: str, notes: list[str], most: int = 200) -> dict[int, float] | None:
     """The passages closest to a query, by rowid. None if that cannot be known now."""
     try:
-        vector_index = _vectors(core)
+        vector_index = _vectors(engine)
         if not query.strip():
             return {}
         text = query[:2000].encode(errors="replace").decode()
-        (vector,) = vector_index.embedders.embed(core.manifest.search, [text], patient=False)
-        space = vector_index.space(core, notes)
-        with core.reading():
-            return dict(space.nearest(core, vector, most))
+        (vector,) = vector_index.embedders.embed(engine.settings.search, [text], may_wait=False)
+        index = vector_index.current_index(engine, notes)
+        with engine.reading():
+            return dict(index.nearest(engine, vector, most))
     except NoemaError as error:
         notes.append(f"These results are by words alone: {str(error).rstrip('.')}.")
         return None
 
 
 def _traces(
-    core: Core, closeness: dict[int, float], only: Filter, limit: int, words: str = ""
+    engine: Engine, closeness: dict[int, float], only: Filter, limit: int, words: str = ""
 ) -> Found:
     best: dict[int, tuple[float, int]] = {}
     for rowid, score in sorted(closeness.items(), key=lambda pair: -pair[1]):
@@ -57,36 +57,36 @@ def _traces(
         best.setdefault(n, (score, slot))
     where, values = only.sql()
     query = f"SELECT * FROM traces WHERE {where} AND n IN ({', '.join(map(str, best))})"
-    rows = sorted(core.db.execute(query, values), key=lambda row: -best[row["n"]][0])[:limit]
+    rows = sorted(engine.db.execute(query, values), key=lambda row: -best[row["n"]][0])[:limit]
     pattern = terms.finder(words)
-    passages = (passages_of(core, row)[: best[row["n"]][1] or 1][-1] for row in rows)
+    passages = (passages_of(engine, row)[: best[row["n"]][1] or 1][-1] for row in rows)
     return [
         (r, best[r["n"]][0], terms.snippet(p, pattern)) for r, p in zip(rows, passages, strict=True)
     ]
 
 
 def find(
-    core: Core, query: str, only: Filter, limit: int, mode: str | None, notes: list[str]
+    engine: Engine, query: str, only: Filter, limit: int, mode: str | None, notes: list[str]
 ) -> Found:
     """`mode` is lexical, semantic or hybrid. The default is the one in `cortex.md`."""
-    settings = core.manifest.search
+    settings = engine.settings.search
     mode = mode or (settings.default_mode if settings.enabled else "lexical")
     if mode not in SEARCH_MODES:
         raise NoemaError(f"{mode!r} is not a way to search. Use one of: {', '.join(SEARCH_MODES)}.")
     terms.words(query)
     # A filter may leave few of the nearest, so then it looks further.
     most = 10 * min(limit, 1000) + (200 if only == Filter() else 2000)
-    closeness = None if mode == "lexical" else near(core, query, notes, most)
-    with core.reading():
+    closeness = None if mode == "lexical" else near(engine, query, notes, most)
+    with engine.reading():
         if closeness is None:
-            return search.search(core.db, query, only, limit)
-        rankings = [_traces(core, closeness, only, limit)]
+            return search.search(engine.db, query, only, limit)
+        rankings = [_traces(engine, closeness, only, limit)]
         if mode == "semantic":
             return rankings[0]
         # Recall's bounded BM25, so that common words cost no more than the vectors do.
-        scores = postings.combined(postings.look_up_all(core.db, query))
+        scores = postings.combined(postings.look_up_all(engine.db, query))
         best = dict(heapq.nlargest(most, scores.items(), key=lambda pair: pair[1]))
-        rankings.append(_traces(core, best, only, limit, query))
+        rankings.append(_traces(engine, best, only, limit, query))
     fused: dict[str, tuple[sqlite3.Row, float, str]] = {}
     for ranking in rankings:
         for place, (row, _, snippet) in enumerate(ranking, _DAMPING + 1):
@@ -95,47 +95,49 @@ def find(
     return sorted(fused.values(), key=lambda hit: -hit[1])[:limit]
 
 
-def similar(core: Core, ref: str, limit: int, notes: list[str]) -> Found:
-    with core.reading():
-        row = reads.find(core, ref)
+def similar(engine: Engine, ref: str, limit: int, notes: list[str]) -> Found:
+    with engine.reading():
+        row = lookup.find(engine, ref)
     try:
-        vector_index = _vectors(core)
-        space = vector_index.space(core, notes)
-        with core.reading():
-            most = len(passages_of(core, row)) + 20 * min(limit, 500)
+        vector_index = _vectors(engine)
+        index = vector_index.current_index(engine, notes)
+        with engine.reading():
+            most = len(passages_of(engine, row)) + 20 * min(limit, 500)
             found = _traces(
-                core,
-                space.nearest(core, vector_index.centre(core, row["id"]), most),
+                engine,
+                index.nearest(engine, vector_index.centre(engine, row["id"]), most),
                 Filter(),
                 limit + 1,
             )
     except NoemaError as error:
         notes.append(f"These results are by words alone: {str(error).rstrip('.')}.")
-        with core.reading():
-            words = " ".join([row["title"], *passages_of(core, row)]).replace('"', " ")[:2000]
-            found = search.search(core.db, words, Filter(), limit + 1, every=False)
+        with engine.reading():
+            words = " ".join([row["title"], *passages_of(engine, row)]).replace('"', " ")[:2000]
+            found = search.search(engine.db, words, Filter(), limit + 1, every=False)
     return [hit for hit in found if hit[0]["id"] != row["id"]][:limit]
 
 
-def backfill(core: Core, *, force: bool = False, go_on: Callable[[], bool] = lambda: True) -> int:
+def backfill(
+    engine: Engine, *, force: bool = False, go_on: Callable[[], bool] = lambda: True
+) -> int:
     """Bring the embeddings up to date. Returns how many passages were embedded."""
-    vector_index = _vectors(core)
+    vector_index = _vectors(engine)
     if force:
-        with core.locked(), database.transaction(core.db):
+        with engine.locked(), database.transaction(engine.db):
             for table in ("vectors", "embedded"):
-                core.db.execute(f"DELETE FROM {table}")
-            database.set_meta(core.db, "vectors", database.get_meta(core.db, "vectors") + ".")
-    if not core.manifest.search.endpoint:
-        vector_index.embedders.load(core.manifest.search.model, download=True)
-    return int(vector_index.backfill(core, vector_index.stale(core), go_on=go_on))
+                engine.db.execute(f"DELETE FROM {table}")
+            database.set_meta(engine.db, "vectors", database.get_meta(engine.db, "vectors") + ".")
+    if not engine.settings.search.endpoint:
+        vector_index.embedders.load(engine.settings.search.model, download=True)
+    return int(vector_index.backfill(engine, vector_index.stale(engine), go_on=go_on))
 
 
-def status(core: Core) -> dict[str, Any]:
-    with core.reading():
-        settings = core.manifest.search
+def status(engine: Engine) -> dict[str, Any]:
+    with engine.reading():
+        settings = engine.settings.search
 
         def count(query: str, *values: str) -> int:
-            return int(core.db.execute(f"SELECT count(*) {query}", values).fetchone()[0])
+            return int(engine.db.execute(f"SELECT count(*) {query}", values).fetchone()[0])
 
         traces, missing = (
             count("FROM traces WHERE area != 'trash'"),

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from noema_node.engine.engine import Core
+from noema_node.engine.engine import Engine
 from noema_node.model import names
 from noema_node.model.errors import NoemaError
 from noema_node.recall import embedders
@@ -22,50 +22,53 @@ _NEAREST = 200
 _UNRELATED = 0.2
 
 
-def _texts(core: Core, row: sqlite3.Row) -> list[str]:
-    first, *rest = passages_of(core, row)
+def _texts(engine: Engine, row: sqlite3.Row) -> list[str]:
+    first, *rest = passages_of(engine, row)
     return [f"{row['title'][:200]}\n{first}", *(text[:2000] for text in rest)]
 
 
-def stale(core: Core, limit: int = -1) -> list[str]:
-    with core.reading():
-        rows = core.db.execute(
-            f"SELECT id {trace_rows.UNEMBEDDED} LIMIT ?", (core.manifest.search.model, limit)
+def stale(engine: Engine, limit: int = -1) -> list[str]:
+    with engine.reading():
+        rows = engine.db.execute(
+            f"SELECT id {trace_rows.UNEMBEDDED} LIMIT ?", (engine.settings.search.model, limit)
         )
         return [trace_id for (trace_id,) in rows]
 
 
 def backfill(
-    core: Core,
+    engine: Engine,
     trace_ids: Sequence[str],
     *,
-    patient: bool = True,
+    may_wait: bool = True,
     go_on: Callable[[], bool] = lambda: True,
 ) -> int:
     """Embed these traces. Returns how many passages were new to the model."""
     made, group, size = 0, [], 0
     for done, trace_id in enumerate(trace_ids, 1):
-        with core.reading():
-            if row := trace_rows.row(core.db, trace_id):
-                group.append((row, _texts(core, row)))
+        with engine.reading():
+            if row := trace_rows.row(engine.db, trace_id):
+                group.append((row, _texts(engine, row)))
                 size += len(group[-1][1])
         if size >= _BATCH or done == len(trace_ids):
-            made += _store(core, group, patient, go_on)
+            made += _store(engine, group, may_wait, go_on)
             group, size = [], 0
-            core.progress("Embedding", done, len(trace_ids))
+            engine.progress("Embedding", done, len(trace_ids))
         if not go_on():
             break
     return made
 
 
 def _store(
-    core: Core, group: list[tuple[sqlite3.Row, list[str]]], patient: bool, go_on: Callable[[], bool]
+    engine: Engine,
+    group: list[tuple[sqlite3.Row, list[str]]],
+    may_wait: bool,
+    go_on: Callable[[], bool],
 ) -> int:
-    settings = core.manifest.search
+    settings = engine.settings.search
     digests = {text: names.sha256(text.encode())[:32] for _, texts in group for text in texts}
-    with core.reading():
+    with engine.reading():
         query = "SELECT digest, model, vector FROM vectors WHERE digest IN ? GROUP BY digest, model"
-        rows = database.among(core.db, query, digests.values())
+        rows = database.execute_in(engine.db, query, digests.values())
         known = {digest: vector for digest, model, vector in rows if model == settings.model}
     # Texts of one length go together, because a batch is padded to its longest.
     new = sorted((text for text, digest in digests.items() if digest not in known), key=len)
@@ -73,30 +76,30 @@ def _store(
         if not go_on():
             return 0
         texts = new[start : start + _BATCH]
-        matrix = embedders.embed(settings, texts, patient=patient)
+        matrix = embedders.embed(settings, texts, may_wait=may_wait)
         known |= {
             digests[text]: vector.tobytes() for text, vector in zip(texts, matrix, strict=True)
         }
-    with core.locked(), database.unhurried(core.db), database.transaction(core.db):
+    with engine.locked(), database.without_fsync(engine.db), database.transaction(engine.db):
         for row, texts in group:
             # It may have been changed or forgotten while the model worked.
-            if (now := trace_rows.row(core.db, row["id"])) and now["digest"] == row["digest"]:
-                core.db.execute("DELETE FROM vectors WHERE trace_id = ?", (row["id"],))
-                core.db.executemany(
+            if (now := trace_rows.row(engine.db, row["id"])) and now["digest"] == row["digest"]:
+                engine.db.execute("DELETE FROM vectors WHERE trace_id = ?", (row["id"],))
+                engine.db.executemany(
                     "INSERT INTO vectors VALUES (NULL, ?, ?, ?, ?, ?)",
                     [
                         (row["id"], slot, settings.model, digests[t], known[digests[t]])
                         for slot, t in enumerate(texts, 1)
                     ],
                 )
-                core.db.execute(
+                engine.db.execute(
                     "REPLACE INTO embedded VALUES (?, ?, ?)",
                     (row["id"], settings.model, row["digest"]),
                 )
     return len(new)
 
 
-class Space:
+class VectorIndex:
     """All vectors of one model in memory. New ones are added, and old ones dropped when met."""
 
     def __init__(self, key: object) -> None:
@@ -105,9 +108,9 @@ class Space:
         self._matrix: Matrix = np.zeros((0, 0), np.float32)
         self._count = self._last = 0
 
-    def _grow(self, core: Core, width: int) -> None:
+    def _grow(self, engine: Engine, width: int) -> None:
         query = "SELECT id, vector FROM vectors WHERE id > ? AND model = ? ORDER BY id"
-        rows = core.db.execute(query, (self._last, core.manifest.search.model))
+        rows = engine.db.execute(query, (self._last, engine.settings.search.model))
         while page := rows.fetchmany(8192):
             if any(len(vector) != 4 * width for _, vector in page):
                 raise NoemaError(_RESIZED)
@@ -120,9 +123,9 @@ class Space:
             data = b"".join(row[1] for row in page)
             self._matrix[start : self._count] = np.frombuffer(data, np.float32).reshape(-1, width)
 
-    def nearest(self, core: Core, vector: Matrix, most: int = _NEAREST) -> dict[int, float]:
+    def nearest(self, engine: Engine, vector: Matrix, most: int = _NEAREST) -> dict[int, float]:
         """Passages by their rowid, each with a closeness from 0 for unrelated to 1 for the same."""
-        self._grow(core, len(vector))
+        self._grow(engine, len(vector))
         if not self._count:
             return {}
         if self._matrix.shape[1] != len(vector):
@@ -136,10 +139,10 @@ class Space:
             " JOIN embedded USING (trace_id) JOIN traces ON traces.id = trace_id"
             " WHERE vectors.id IN ?"
         )
-        rows = database.among(core.db, query, best).fetchall()
+        rows = database.execute_in(engine.db, query, best).fetchall()
         if gone := best.keys() - {row[0] for row in rows}:
             self._matrix[[best[vector_id] for vector_id in gone]] = 0
-            return self.nearest(core, vector, most)
+            return self.nearest(engine, vector, most)
         return {
             n << trace_rows.PASSAGE_BITS | slot: (float(scores[best[vector_id]]) - floor)
             / (1 - floor)
@@ -148,36 +151,36 @@ class Space:
         }
 
 
-_spaces: WeakKeyDictionary[Core, Space] = WeakKeyDictionary()
+_indexes: WeakKeyDictionary[Engine, VectorIndex] = WeakKeyDictionary()
 
 
-def space(core: Core, notes: list[str]) -> Space:
+def current_index(engine: Engine, notes: list[str]) -> VectorIndex:
     """A few changed traces are embedded on the spot, so that a search needs no running node."""
-    with core.reading():
+    with engine.reading():
         end, key = (
-            streams.end(core.db),
-            (core.openings, core.manifest.search, database.get_meta(core.db, "vectors")),
+            streams.end(engine.db),
+            (engine.openings, engine.settings.search, database.get_meta(engine.db, "vectors")),
         )
-    if core not in _spaces or _spaces[core].key != key:
-        _spaces[core] = Space(key)
-    found = _spaces[core]
+    if engine not in _indexes or _indexes[engine].key != key:
+        _indexes[engine] = VectorIndex(key)
+    found = _indexes[engine]
     if found.fresh_at != end:
-        waiting = stale(core, 21)
-        with core.reading():
+        waiting = stale(engine, 21)
+        with engine.reading():
             query = "SELECT total(length(text)) FROM traces JOIN texts USING (n) WHERE id IN ?"
-            size = database.among(core.db, query, waiting).fetchone()[0]
+            size = database.execute_in(engine.db, query, waiting).fetchone()[0]
         if len(waiting) > 20 or size > 30_000:
             notes.append("Some traces have no embedding yet. Run `noema embeddings backfill`.")
         else:
-            backfill(core, waiting, patient=False)
+            backfill(engine, waiting, may_wait=False)
             found.fresh_at = end
     return found
 
 
-def centre(core: Core, trace_id: str) -> Matrix:
+def centre(engine: Engine, trace_id: str) -> Matrix:
     """A trace as one vector: the mean of its passages."""
     query = "SELECT vector FROM vectors WHERE trace_id = ? AND model = ?"
-    rows = core.db.execute(query, (trace_id, core.manifest.search.model)).fetchall()
+    rows = engine.db.execute(query, (trace_id, engine.settings.search.model)).fetchall()
     if not rows:
         raise NoemaError(f"{trace_id} has no embedding yet. Run `noema embeddings backfill`")
     mean: Matrix = np.mean([np.frombuffer(vector, np.float32) for (vector,) in rows], axis=0)

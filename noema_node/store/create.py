@@ -8,7 +8,7 @@ from noema_node.model.errors import NoemaError
 from noema_node.model.log.event import CORTEX_ID, new_ulid
 from noema_node.model.text import frontmatter
 from noema_node.store.config import cortex_md, keys, registry
-from noema_node.store.config.cortex_md import Manifest
+from noema_node.store.config.cortex_md import Settings
 from noema_node.store.db import database
 from noema_node.store.fs.disk import write_whole
 
@@ -48,7 +48,7 @@ def create(root: Path, name: str, cortex_id: str = "", seed: bytes | None = None
     if not (root / "AGENTS.md").exists():
         write_whole(root / "AGENTS.md", _AGENTS.encode())
     _ignore_private_files(root)
-    fields = {"id": cortex_id or new_ulid(), "name": name, "created": clock.stamp(clock.now_ms())}
+    fields = {"id": cortex_id or new_ulid(), "name": name, "created": clock.to_iso(clock.now_ms())}
     text = frontmatter.render(fields, _PROSE).replace("\n---", "\nversion: 1\n---", 1)
     write_whole(root / cortex_md.FILE, text.encode())
 
@@ -66,7 +66,7 @@ def _ignore_private_files(root: Path) -> None:
         write_whole(path, old + gap + b"\n".join(new) + b"\n")
 
 
-def has_identity(root: Path, settings: Manifest) -> bool:
+def has_identity(root: Path, settings: Settings) -> bool:
     return bool(CORTEX_ID.fullmatch(settings.id)) and (root / keys.FILE).exists()
 
 
@@ -75,11 +75,11 @@ def take_identity(root: Path) -> list[str]:
     if has_identity(root, cortex_md.read(root)):
         return []
     with cortex_md.editing(root) as settings:
-        settings[cortex_md.spelling(settings, "id")] = new_ulid()
+        settings[cortex_md.key_as_written(settings, "id")] = new_ulid()
         # A clone is on another machine, and does not have the original's address.
-        federation = settings.get(cortex_md.spelling(settings, "federation"))
+        federation = settings.get(cortex_md.key_as_written(settings, "federation"))
         for key in ("address", "listen") if isinstance(federation, dict) else ():
-            federation.pop(cortex_md.spelling(federation, key), None)
+            federation.pop(cortex_md.key_as_written(federation, key), None)
     if (root / keys.FILE).exists():
         return [f"{cortex_md.FILE} had no valid id, so this cortex took a new one."]
     _ignore_private_files(root)
@@ -91,5 +91,5 @@ def make_database(root: Path) -> list[str]:
     if not (root / database.PATH).exists():
         make_folders(root)
     (root / "db/bell").mkdir(exist_ok=True)
-    news = database.migrate(root)
-    return [news] if news else []
+    warning = database.migrate(root)
+    return [warning] if warning else []

@@ -1,6 +1,6 @@
 """Decide whether the node at a peer's address is the one that was there before."""
 
-from noema_node.engine.engine import Core
+from noema_node.engine.engine import Engine
 from noema_node.model.errors import NoemaError
 from noema_node.model.log.event import CORTEX_ID
 from noema_node.model.team import statements
@@ -9,14 +9,16 @@ from noema_node.store.db import database, members, notices, streams
 from noema_node.sync.protocol import BadMessageError, Message, text_in
 
 
-def recognise(core: Core, peer: Peer, identity: Message, fingerprint: str) -> str:
+def check_and_pin(engine: Engine, peer: Peer, identity: Message, fingerprint: str) -> str:
     """Pin a peer's key on first use, and refuse a change. Returns its cortex id."""
     cortex_id, key = text_in(identity, "id"), text_in(identity, "public_key")
     if not CORTEX_ID.fullmatch(cortex_id) or not key:
         raise BadMessageError("it gives no cortex id and key")
-    with core.reading():
-        pins, last = streams.pinned(core.db, cortex_id), notices.peer(core.db, peer.name)
-        member = members.holding(core.db, core.root, fingerprint) if fingerprint else None
+    with engine.reading():
+        pins, last = streams.pinned(engine.db, cortex_id), notices.peer(engine.db, peer.name)
+        member = (
+            members.with_fingerprint(engine.db, engine.root, fingerprint) if fingerprint else None
+        )
     if member and member.id != cortex_id:
         raise NoemaError(
             f"it has the certificate of {member.name} and another id. It has to join again"
@@ -29,24 +31,16 @@ def recognise(core: Core, peer: Peer, identity: Message, fingerprint: str) -> st
         )
     replaced = last.get("endpoint") == peer.endpoint and last.get("id", cortex_id) != cortex_id
     if not peer.pubkey and (replaced or (pins and not pins & {*shown, ""})):
-        if core.manifest.verify != "enforce":
+        if engine.settings.verify != "enforce":
             return cortex_id
         raise NoemaError(
             f"it has another {'id' if replaced else 'key'} than before. If you expected that, "
             f"run `noema federation reset-peer {peer.name}`"
         )
     if not shown <= pins:
-        with core.locked(), database.transaction(core.db):
+        with engine.locked(), database.transaction(engine.db):
             if peer.pubkey and not pins & shown:
-                streams.unpin(core.db, cortex_id)
+                streams.unpin(engine.db, cortex_id)
             for trusted in shown:
-                streams.pin(core.db, cortex_id, trusted)
+                streams.pin(engine.db, cortex_id, trusted)
     return cortex_id
-
-
-def may_pull_from(core: Core, fingerprint: str) -> bool:
-    """Whether the member that answered is a writer. A revoked one is sent nothing either."""
-    member = members.holding(core.db, core.root, fingerprint) if fingerprint else None
-    if member and member.role == "revoked":
-        raise NoemaError(f"{member.name} was revoked. Remove the peer")
-    return member is None or member.role == "writer"

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from noema_node.engine import receive_events
-from noema_node.engine.engine import Core, explained
+from noema_node.engine.engine import Engine, translating_errors
 from noema_node.engine.receive_events import Receipt
 from noema_node.engine.write_path import writing
 from noema_node.model import clock
@@ -28,7 +28,7 @@ _MAX_CALLERS = 1000
 MOST_POLLS = 256
 
 
-class Side(Protocol):
+class PeerInterface(Protocol):
     """The three routes, as a peer offers them."""
 
     @property
@@ -42,20 +42,20 @@ class Side(Protocol):
     async def offer_events(self, message: Message) -> Message: ...
 
 
-def _explained(work: Callable[[], T]) -> T:
-    with explained():
+def _translating_errors(work: Callable[[], T]) -> T:
+    with translating_errors():
         return work()
 
 
-class Endpoint:
+class LocalNode:
     """One thread writes and another reads, each on its own connection."""
 
     fingerprint = ""
 
     def __init__(self, root: Path) -> None:
-        self.writer, self.reader = Core(root), Core(root)
+        self.writer, self.reader = Engine(root), Engine(root)
         self.name = secrets.token_hex(6)
-        self.bell = asyncio.Event()
+        self.log_changed = asyncio.Event()
         self.last_received = 0.0
         self.closing = False
         self._threads = ThreadPoolExecutor(1, "writer"), ThreadPoolExecutor(1, "reader")
@@ -70,24 +70,28 @@ class Endpoint:
         self.reader.close()
 
     def write(
-        self, work: Callable[Concatenate[Core, P], T], *args: P.args, **kwargs: P.kwargs
+        self, work: Callable[Concatenate[Engine, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> "asyncio.Future[T]":
-        job = self._threads[0].submit(_explained, lambda: work(self.writer, *args, **kwargs))
+        job = self._threads[0].submit(
+            _translating_errors, lambda: work(self.writer, *args, **kwargs)
+        )
         return asyncio.wrap_future(job)
 
     def read(
-        self, work: Callable[Concatenate[Core, P], T], *args: P.args, **kwargs: P.kwargs
+        self, work: Callable[Concatenate[Engine, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> "asyncio.Future[T]":
-        job = self._threads[1].submit(_explained, lambda: work(self.reader, *args, **kwargs))
+        job = self._threads[1].submit(
+            _translating_errors, lambda: work(self.reader, *args, **kwargs)
+        )
         return asyncio.wrap_future(job)
 
-    def ring(self) -> None:
+    def wake_waiters(self) -> None:
         """Wake all who wait for the log to grow."""
-        self.bell.set()
-        self.bell = asyncio.Event()
+        self.log_changed.set()
+        self.log_changed = asyncio.Event()
 
     @property
-    def session(self) -> str:
+    def cursor_prefix(self) -> str:
         """What a cursor is good for: this process, on this database."""
         return f"{self.name}{self.reader.openings}"
 
@@ -99,7 +103,7 @@ class Endpoint:
         return await self.read(protocol.identity) | {"node": self.name}
 
     async def sync_events(self, message: Message) -> Message:
-        request = Request.read(message, self.session)
+        request = Request.read(message, self.cursor_prefix)
         node = self._note_caller(request.caller)
         if self._polls.total() >= MOST_POLLS:
             request = replace(request, wait=0)
@@ -113,48 +117,50 @@ class Endpoint:
             self._pulled[node] = time.monotonic()
 
     async def _answer(self, request: Request) -> Message:
-        deadline, session = time.monotonic() + request.wait, self.session
+        deadline, cursor_prefix = time.monotonic() + request.wait, self.cursor_prefix
         while True:
-            bell = self.bell
-            answer = await self.read(protocol.answer, request, session)
-            # A moved cursor is news as well: it may be a fork, which only the tips show.
-            moved = request.after is not None and answer["next"] != f"{session}:{request.after}"
+            log_changed = self.log_changed
+            answer = await self.read(protocol.answer, request, cursor_prefix)
+            # A moved cursor is worth an answer too: it may be a fork, which only the tips show.
+            moved = (
+                request.after is not None and answer["next"] != f"{cursor_prefix}:{request.after}"
+            )
             left = deadline - time.monotonic()
             if answer["events"] or answer["more"] or moved or left <= 0 or self.closing:
                 return answer
             with suppress(TimeoutError):
                 async with asyncio.timeout(left):
-                    await bell.wait()
+                    await log_changed.wait()
 
     async def offer_events(self, message: Message) -> Message:
         events = field(message, "events", list)
         caller = field(message, "from", dict, {})
         keys = await self.read(_accepting, caller)
         source = text_in(caller, "name") or "a peer that dialled in"
-        receipt = await self.store(await self.unpack(events, keys), source)
+        receipt = await self.receive(await self.unpack(events, keys), source)
         await self.write(_after_offer, source, receipt)
         self._note_caller(caller)
         answer = {"stored": receipt.stored, "refused": receipt.refused}
-        return answer | await self.read(protocol.standing)
+        return answer | await self.read(protocol.log_summary)
 
     async def unpack(
         self, events: list[Any], keys: dict[str, str]
-    ) -> tuple[list[receive_events.Arrival], str]:
+    ) -> tuple[list[receive_events.IncomingEvent], str]:
         """On a thread of its own, so that signatures are checked while the last page commits."""
-        verify = self.reader.manifest.verify != "off"
+        verify = self.reader.settings.verify != "off"
         if len(events) < 8:
             return receive_events.unpack(events, keys, verify=False)
         return await asyncio.to_thread(receive_events.unpack, events, keys, verify)
 
-    async def store(
-        self, unpacked: tuple[list[receive_events.Arrival], str], source: str
+    async def receive(
+        self, unpacked: tuple[list[receive_events.IncomingEvent], str], source: str
     ) -> Receipt:
-        arrivals, problem = unpacked
+        incoming, problem = unpacked
         receipt = Receipt()
-        if arrivals:
+        if incoming:
             self.last_received = float("inf")
             try:
-                receipt = await self.write(receive_events.receive, arrivals, source)
+                receipt = await self.write(receive_events.receive, incoming, source)
             finally:
                 self.last_received = time.monotonic()
         if problem:
@@ -170,9 +176,9 @@ class Endpoint:
             )
         return text_in(caller, "node")
 
-    def report(self, peer: str, **news: Any) -> None:
+    def report(self, peer: str, **fields: Any) -> None:
         """Note how a peer is doing. Notes are gathered, to keep commits off the path of an edit."""
-        self._reports.setdefault(peer, {}).update(news)
+        self._reports.setdefault(peer, {}).update(fields)
 
     async def flush(self) -> None:
         reports, self._reports = self._reports, {}
@@ -180,23 +186,23 @@ class Endpoint:
             await self.write(_save_reports, reports)
 
 
-def _accepting(core: Core, caller: Message) -> dict[str, str]:
-    with core.reading():
-        protocol.require(core, unless_mode="publish")
-        protocol.require_unpaused(core, caller)
-        return streams.keys(core.db)
+def _accepting(engine: Engine, caller: Message) -> dict[str, str]:
+    with engine.reading():
+        protocol.require(engine, unless_mode="publish")
+        protocol.require_unpaused(engine, caller)
+        return streams.keys(engine.db)
 
 
-def _after_offer(core: Core, source: str, receipt: Receipt) -> None:
+def _after_offer(engine: Engine, source: str, receipt: Receipt) -> None:
     """Also waits for any other writer, so that all files are written when the offer returns."""
-    with writing(core):
+    with writing(engine):
         for stream, reason in receipt.refused.items():
-            notices.post(core.db, f"offer {stream}", source, f"an event was refused: {reason}", 1)
+            notices.post(engine.db, f"offer {stream}", source, f"an event was refused: {reason}", 1)
 
 
-def _save_reports(core: Core, reports: dict[str, Message]) -> None:
-    with core.locked(), database.unhurried(core.db), database.transaction(core.db):
-        known = {peer.name for peer in core.manifest.peers}
-        for peer, news in reports.items():
-            if peer in known or (len(notices.peers(core.db)) < _MAX_CALLERS and peer[0] == "@"):
-                notices.report(core.db, peer, **news)
+def _save_reports(engine: Engine, reports: dict[str, Message]) -> None:
+    with engine.locked(), database.without_fsync(engine.db), database.transaction(engine.db):
+        known = {peer.name for peer in engine.settings.peers}
+        for peer, fields in reports.items():
+            if peer in known or (len(notices.peers(engine.db)) < _MAX_CALLERS and peer[0] == "@"):
+                notices.report(engine.db, peer, **fields)

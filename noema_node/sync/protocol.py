@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from noema_node.engine.engine import Core
+from noema_node.engine.engine import Engine
 from noema_node.model import clock, limits
 from noema_node.model.errors import NoemaError
 from noema_node.model.log.history import OffloadedError
@@ -78,10 +78,10 @@ class Request:
     caller: Message
 
     @classmethod
-    def read(cls, message: Any, session: str) -> "Request":
+    def read(cls, message: Any, cursor_prefix: str) -> "Request":
         """A cursor from another session is dropped: the database behind it may be another."""
         issuer, _, place = field(message, "after", str, "").partition(":")
-        valid = issuer == session and place.isascii() and place.isdigit() and len(place) < 18
+        valid = issuer == cursor_prefix and place.isascii() and place.isdigit() and len(place) < 18
         limit, wait = (
             field(message, "limit", int, PAGE_EVENTS),
             field(message, "wait", (int, float), 0),
@@ -98,54 +98,54 @@ class Request:
         )
 
 
-def require(core: Core, unless_mode: str = "") -> None:
-    name = core.manifest.name
-    if not core.manifest.federated:
+def require(engine: Engine, unless_mode: str = "") -> None:
+    name = engine.settings.name
+    if not engine.settings.federated:
         raise RefusedError(f"{name} has federation off. Run `noema federation set-mode sync` there")
-    if core.manifest.mode == unless_mode:
+    if engine.settings.mode == unless_mode:
         action = "serves no events" if unless_mode == "subscribe" else "accepts no events"
         raise RefusedError(f"{name} is in {unless_mode} mode, so it {action}")
 
 
-def require_unpaused(core: Core, caller: Message) -> None:
+def require_unpaused(engine: Engine, caller: Message) -> None:
     """Pausing a peer also turns it away when it dials. One never reached is known by its name."""
-    for peer in core.manifest.peers:
+    for peer in engine.settings.peers:
         if peer.paused:
-            known = notices.peer(core.db, peer.name).get("id")
+            known = notices.peer(engine.db, peer.name).get("id")
             if text_in(caller, "id") == known if known else text_in(caller, "name") == peer.name:
                 raise RefusedError(
-                    f"{core.manifest.name} has paused this peer. "
+                    f"{engine.settings.name} has paused this peer. "
                     f"Run `noema federation resume-peer {peer.name}` there"
                 )
 
 
-def standing(core: Core) -> Message:
+def log_summary(engine: Engine) -> Message:
     """What this node holds and lacks. It goes with every answer."""
-    with core.reading():
+    with engine.reading():
         return {
-            "tips": [list(tip) for tip in streams.tips(core.db)],
-            "vclock": streams.vclock(core.db),
-            "want": streams.wanted(core.db, MAX_WANTS),
+            "tips": [list(tip) for tip in streams.tips(engine.db)],
+            "vclock": streams.vclock(engine.db),
+            "want": streams.wanted(engine.db, MAX_WANTS),
         }
 
 
-def identity(core: Core) -> Message:
-    with core.reading():
-        require(core)
+def identity(engine: Engine) -> Message:
+    with engine.reading():
+        require(engine)
         return {
-            "id": core.manifest.id,
-            "name": core.manifest.name,
-            "public_key": core.signer.key,
-            "endorsements": keys.endorsements(core.root),
-            "mode": core.manifest.mode,
+            "id": engine.settings.id,
+            "name": engine.settings.name,
+            "public_key": engine.signer.key,
+            "endorsements": keys.endorsements(engine.root),
+            "mode": engine.settings.mode,
             "protocol": VERSION,
-            "time": clock.stamp(clock.now_ms(), "milliseconds"),
-            **standing(core),
+            "time": clock.to_iso(clock.now_ms(), "milliseconds"),
+            **log_summary(engine),
         }
 
 
 def fill(
-    core: Core, numbers: Iterable[int], limit: int, *, whole: bool = False
+    engine: Engine, numbers: Iterable[int], limit: int, *, whole: bool = False
 ) -> tuple[list[Message], int, bool]:
     """A page of events, the number of its last, and whether more follow.
 
@@ -157,11 +157,11 @@ def fill(
     for n in numbers:
         if len(events) == limit:
             return events, last, True
-        header, signature = core.db.execute(
+        header, signature = engine.db.execute(
             "SELECT header, signature FROM events WHERE n = ?", (n,)
         ).fetchone()
         try:
-            payload = core.payloads.get(n)
+            payload = engine.payloads.get(n)
         except OffloadedError:
             if whole:
                 raise
@@ -176,35 +176,40 @@ def fill(
 
 
 def _page(
-    core: Core, new: Iterable[int], after: int, want: list[str], limit: int
+    engine: Engine, new: Iterable[int], after: int, want: list[str], limit: int
 ) -> tuple[list[Message], int, bool]:
     """Wanted payloads come first, and on a page of their own, so that the cursor stays true."""
-    if wanted := streams.holding(core.db, want) if limit else []:
-        return fill(core, wanted, limit)[0], after, True
-    events, last, more = fill(core, new, limit)
-    return events, max(after, last) if more else streams.end(core.db), more
+    if wanted := streams.with_payloads(engine.db, want) if limit else []:
+        return fill(engine, wanted, limit)[0], after, True
+    events, last, more = fill(engine, new, limit)
+    return events, max(after, last) if more else streams.end(engine.db), more
 
 
-def answer(core: Core, request: Request, session: str) -> Message:
-    with core.reading():
-        require(core, unless_mode="subscribe")
-        require_unpaused(core, request.caller)
+def answer(engine: Engine, request: Request, cursor_prefix: str) -> Message:
+    with engine.reading():
+        require(engine, unless_mode="subscribe")
+        require_unpaused(engine, request.caller)
         after = request.after or 0
-        new = streams.beyond(core.db, request.have, after)
-        events, last, more = _page(core, new, after, request.want, request.limit)
-        return {"events": events, "next": f"{session}:{last}", "more": more, **standing(core)}
+        new = streams.beyond(engine.db, request.have, after)
+        events, last, more = _page(engine, new, after, request.want, request.limit)
+        return {
+            "events": events,
+            "next": f"{cursor_prefix}:{last}",
+            "more": more,
+            **log_summary(engine),
+        }
 
 
 def offer(
-    core: Core, tips: list[Tip], have: Mapping[str, int], after: int, want: list[str]
+    engine: Engine, tips: list[Tip], have: Mapping[str, int], after: int, want: list[str]
 ) -> tuple[list[Message], int, bool]:
     """The next page of what a peer with these tips lacks."""
-    with core.reading():
-        new = streams.not_behind(core.db, tips, have, after)
-        return _page(core, new, after, want, PAGE_EVENTS)
+    with engine.reading():
+        new = streams.not_behind(engine.db, tips, have, after)
+        return _page(engine, new, after, want, PAGE_EVENTS)
 
 
-def unknown_tips(core: Core, tips: list[Tip]) -> list[Tip]:
-    with core.reading():
-        known = streams.stored(core.db, (hash for _, hash in tips))
+def unknown_tips(engine: Engine, tips: list[Tip]) -> list[Tip]:
+    with engine.reading():
+        known = streams.stored(engine.db, (hash for _, hash in tips))
     return [tip for tip in tips if tip[1] not in known]

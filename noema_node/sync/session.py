@@ -1,4 +1,4 @@
-"""One connection to a peer: greet it, pull what it has, and offer what it lacks."""
+"""One sync session with a peer: greet it, pull what it has, and offer what it lacks."""
 
 import asyncio
 import logging
@@ -7,16 +7,17 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from noema_node.engine.engine import Core
-from noema_node.engine.receive_events import GAP, Arrival
+from noema_node.engine.engine import Engine
+from noema_node.engine.receive_events import GAP, IncomingEvent
 from noema_node.model import clock
 from noema_node.model.errors import NoemaError
 from noema_node.store.config.cortex_md import Peer
 from noema_node.store.db import streams
 from noema_node.store.db.streams import Tip
 from noema_node.sync import key_pinning, protocol
-from noema_node.sync.local_node import Endpoint, Side
+from noema_node.sync.local_node import LocalNode, PeerInterface
 from noema_node.sync.protocol import BadMessageError, Message
+from noema_node.sync.team import revocation
 
 log = logging.getLogger("noema")
 
@@ -27,15 +28,15 @@ _FIRST_RETRY = 0.25
 
 
 class PausedError(NoemaError):
-    """The peer was paused a moment ago, and the node has yet to end its link."""
+    """The peer was paused a moment ago, and the node has yet to end its session."""
 
 
 @dataclass
-class Link:
+class SyncSession:
     """What it remembers, such as cursors and refusals, lasts for this connection only."""
 
-    local: Endpoint
-    remote: Side
+    local: LocalNode
+    remote: PeerInterface
     peer: Peer
     pulled: int = 0
     offered: int = 0
@@ -61,11 +62,11 @@ class Link:
         self._node = protocol.text_in(identity, "node")
         if self._node == self.local.name:
             raise NoemaError("that address is this node itself. Remove the peer")
-        *_, writes = await self.local.read(_holdings, self.remote.fingerprint)
+        *_, writes = await self.local.read(_log_state, self.remote.fingerprint)
         cortex_id = await self.local.write(
-            key_pinning.recognise, self.peer, identity, self.remote.fingerprint
+            key_pinning.check_and_pin, self.peer, identity, self.remote.fingerprint
         )
-        modes = self.local.writer.manifest.mode, protocol.text_in(identity, "mode")
+        modes = self.local.writer.settings.mode, protocol.text_in(identity, "mode")
         self._pulls = writes and modes[0] != "publish" and modes[1] != "subscribe"
         self._offers = modes[0] != "subscribe" and modes[1] != "publish"
         if not (self._pulls or self._offers):
@@ -82,8 +83,8 @@ class Link:
         self._want = protocol.hashes_in(answer, "want")
 
     async def _request(self) -> tuple[Message, dict[str, str]]:
-        have, want, keys, _ = await self.local.read(_holdings, self.remote.fingerprint)
-        settings = self.local.reader.manifest
+        have, want, keys, _ = await self.local.read(_log_state, self.remote.fingerprint)
+        settings = self.local.reader.settings
         if any(peer.paused and peer.name == self.peer.name for peer in settings.peers):
             raise PausedError("it is paused")
         caller = {"id": settings.id, "name": settings.name, "node": self.local.name, "vclock": have}
@@ -105,8 +106,8 @@ class Link:
         return "; ".join([*dict.fromkeys(problems)][:3])
 
     def _report(self) -> None:
-        news = {"contact": clock.now_ms(), "vclock": self._vclock, "refused": self.problems}
-        self.local.report(self.peer.name, error="", **news)
+        report = {"contact": clock.now_ms(), "vclock": self._vclock, "refused": self.problems}
+        self.local.report(self.peer.name, error="", **report)
 
     async def _pull(self) -> None:
         request, keys = await self._request()
@@ -123,7 +124,7 @@ class Link:
 
     async def _fetch(
         self, request: Message, keys: dict[str, str]
-    ) -> tuple[Message, tuple[list[Arrival], str]]:
+    ) -> tuple[Message, tuple[list[IncomingEvent], str]]:
         answer = await self.remote.sync_events(request)
         events = protocol.field(answer, "events", list)
         if protocol.field(answer, "more", bool, False) and not events:
@@ -143,7 +144,7 @@ class Link:
                 asyncio.create_task(self._fetch(following, keys)) if answer.get("more") else None
             )
             try:
-                receipt = await self.local.store(unpacked, self.peer.name)
+                receipt = await self.local.receive(unpacked, self.peer.name)
                 self.pulled += receipt.stored
                 gaps |= {stream for stream, why in receipt.refused.items() if why == GAP}
                 self.refused |= {s: why for s, why in receipt.refused.items() if why != GAP}
@@ -185,7 +186,7 @@ class Link:
 
     async def _covered(self) -> Mapping[str, int]:
         """Where the peer's tips are unknown here and will stay so, its vector clock has to do."""
-        own = self.local.reader.manifest.id + "."
+        own = self.local.reader.settings.id + "."
         unknown = await self.local.read(protocol.unknown_tips, self._tips)
         stuck = {
             s
@@ -207,13 +208,13 @@ class Link:
         self._report()
 
     async def follow(self, seconds: float) -> None:
-        """Exchange whenever either side has news, for about so long."""
+        """Exchange whenever either side has new events, for about so long."""
         deadline = time.monotonic() + seconds
         await self.greet()
         poll: asyncio.Task[Message] | None = None
         try:
             while (left := deadline - time.monotonic()) > 0:
-                bell = self.local.bell
+                log_changed = self.local.log_changed
                 # A peer that pulls from this node needs no offers, and would get each event twice.
                 pulling = self.local.is_pulled_by(self._node)
                 if poll is None or poll.done():
@@ -224,22 +225,22 @@ class Link:
                 elif not pulling:
                     await self._offer()
                     self._report()
-                rung = asyncio.create_task(bell.wait())
+                changed = asyncio.create_task(log_changed.wait())
                 unsent = pulling and clock.ahead(await self.local.read(_clock), self._vclock)
                 try:
                     await asyncio.wait(
-                        [poll, rung],
+                        [poll, changed],
                         timeout=1 if unsent else left + 1,
                         return_when=asyncio.FIRST_COMPLETED,
                     )
                 finally:
-                    rung.cancel()
+                    changed.cancel()
         finally:
             if poll and not poll.cancel() and not poll.cancelled():
                 poll.exception()
 
     async def _poll(self, seconds: float) -> Message:
-        """Wait for news. It carries no events: by then another peer may have brought them."""
+        """Wait until the peer has more. No events come with that, as another may bring them."""
         if not self._pulls:
             return await asyncio.sleep(seconds, {})
         request, _ = await self._request()
@@ -257,17 +258,17 @@ class Link:
         return answer
 
 
-def _clock(core: Core) -> dict[str, int]:
-    with core.reading():
-        return streams.vclock(core.db)
+def _clock(engine: Engine) -> dict[str, int]:
+    with engine.reading():
+        return streams.vclock(engine.db)
 
 
-def _holdings(
-    core: Core, fingerprint: str
+def _log_state(
+    engine: Engine, fingerprint: str
 ) -> tuple[dict[str, int], list[str], dict[str, str], bool]:
     """Read before each request, so that a revocation ends a connection that is open."""
-    with core.reading():
-        db, writes = core.db, key_pinning.may_pull_from(core, fingerprint)
+    with engine.reading():
+        db, writes = engine.db, revocation.may_pull_from(engine, fingerprint)
         return streams.vclock(db), streams.wanted(db, protocol.MAX_WANTS), streams.keys(db), writes
 
 
@@ -277,14 +278,14 @@ def explain(error: NoemaError) -> str:
     return str(error).rstrip(".")
 
 
-async def keep_in_sync(local: Endpoint, remote: Side, peer: Peer) -> None:
+async def keep_in_sync(local: LocalNode, remote: PeerInterface, peer: Peer) -> None:
     """Follow a peer for good. Each interval starts afresh, which also retries what was refused."""
     delay, last_error = _FIRST_RETRY, None
     while True:
-        interval, start = local.reader.manifest.interval, time.monotonic()
-        link = Link(local, remote, peer)
+        interval, start = local.reader.settings.interval, time.monotonic()
+        session = SyncSession(local, remote, peer)
         try:
-            await link.follow(interval)
+            await session.follow(interval)
             delay, error = _FIRST_RETRY, ""
         except PausedError:
             await asyncio.sleep(_FIRST_RETRY)
@@ -299,6 +300,6 @@ async def keep_in_sync(local: Endpoint, remote: Side, peer: Peer) -> None:
         last_error = error
         if error:
             local.report(peer.name, endpoint=peer.endpoint, error=error)
-            delay = _FIRST_RETRY if link.worked and time.monotonic() - start > delay else delay
+            delay = _FIRST_RETRY if session.worked and time.monotonic() - start > delay else delay
             await asyncio.sleep(min(delay, interval) * random.uniform(0.5, 1))
             delay = min(delay * 2, interval)

@@ -148,11 +148,11 @@ def hybrid_at_scale(folder, options, passages=100_000):
     rig.write_notes(path / "traces", -(-passages // 3))
     with Cortex(path) as cortex:
         cortex.sync()
-        db, settings = cortex._core.db, cortex._core.manifest.search
+        db, settings = cortex._engine.db, cortex._engine.settings.search
         real = np.array(
             [np.frombuffer(v, np.float32) for (v,) in db.execute("SELECT vector FROM vectors")]
         )
-        waiting = vector_index.stale(cortex._core)
+        waiting = vector_index.stale(cortex._engine)
         matrix = noise.choice(real, 3 * len(waiting))
         matrix += noise.normal(0, 0.02, matrix.shape).astype(np.float32)
         matrix /= np.linalg.norm(matrix, axis=1, keepdims=True)
@@ -167,7 +167,7 @@ def hybrid_at_scale(folder, options, passages=100_000):
         matrix = np.concatenate([real, matrix])
 
         def bare(query):
-            np.argpartition(-(matrix @ embedders.embed(settings, [query], patient=False)[0]), 20)
+            np.argpartition(-(matrix @ embedders.embed(settings, [query], may_wait=False)[0]), 20)
 
         ways = {
             "bare_ms": bare,

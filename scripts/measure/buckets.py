@@ -9,14 +9,14 @@ import rig
 
 from noema_node import Cortex
 from noema_node.sync.bucket import bucket_joining
-from noema_node.sync.bucket.bucket_sync import Bucket
+from noema_node.sync.bucket.bucket_sync import BucketSync
 
 sys.path.append(str(Path(__file__).parents[2] / "tests/federation"))
 import s3
 
 
 def newcomer(founder, peer, path):
-    token, _ = bucket_joining.invite(founder._core, peer, "writer", 3600)
+    token, _ = bucket_joining.invite(founder._engine, peer, "writer", 3600)
     bucket_joining.join(token, path, path.name)
     return Cortex(path)
 
@@ -30,20 +30,20 @@ def catch_up(folder):
         rig.add_peer(direct, "source", node.port)
         found = {"direct_s": rig.timed(rig.noema, direct, "federation", "sync")}
     with Cortex(source) as founder:
-        peer = bucket_joining.add(founder._core, "store", f"s3://{s3.BUCKET}/large")
+        peer = bucket_joining.add(founder._engine, "store", f"s3://{s3.BUCKET}/large")
         timed, counted = (newcomer(founder, peer, folder / name) for name in ("timed", "counted"))
     found["bucket_s"] = rig.timed(rig.noema, timed.path, "federation", "sync")
-    (store := Bucket(counted._core, peer)).exchange()
+    (store := BucketSync(counted._engine, peer)).exchange()
     assert rig.folder_of(timed.path) == rig.folder_of(source) == rig.folder_of(counted.path)
     return found | {
         "bucket / direct": found["bucket_s"] / found["direct_s"],
-        "requests": store.objects.requests,
+        "requests": store.client.requests,
     }
 
 
 def take_turns(folder, count):
     start, founder = time.perf_counter(), Cortex(rig.make(folder / "n0"))
-    peer = bucket_joining.add(founder._core, "store", f"s3://{s3.BUCKET}/crowd")
+    peer = bucket_joining.add(founder._engine, "store", f"s3://{s3.BUCKET}/crowd")
     shared = founder.add("Shared")
     paths = [founder.path, *(folder / f"n{number}" for number in range(1, count))]
     for path in paths[1:]:
@@ -51,7 +51,7 @@ def take_turns(folder, count):
     for writing in (True, False):
         for path in paths:
             with Cortex(path) as cortex:
-                store = Bucket(cortex._core, peer)
+                store = BucketSync(cortex._engine, peer)
                 assert not store.exchange()
                 if writing:
                     cortex.append(shared.id, path.name)
@@ -63,7 +63,7 @@ def take_turns(folder, count):
     return {
         "cortexes that agree": count,
         "seconds for all": time.perf_counter() - start,
-        "objects": len(store.objects.listing()),
+        "objects": len(store.client.listing()),
     }
 
 

@@ -67,13 +67,13 @@ def write_notes(folder, count):
 
 def make(path):
     with Cortex.init(path, path.name) as cortex:
-        peers.set_mode(cortex._core, "sync")
+        peers.set_mode(cortex._engine, "sync")
     return path
 
 
 def add_peer(path, name, port):
     with Cortex(path) as cortex:
-        peers.add(cortex._core, name, f"http://{HOST}:{port}")
+        peers.add(cortex._engine, name, f"http://{HOST}:{port}")
 
 
 def noema(path, *arguments):
@@ -132,7 +132,7 @@ class Node:
         return self._port
 
     def settle(self):
-        wait(lambda: process_lock.is_raised(self.path, "watch"))
+        wait(lambda: process_lock.is_locked(self.path, "watch"))
 
     def kill(self):
         self.process.kill()

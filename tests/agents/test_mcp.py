@@ -108,11 +108,11 @@ def test_s6_it_answers_and_exits_while_it_indexes(a):
     for number in range(20_000):
         (a.path / f"traces/{number}.md").write_text(f"note {number}")
     with raw_stdio(a) as tools:
-        until(lambda: a._core.records.count())
+        until(lambda: a._engine.files.count())
         tools.process.stdin.close()
         assert tools.process.wait(30) == 0
-    assert a._core.records.count() < 20_000
-    assert not process_lock.is_raised(a.path, "node") and a.add("Still works")
+    assert a._engine.files.count() < 20_000
+    assert not process_lock.is_locked(a.path, "node") and a.add("Still works")
 
 
 def test_requests_that_are_piped_in_are_all_answered(a):
@@ -130,7 +130,7 @@ def test_requests_that_are_piped_in_are_all_answered(a):
 
 def test_two_agents_on_two_nodes_share_a_change_of_mind(a, b, serve, home):
     repository(home)
-    peers.add(b._core, "a", serve(a).url)
+    peers.add(b._engine, "a", serve(a).url)
     with sdk_stdio(a) as one, sdk_stdio(b) as other:
         decision = {"type": "decision", "title": "Job queue"}
         old = one("create_trace", body="Jobs go through Redis.", **decision)["id"]
@@ -154,7 +154,7 @@ def test_a_read_only_server_has_no_write_tools(a):
 
 def test_a_publisher_has_no_write_tools_over_http(a):
     a.add("Kiln")
-    peers.set_mode(a._core, "publish")
+    peers.set_mode(a._engine, "publish")
     with raw_http(a) as tools:
         assert not tools.listed().keys() & WRITES
         assert tools("cortex_identity")["id"] == a.id

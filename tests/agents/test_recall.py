@@ -84,7 +84,7 @@ def test_as_of_recalls_what_was_true_then(a):
     with clock_off(-400 * clock.DAY_MS):
         old = a.add("Office", "The office is in Leeds.")
     new = a.add("Office", "The office is in York.", supersedes=[old.id])
-    then = clock.stamp(clock.now_ms() - 10 * clock.DAY_MS)
+    then = clock.to_iso(clock.now_ms() - 10 * clock.DAY_MS)
     (item,) = a.recall("office", as_of=then).items
     assert (item["id"], item["marks"]) == (old.id, ["old"])
     assert ids(a.recall("office", as_of=new.created[:10])) == ids(a.recall("leeds")) == [new.id]
@@ -172,7 +172,7 @@ def test_reads_are_counted_and_touch_no_file(a):
     a.get(trace.id)
     a.get(trace.id)
     a.recall("kiln")
-    assert [*a._core.db.execute("SELECT * FROM uses").fetchone()] == [trace.id, 2, 1]
+    assert [*a._engine.db.execute("SELECT * FROM uses").fetchone()] == [trace.id, 2, 1]
     assert (files(a), a.events()) == before
 
 

@@ -29,7 +29,7 @@ def titles(hits):
 
 
 def vectors(cortex):
-    return cortex._core.db.execute("SELECT count(*) FROM vectors").fetchone()[0]
+    return cortex._engine.db.execute("SELECT count(*) FROM vectors").fetchone()[0]
 
 
 def test_the_real_model_finds_a_trace_that_shares_no_word(a):
@@ -56,7 +56,7 @@ def test_only_passages_that_changed_are_embedded_again(a, server):
     assert titles(a.search("kitten", mode="semantic")) == ["One"]
     assert a.search("kitten", mode="semantic", tags=["x"]) == []
     a.update(trace.id, body="A kiln.\n\nA ship.")
-    assert semantic_search.backfill(a._core) == 1
+    assert semantic_search.backfill(a._engine) == 1
     assert a.search("kitten", mode="semantic") == []
     assert titles(a.search("ship", mode="hybrid")) == ["One", "Two"]
     configure(a, "search", embedding_model="another")

@@ -133,7 +133,7 @@ async def test_a_divergence_is_settled_with_one_key_and_peers_edits_arrive(a, b,
     swap(a, trace.path, "blue", "green")
     a.sync()
     swap(b, trace.path, "blue", "white")
-    peers.add(a._core, "b", serve(b).url)
+    peers.add(a._engine, "b", serve(b).url)
     async with opened(a) as person:
         await person.press("3")
         await person.sees("Divergence: Glaze", "s Settle")
@@ -177,6 +177,6 @@ def test_typing_a_common_word_ranks_the_newest_matches_unless_those_are_too_few(
 async def test_the_app_ends_only_when_its_node_has_stopped(a):
     a.add("Kiln")
     async with opened(a) as person:
-        await person.waits(lambda: process_lock.is_raised(a.path, "watch"))
-    assert not process_lock.is_raised(a.path, "node")
+        await person.waits(lambda: process_lock.is_locked(a.path, "watch"))
+    assert not process_lock.is_locked(a.path, "node")
     assert not [thread for thread in threading.enumerate() if isinstance(thread, BaseObserver)]

@@ -15,7 +15,7 @@ from noema_node.node.http_server import serving
 from noema_node.store.config.cortex_md import Peer
 from noema_node.sync import peers, session
 from noema_node.sync.http import client
-from noema_node.sync.local_node import Endpoint
+from noema_node.sync.local_node import LocalNode
 
 
 def tampering(change):
@@ -58,7 +58,7 @@ def test_f14_a_spoiled_event_stops_only_its_own_stream(a, b, c, cause):
     c.add("Behind it")
     sync(b, c)
     b.add("Good")
-    peers.add(a._core, "b", "http://" + b.id)
+    peers.add(a._engine, "b", "http://" + b.id)
     spoil = tampering(lambda e: SPOILED[cause](e) if "title: Bad" in e["payload"] else [e])
     sync(a, b, through=spoil)
     assert [trace.title for trace in a.list()] == ["Good"]
@@ -172,7 +172,7 @@ async def test_f16_a_broken_peer_fails_alone(a, b, aiohttp_raw_server, monkeypat
         monkeypatch.setattr(client, "GREETING_SECONDS", 2)
     broken = await aiohttp_raw_server(handler)
     b.add("Good")
-    with closing(Endpoint(a.path)) as local, closing(Endpoint(b.path)) as remote:
+    with closing(LocalNode(a.path)) as local, closing(LocalNode(b.path)) as remote:
         async with serving(remote, "127.0.0.1", 0, watch=False) as url:
             both = [Peer("broken", str(broken.make_url("")).rstrip("/")), Peer("b", url)]
             bad, good = await client.sync_all(local, both)
@@ -190,7 +190,7 @@ async def test_f16_retries_back_off_with_jitter(a, aiohttp_raw_server, monkeypat
         await real_sleep(0)
 
     peer = Peer("broken", str((await aiohttp_raw_server(reset)).make_url("")).rstrip("/"))
-    with closing(Endpoint(a.path)) as local:
+    with closing(LocalNode(a.path)) as local:
         async with client.HttpPeer(local, client.Credentials(peer)) as remote:
             with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
                 patch.setattr(asyncio, "sleep", note)

@@ -9,11 +9,11 @@ from support import agree, configure, data, enrol, files, read, reasons, run, sw
 
 from noema_node import Cortex
 from noema_node.model.team import bucket_encryption
-from noema_node.store.bucket import bucket_client
-from noema_node.store.bucket.bucket_client import Objects
+from noema_node.store.bucket import keyring
+from noema_node.store.bucket.bucket_client import BucketClient
 from noema_node.store.config.cortex_md import Peer
 from noema_node.sync.bucket import bucket_sync
-from noema_node.sync.bucket.bucket_sync import Bucket
+from noema_node.sync.bucket.bucket_sync import BucketSync
 
 
 @pytest.fixture(scope="session")
@@ -51,7 +51,7 @@ def turns(*cortexes, code=0):
 
 
 def contents(url):
-    store = Objects(url)
+    store = BucketClient(url)
     return {name: store.get(name) for name in store.listing()}
 
 
@@ -63,7 +63,7 @@ def decrypted(url, keys):
     found = []
     for name in segments(url):
         try:
-            found += bucket_encryption.unseal(keys, Objects(url).get(name))
+            found += bucket_encryption.unseal(keys, BucketClient(url).get(name))
         except bucket_encryption.NoKeyError:
             continue
     return str(found)
@@ -99,14 +99,14 @@ def test_nodes_that_never_meet_diverge_resolve_and_restore_a_third(a, url, join)
 
 @both
 def test_small_segments_are_compacted_and_an_idle_poll_is_one_request(a, url, join):
-    b, store = join("b"), Bucket(a._core, Peer("store", url))
+    b, store = join("b"), BucketSync(a._engine, Peer("store", url))
     for number in range(70):
         a.add(f"Note {number}")
         assert store.sync()["error"] is None
-    assert len(segments(url)) <= 2 * bucket_sync.FAN
-    before = store.objects.requests
+    assert len(segments(url)) <= 2 * bucket_sync.COMPACTION_COUNT
+    before = store.client.requests
     store.sync()
-    assert store.objects.requests == before + 1
+    assert store.client.requests == before + 1
     turns(b)
     assert files(a) == files(b)
 
@@ -122,11 +122,11 @@ def test_a_bad_segment_blocks_nothing_else_and_is_uploaded_again(a, url, join, f
     (name,) = set(segments(url)) - before
     b.add("Fine")
     turns(b)
-    content = Objects(url).get(name)
+    content = BucketClient(url).get(name)
     if fault == "missing":
-        Objects(url).delete(name)
+        BucketClient(url).delete(name)
     else:
-        Objects(url).put(
+        BucketClient(url).put(
             name, content[:-20] if fault == "cut short" else content[:50] + b"xx" + content[52:]
         )
     (said,) = turns(c, code=int(fault != "missing"))
@@ -144,11 +144,13 @@ def test_segments_in_any_order_and_a_late_listing(a, url, join, monkeypatch):
     for number in range(5):
         a.append(trace.id, str(number))
     turns(a)
-    store, new = Objects(url), sorted(set(segments(url)) - before)
+    store, new = BucketClient(url), sorted(set(segments(url)) - before)
     with monkeypatch.context() as patch:
-        listing = Objects.listing
+        listing = BucketClient.listing
         patch.setattr(
-            Objects, "listing", lambda self: {k: v for k, v in listing(self).items() if k != new[0]}
+            BucketClient,
+            "listing",
+            lambda self: {k: v for k, v in listing(self).items() if k != new[0]},
         )
         assert data(a, "federation", "sync")[0]["offered"] == 0
         assert "wait for earlier" in turns(b, code=1)[0]
@@ -166,8 +168,8 @@ def test_a_revoked_member_gets_no_new_key(a, url, join):
     turns(a, c)
     assert files(c) == files(a) == files(join("late")) != {}
     assert "revoked" in turns(b, code=1)[0] and files(b) == {}
-    assert "Xylophone" not in decrypted(url, bucket_client.ring(b.path))
-    assert "Xylophone" in decrypted(url, bucket_client.ring(c.path))
+    assert "Xylophone" not in decrypted(url, keyring.load(b.path))
+    assert "Xylophone" in decrypted(url, keyring.load(c.path))
 
 
 def test_a_direct_member_uses_the_bucket_too_and_a_reader_only_reads(a, b, c, url, join):
@@ -189,19 +191,19 @@ def test_erasure_rewrites_the_segments(a, url, join, how):
     trace = a.add("Slip", "xylophone")
     a.add("Stays")
     b = join("b")
-    assert "xylophone" in decrypted(url, bucket_client.ring(a.path))
+    assert "xylophone" in decrypted(url, keyring.load(a.path))
     b.forget(trace.id) if how == "forget" else (b.remove(trace.id), b.purge())
     turns(b)
-    assert "xylophone" not in decrypted(url, bucket_client.ring(a.path))
+    assert "xylophone" not in decrypted(url, keyring.load(a.path))
     turns(a)
-    assert "xylophone" not in decrypted(url, bucket_client.ring(a.path))
+    assert "xylophone" not in decrypted(url, keyring.load(a.path))
     assert [trace.title for trace in join("late").list()] == ["Stays"]
 
 
 def test_offloaded_versions_are_fetched_on_demand_or_waited_for(
     a, b, c, url, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("noema_node.store.bucket.segment_catalog._RETRY_SECONDS", 0)
+    monkeypatch.setattr("noema_node.store.bucket.offloaded_payloads._RETRY_SECONDS", 0)
     first = a.add("Log", "one\n\ntwo\n")
     agree(a, b)
     a.update(first.id, body="ONE\n\ntwo\n")
@@ -251,7 +253,7 @@ def test_a_writer_that_sees_the_new_key_first_does_not_pass_it_on(a, url, join):
     run(a, "revoke", "c")
     a.add("Xylophone")
     turns(a)
-    store = Objects(url)
+    store = BucketClient(url)
     late = {name: store.get(name) for name in set(segments(url)) - before}
     for name in late:
         store.delete(name)
@@ -260,7 +262,7 @@ def test_a_writer_that_sees_the_new_key_first_does_not_pass_it_on(a, url, join):
     for name, content in late.items():
         store.put(name, content)
     turns(c, code=1)
-    assert "Xylophone" not in decrypted(url, bucket_client.ring(c.path))
+    assert "Xylophone" not in decrypted(url, keyring.load(c.path))
 
 
 def test_an_empty_mount_point_is_not_filled_unasked(a, url, tmp_path):
@@ -271,4 +273,4 @@ def test_an_empty_mount_point_is_not_filled_unasked(a, url, tmp_path):
     assert "mounted" in turns(a, code=1)[0] and contents(url) == {}
     run(a, "federation", "reset-peer", "store")
     turns(a)
-    assert "Kiln" in decrypted(url, bucket_client.ring(a.path))
+    assert "Kiln" in decrypted(url, keyring.load(a.path))

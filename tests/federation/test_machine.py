@@ -22,7 +22,7 @@ from noema_node.engine.files import write_to_disk
 from noema_node.model import names
 from noema_node.store.fs.disk import Disk
 from noema_node.sync import peers
-from noema_node.sync.team import invitations
+from noema_node.sync.team import revocation
 
 PICK = st.integers(0, 59)
 NAMES = st.sampled_from(["x.md", "y.md", "X.md", "sub/x.md"])
@@ -42,7 +42,7 @@ class Cortexes(RuleBasedStateMachine):
         self.folder = Path(tempfile.mkdtemp())
         self.nodes = [Cortex.init(self.folder / name, name) for name in "abc"]
         for node in self.nodes:
-            peers.set_mode(node._core, "sync")
+            peers.set_mode(node._engine, "sync")
         self.numbers, self.owed, self.backups = count(), set(), {}
         # Each word's author and trace. What a revoked cortex wrote, or is forgotten, may go.
         self.origins, self.ended, self.focus = {}, set(), set()
@@ -60,8 +60,8 @@ class Cortexes(RuleBasedStateMachine):
 
     def writer(self, pick):
         """The picked node, or the founder if that one knows that it is revoked."""
-        with (node := self.node(pick))._core.reading():
-            node = self.nodes[0] if write_policy.barred(node._core) else node
+        with (node := self.node(pick))._engine.reading():
+            node = self.nodes[0] if write_policy.why_barred(node._engine) else node
         self.focus = {node.id}
         return node
 
@@ -179,7 +179,7 @@ class Cortexes(RuleBasedStateMachine):
     def revoke(self, pair):
         upper, lower = (self.nodes[place] for place in pair)
         with suppress(NoemaError):
-            self.ended.add(invitations.revoke(upper._core, lower.id).id)
+            self.ended.add(revocation.revoke(upper._engine, lower.id).id)
 
     @rule(one=PICK, other=PICK, pull_only=st.booleans())
     def exchange(self, one, other, pull_only):
@@ -187,7 +187,9 @@ class Cortexes(RuleBasedStateMachine):
             assert not sync(self.node(one), self.node(other), pull_only=pull_only).problems
 
     @rule(
-        pick=PICK, which=PICK, step=st.sampled_from([(Disk, "put"), (write_to_disk._Round, "note")])
+        pick=PICK,
+        which=PICK,
+        step=st.sampled_from([(Disk, "put"), (write_to_disk._Round, "record_results")]),
     )
     def crash_in_a_write(self, pick, which, step):
         node, trace = self.trace(pick, which)

@@ -13,7 +13,7 @@ JSON = {"Content-Type": "application/json"}
 
 
 def link(ours, name, node):
-    peers.add(ours._core, name, node.url)
+    peers.add(ours._engine, name, node.url)
 
 
 def ask(node, route, body=None, headers=JSON):
@@ -38,11 +38,11 @@ def test_a_chain_of_three_syncs_diverges_and_resolves(a, b, c, serve):
     swap(c, path, "печь", "far")
     until(lambda: "far" in read(a, path))
 
-    peers.pause(b._core, "a", True)
+    peers.pause(b._engine, "a", True)
     swap(a, path, "far", "left")
     swap(c, path, "far", "right")
     until(lambda: "right" in read(b, path) and len(a.events(path)) == 3)
-    peers.pause(b._core, "a", False)
+    peers.pause(b._engine, "a", False)
     until(lambda: len(files(a)) == 31 and files(a) == files(b) == files(c))
 
     run(b, "resolve", path, "--accept", "a")

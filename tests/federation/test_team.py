@@ -38,14 +38,16 @@ from noema_node.node import authentication, connection_limits
 from noema_node.node.http_server import serving
 from noema_node.sync import peers
 from noema_node.sync.http import certificates
-from noema_node.sync.local_node import Endpoint
+from noema_node.sync.local_node import LocalNode
 from noema_node.sync.team.invitations import Token
 
 FEED = "/federation/v1/"
 
 
 def invite(cortex, *options):
-    place = () if cortex._core.manifest.address else ("--host", "127.0.0.1", "--port", free_port())
+    place = (
+        () if cortex._engine.settings.address else ("--host", "127.0.0.1", "--port", free_port())
+    )
     token = data(cortex, "invite", *place, *options)["token"]
     cortex.sync()
     return token
@@ -54,7 +56,7 @@ def invite(cortex, *options):
 @pytest.fixture
 def up(stack):
     def start(cortex, **more):
-        command = ["up"] if cortex._core.manifest.address else ["up", "--port", "0"]
+        command = ["up"] if cortex._engine.settings.address else ["up", "--port", "0"]
         node = stack.enter_context(Served(cortex, command=command, **more))
         assert node.url
         return node
@@ -126,17 +128,17 @@ def test_a_team_of_four(a, up, join, tmp_path):
     run(laptop, "federation", "add-peer", "hub", hub.url)
     run(laptop, "federation", "sync", "hub")
     assert "locked by a" in run(laptop, "append", rules.id, "--content", "x", code=1).stderr
-    (head,) = a._core.db.execute(
+    (head,) = a._engine.db.execute(
         "SELECT hash FROM events WHERE head AND trace_id = ?", [rules.id]
     ).fetchone()
-    breaker, impostor = Forger.as_member(laptop), Forger(desk.id, laptop._core.signer)
+    breaker, impostor = Forger.as_member(laptop), Forger(desk.id, laptop._engine.signer)
     events = [breaker.event(rules.id, text="No rules.", parents=[head]), impostor.event("fake")]
     receipt = json.loads(ask(hub.port, FEED + "offer_events", {"events": events}, laptop)[1])
     assert receipt["stored"] == 1 and "another key" in str(receipt["refused"])
     until(lambda: "another cortex has locked" in reasons(reader))
 
     # Its last write reaches the desk while the revocation is on its way there.
-    peers.pause(desk._core, "a", True)
+    peers.pause(desk._engine, "a", True)
     raced = laptop.add("Raced")
     run(laptop, "federation", "sync", "desk")
     poll = connect(hub.port, laptop)
@@ -151,7 +153,7 @@ def test_a_team_of_four(a, up, join, tmp_path):
     assert "Only a" in run(desk, "revoke", "reader", code=1).stderr
     run(a, "revoke", "laptop")
     assert poll.getresponse().status == 403 and read(desk, raced.path)
-    peers.pause(desk._core, "a", False)
+    peers.pause(desk._engine, "a", False)
     until(lambda: not read(desk, raced.path))
     assert run(laptop, "federation", "sync", code=1).stderr.count("revoked") == 2
 
@@ -184,7 +186,7 @@ def test_each_way_that_a_join_fails_has_its_own_message(a, up, join, tmp_path):
     join(used, "first")
 
     def changed(**fields):
-        return Token.read(fresh)._replace(**fields).spell()
+        return Token.read(fresh)._replace(**fields).encode()
 
     for token, name, words in [
         (fresh[:-9], "new", "not a whole token"),
@@ -258,9 +260,9 @@ def test_strangers_get_nothing_and_members_not_the_tools(a, up, join, tmp_path):
 
 
 async def test_idle_strangers_cannot_shut_a_member_out(a, monkeypatch, stack):
-    monkeypatch.setattr(connection_limits, "MOST_STRANGERS", 4)
+    monkeypatch.setattr(connection_limits, "MOST_UNAUTHENTICATED", 4)
     invite(a)
-    with closing(Endpoint(a.path)) as local:
+    with closing(LocalNode(a.path)) as local:
         async with serving(local, "127.0.0.1", 0, watch=False) as url:
             port = int(url.rpartition(":")[2])
             idle = [
@@ -269,7 +271,7 @@ async def test_idle_strangers_cannot_shut_a_member_out(a, monkeypatch, stack):
             ]
             assert (await asyncio.to_thread(ask, port, "/healthz", member=a))[0] == 200
             assert await asyncio.to_thread(idle[0].recv, 1) == b""
-            monkeypatch.setattr(connection_limits, "STRANGER_SECONDS", 0.1)
+            monkeypatch.setattr(connection_limits, "AUTHENTICATION_SECONDS", 0.1)
             last = stack.enter_context(socket.create_connection(("127.0.0.1", port), 30))
             assert await asyncio.to_thread(last.recv, 1) == b""
 
@@ -283,8 +285,8 @@ async def test_an_address_that_appears_late_is_waited_for(a, monkeypatch, caplog
             return ask(port, "/healthz", member=a)[0] == 200
 
     invite(a)
-    port = a._core.manifest.listen[1]
-    with closing(Endpoint(a.path)) as local, monkeypatch.context() as patch:
+    port = a._engine.settings.listen[1]
+    with closing(LocalNode(a.path)) as local, monkeypatch.context() as patch:
         patch.setattr(socket, "create_server", absent)
         async with serving(local, "127.0.0.1", 0, follow=True):
             assert "waiting for it" in caplog.text and not answers()

@@ -10,7 +10,7 @@ from support import Forger, agree, data, enrol, files, place, read, reasons, run
 from noema_node import NoemaError
 from noema_node.model.log.event import Signer
 from noema_node.model.team import statements
-from noema_node.sync.team import invitations
+from noema_node.sync.team import revocation
 
 
 def roles(cortex):
@@ -78,7 +78,7 @@ def test_rotations_need_nothing_of_peers(a, b, c):
 
 
 def test_a_key_cannot_claim_to_have_come_before_or_after_another(a):
-    real, fake = a._core.signer, Signer(bytes(32))
+    real, fake = a._engine.signer, Signer(bytes(32))
     forward = statements.endorse(a.id, fake, fake) | {"old": real.key}
     backward = statements.endorse(a.id, fake, real) | {"by_new": fake.sign(b"x")}
     assert statements.lineage(a.id, fake.key, [forward]) == {fake.key}
@@ -141,7 +141,7 @@ def test_a_member_cannot_promote_itself_or_put_another_below_it(a, b, c):
 
 def test_a_revoked_cortex_cannot_join_again_as_itself(a, b):
     enrol(a, b)
-    invitations.revoke(a._core, "b")
+    revocation.revoke(a._engine, "b")
     with pytest.raises(NoemaError, match="new identity"):
         enrol(a, b)
 

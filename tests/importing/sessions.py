@@ -62,7 +62,7 @@ def rollout(*payloads):
     return [{"timestamp": TIME, "type": kind, "payload": payload} for kind, payload in pairs]
 
 
-def codex(tool, spell):
+def codex(tool, encode):
     payloads = []
     for number, step in enumerate(STEPS):
         call = (
@@ -70,7 +70,10 @@ def codex(tool, spell):
             if step
             else {"type": "custom_tool_call", "name": "apply_patch", "input": PATCH}
         )
-        output = {"type": "function_call_output", "output": spell(*(step or (0, 0, "Success"))[1:])}
+        output = {
+            "type": "function_call_output",
+            "output": encode(*(step or (0, 0, "Success"))[1:]),
+        }
         payloads += [("response_item", item | {"call_id": f"c{number}"}) for item in (call, output)]
     return rollout(*payloads)
 

@@ -59,14 +59,14 @@ def test_a_supported_claim_is_admitted_beside_an_unsupported_one(a, home):
     ],
 )
 def test_each_claim_gets_a_label_or_a_category(a, home, sent, verdict):
-    (result,) = claims.submit(a._core, session(a, home), [sent], "test")["claims"]
+    (result,) = claims.submit(a._engine, session(a, home), [sent], "test")["claims"]
     assert verdict == result.get("label", result.get("category"))
 
 
 def test_a_later_failure_counts_against_a_pass_that_is_cited(a, home):
     observation = session(a, home, [*STEPS, (TEST, 1, FAILURE)])
     assert (
-        claims.submit(a._core, observation, [claim("verification", "F5")], "t")["claims"][0][
+        claims.submit(a._engine, observation, [claim("verification", "F5")], "t")["claims"][0][
             "category"
         ]
         == "contradicted"

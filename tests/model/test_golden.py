@@ -30,7 +30,7 @@ def test_frozen_events_give_frozen_files_in_any_order(a, order):
         page = [e for e in EVENTS if json.loads(e["header"])["stream"] == stream]
         assert (
             receive_events.receive(
-                a._core, receive_events.unpack(page, {}, True)[0], "test"
+                a._engine, receive_events.unpack(page, {}, True)[0], "test"
             ).refused
             == {}
         )

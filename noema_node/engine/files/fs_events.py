@@ -7,6 +7,8 @@ from pathlib import Path
 from watchdog import events
 from watchdog.observers import Observer
 
+from noema_node.model import ignore_rules
+
 # Opens and reads are left out, so that the kernel does not report them at all.
 _KINDS: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,
@@ -24,7 +26,7 @@ _KINDS: list[type[events.FileSystemEvent]] = [
 Listener = Callable[[str, str, bool], object]
 
 
-class Folders(events.FileSystemEventHandler):
+class FolderEvents(events.FileSystemEventHandler):
     """Watches some folders of a cortex. The listener is called on another thread."""
 
     def __init__(self, root: Path, folders: Iterable[str], listener: Listener) -> None:
@@ -66,5 +68,5 @@ class Folders(events.FileSystemEventHandler):
 
     def _tell(self, path: str | bytes, kind: str, is_folder: bool) -> None:
         inside = os.fsdecode(path)[len(str(self._root)) + 1 :].replace(os.sep, "/")
-        if inside and "/." not in inside:
+        if inside and not ignore_rules.is_hidden(inside):
             self._listener(inside, kind, is_folder)

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from noema_node.engine import write_policy
-from noema_node.engine.engine import Core
-from noema_node.engine.transaction import Batch, batch
+from noema_node.engine.engine import Engine
+from noema_node.engine.transaction import Transaction, transaction
 from noema_node.model import limits, names
 from noema_node.model.errors import NotFoundError
 from noema_node.model.log.history import MissingPayloadError
@@ -14,9 +14,9 @@ from noema_node.model.merge import divergence, three_way
 from noema_node.model.merge.fold import fold
 from noema_node.model.scan_plan import (
     MASS_DELETE,
-    Found,
-    Record,
-    Stamp,
+    FileStat,
+    ScannedFile,
+    TrackedFile,
     is_mass_delete,
     likeness,
     plan,
@@ -42,121 +42,124 @@ _RESERVED = (
 )
 
 
-def take(core: Core, paths: Sequence[str], ripe: Collection[str], deletes: str = "") -> set[str]:
+def ingest_paths(
+    engine: Engine, paths: Sequence[str], past_grace: Collection[str], deletes: str = ""
+) -> set[str]:
     """Take in some paths, under the write lock.
 
     Returns the missing and emptied files, which may be saves in progress. They count once they
-    are passed again as `ripe`. `deletes` ends a hold on a mass delete: `confirm` or `restore`.
+    are passed again as `past_grace`. `deletes`, which is `confirm` or `restore`, ends the hold on
+    a mass delete.
     """
-    with batch(core) as work:
-        intake = _Intake(core, work, ripe)
-        intake.run(paths, deletes)
-    for path in intake.litter:
-        core.disk.discard(path)
-    return intake.doubtful
+    with transaction(engine) as txn:
+        ingest = _Ingest(engine, txn, past_grace)
+        ingest.run(paths, deletes)
+    for path in ingest.to_discard:
+        engine.disk.discard(path)
+    return ingest.in_grace
 
 
 @dataclass
-class _Intake:
-    core: Core
-    work: Batch
-    ripe: Collection[str]
+class _Ingest:
+    engine: Engine
+    txn: Transaction
+    past_grace: Collection[str]
     listing: Listing = field(default_factory=Listing)
     looked: set[str] = field(default_factory=set)
-    changed: dict[str, Found] = field(default_factory=dict)
+    changed: dict[str, ScannedFile] = field(default_factory=dict)
     texts: dict[str, str] = field(default_factory=dict)
-    loose: dict[str, Record] = field(default_factory=dict)
-    taken: list[Record] = field(default_factory=list)
-    holds: dict[str, Hold] = field(default_factory=dict)
-    doubtful: set[str] = field(default_factory=set)
-    litter: list[str] = field(default_factory=list)
+    unmatched: dict[str, TrackedFile] = field(default_factory=dict)
+    taken: list[TrackedFile] = field(default_factory=list)
+    held: dict[str, Hold] = field(default_factory=dict)
+    in_grace: set[str] = field(default_factory=set)
+    to_discard: list[str] = field(default_factory=list)
 
     def run(self, paths: Sequence[str], deletes: str) -> None:
-        records = self.core.records
+        tracked_files = self.engine.files
         self.look(paths)
         if self.changed:
             self.look(list(self.related()))
-            self.loose |= {record.path: record for record in self.moved()}
-        changed, salt = list(self.changed.values()), self.core.manifest.id
-        result = plan(changed, self.loose.values(), records, self.alike, salt)
+            self.unmatched |= {tracked.path: tracked for tracked in self.moved()}
+        changed, salt = list(self.changed.values()), self.engine.settings.id
+        result = plan(changed, self.unmatched.values(), tracked_files, self.alike, salt)
         # All are read first, because a file may have moved to where another was recorded.
-        before = records.by("trace_id", result.files.values())
-        rows = trace_rows.rows(self.core.db, result.files.values())
-        self.work.log.load_heads(result.files.values())
+        before = tracked_files.by("trace_id", result.files.values())
+        rows = trace_rows.rows(self.engine.db, result.files.values())
+        self.txn.log.load_heads(result.files.values())
         for path, trace_id in result.files.items():
-            self.take_file(self.changed[path], trace_id, before.get(trace_id), rows.get(trace_id))
-        records.put(*self.taken)
-        old = records.holds()
-        self.take_deletes(result.gone, old, deletes)
-        for path in (self.looked & old.keys()) | self.holds.keys():
-            if self.holds.get(path) != old.get(path):
-                records.hold(path, self.holds.get(path))
+            self.ingest_file(self.changed[path], trace_id, before.get(trace_id), rows.get(trace_id))
+        tracked_files.put(*self.taken)
+        old = tracked_files.held_files()
+        self.ingest_deletes(result.gone, old, deletes)
+        for path in (self.looked & old.keys()) | self.held.keys():
+            if self.held.get(path) != old.get(path):
+                tracked_files.hold(path, self.held.get(path))
 
     def look(self, paths: Iterable[str]) -> None:
         paths = [path for path in dict.fromkeys(paths) if path not in self.looked]
         self.looked.update(paths)
-        self.core.disk.look(paths, self.listing)
-        self.litter = self.listing.leftovers
-        stamps, recorded = {}, self.core.records.by("path", filter(names.is_utf8, paths))
+        self.engine.disk.look(paths, self.listing)
+        self.to_discard = self.listing.temporary_files
+        stats, tracked_files = {}, self.engine.files.by("path", filter(names.is_utf8, paths))
         for path in paths:
             if not names.is_utf8(path):
                 self.refuse(names.printable(path), "its name is not UTF-8; rename it")
                 continue
-            record = recorded.get(path)
+            tracked = tracked_files.get(path)
             if why := self.listing.why_unknown(path):
                 # One warning for a folder, however many traces it hides.
                 if path in self.listing.unknown:
-                    self.holds[path] = Hold("unknown", why)
-            elif (stamp := self.listing.present.get(path)) is None:
-                if record:
-                    self.loose[path] = record
-            elif (not record or stamp != record.stamp) and (same := self.read(path, record)):
-                stamps[path] = same
-        self.core.records.restamp(stamps)
+                    self.held[path] = Hold("unknown", why)
+            elif (stat := self.listing.present.get(path)) is None:
+                if tracked:
+                    self.unmatched[path] = tracked
+            elif (not tracked or stat != tracked.stat) and (same := self.read(path, tracked)):
+                stats[path] = same
+        self.engine.files.update_stats(stats)
 
     def related(self) -> Iterator[str]:
         """Where the traces that these files might be were last seen."""
-        records = self.core.records
-        named = records.by("trace_id", (found.id_key for found in self.changed.values()))
-        same = records.with_digests(found.digest for found in self.changed.values())
-        return (record.path for record in (*named.values(), *same))
+        tracked_files = self.engine.files
+        named = tracked_files.by("trace_id", (found.id_key for found in self.changed.values()))
+        same = tracked_files.with_digests(found.digest for found in self.changed.values())
+        return (tracked.path for tracked in (*named.values(), *same))
 
-    def moved(self) -> Iterator[Record]:
-        """Records whose very file is among the changed, though one in doubt has its old name."""
+    def moved(self) -> Iterator[TrackedFile]:
+        """Tracked files that were renamed, while an empty or held file took their old name."""
         files = {
-            (f.stamp[:3], f.digest) for f in self.changed.values() if self.doubtful or self.holds
+            (f.stat[:3], f.digest) for f in self.changed.values() if self.in_grace or self.held
         }
-        for record in self.core.records.with_digests(digest for _, digest in files):
-            there = self.listing.present.get(record.path)
+        for tracked in self.engine.files.with_digests(digest for _, digest in files):
+            there = self.listing.present.get(tracked.path)
             if (
                 there
-                and there.inode != record.stamp.inode
-                and (record.stamp[:3], record.digest) in files
+                and there.inode != tracked.stat.inode
+                and (tracked.stat[:3], tracked.digest) in files
             ):
-                yield record
+                yield tracked
 
-    def alike(self, found: Found, record: Record) -> float:
-        old = None if _comes_back(record) else self.doc(record)
+    def alike(self, found: ScannedFile, tracked: TrackedFile) -> float:
+        old = None if _comes_back(tracked) else self.doc(tracked)
         return likeness(self.texts[found.path], old.text) if old else 0
 
     def refuse(self, path: str, reason: str) -> None:
-        self.holds[path] = Hold("refused", reason)
+        self.held[path] = Hold("refused", reason)
 
-    def read(self, path: str, record: Record | None) -> Stamp | None:
-        """Sort one file into changed, held or doubtful. Returns its stamp if it is unchanged."""
+    def read(self, path: str, tracked: TrackedFile | None) -> FileStat | None:
+        """Class a file as changed, held or in grace. Returns its stat if it is unchanged."""
         try:
-            data, stamp = self.core.disk.read(path, limits.TRACE_BYTES)
+            data, stat = self.engine.disk.read(path, limits.TRACE_BYTES)
         except FileNotFoundError:
-            self.doubtful.add(path)
+            self.in_grace.add(path)
             return None
         except OSError as error:
-            self.holds[path] = Hold("unknown", unreadable(error))
+            self.held[path] = Hold("unknown", unreadable(error))
             return None
         digest = names.sha256(data)
-        if record and digest == record.digest:
-            return stamp
-        if not data and path not in self.ripe:
-            self.doubtful.add(path)
+        if tracked and digest == tracked.digest:
+            return stat
+        if not data and path not in self.past_grace:
+            self.in_grace.add(path)
         elif len(data) > limits.TRACE_BYTES:
             self.refuse(path, write_policy.TOO_LARGE)
         elif not names.is_safe(names.split(path)[1]):
@@ -164,117 +167,134 @@ class _Intake:
         elif (text := trace.decoded(data)) is None:
             self.refuse(path, "it is not UTF-8; save it as UTF-8")
         else:
-            found = Found(path, digest, frontmatter.split(text).scalar("id"), stamp)
-            if (record.trace_id if record else found.id_key).startswith(names.DIVERGENCE):
-                self.take_divergence(found, text, _EDITED if record else _RESERVED)
+            found = ScannedFile(path, digest, frontmatter.split(text).scalar("id"), stat)
+            if (tracked.trace_id if tracked else found.id_key).startswith(names.DIVERGENCE):
+                self.ingest_divergence(found, text, _EDITED if tracked else _RESERVED)
             else:
                 self.changed[path], self.texts[path] = found, text
-                if record:
-                    self.loose[path] = record
+                if tracked:
+                    self.unmatched[path] = tracked
         return None
 
-    def take_divergence(self, found: Found, text: str, why_held: str) -> None:
+    def ingest_divergence(self, found: ScannedFile, text: str, why_held: str) -> None:
         """Know again a divergence file that Noema wrote, as after a rebuild. Hold any other."""
-        log, source = self.work.log, found.id_key.removeprefix(names.DIVERGENCE)
+        log, source = self.txn.log, found.id_key.removeprefix(names.DIVERGENCE)
         try:
             state = fold(log, log.named(source, divergence.version_in(text)))
             doc = divergence.render(log, source, state) if state.diverged else None
         except (NotFoundError, MissingPayloadError):
             doc = None
-        record = self.core.records.of(found.id_key)
-        elsewhere = record and record.path != found.path
+        tracked = self.engine.files.of(found.id_key)
+        elsewhere = tracked and tracked.path != found.path
         if doc and (doc.path, doc.text) == (names.split(found.path)[1], text) and not elsewhere:
-            self.core.records.put(found.recorded(found.id_key, doc.path, (), ()))
-            self.core.records.owe(found.id_key)
+            self.engine.files.put(found.as_tracked(found.id_key, doc.path, (), ()))
+            self.engine.files.queue_write(found.id_key)
         else:
             self.refuse(found.path, why_held)
 
-    def take_file(
-        self, found: Found, trace_id: str, record: Record | None, row: sqlite3.Row | None
+    def ingest_file(
+        self,
+        found: ScannedFile,
+        trace_id: str,
+        tracked: TrackedFile | None,
+        row: sqlite3.Row | None,
     ) -> None:
         area, path = names.split(found.path)
-        was_area, was_path = names.split(record.path) if record else ("", "")
+        was_area, was_path = names.split(tracked.path) if tracked else ("", "")
         # A suffix that Noema added is no part of the name that the trace asks for.
         doc = Doc(
-            area, record.claim if record and path == was_path else path, self.texts[found.path]
+            area,
+            tracked.wanted_path if tracked and path == was_path else path,
+            self.texts[found.path],
         )
         if trace_id.startswith(names.DIVERGENCE):
             self.refuse(found.path, _RESERVED)
             return
-        if record and (record.digest, was_area, was_path) == (found.digest, area, path):
-            self.taken.append(found.recorded(trace_id, doc.path, record.parents, record.seen))
+        if tracked and (tracked.digest, was_area, was_path) == (found.digest, area, path):
+            self.taken.append(found.as_tracked(trace_id, doc.path, tracked.parents, tracked.seen))
         elif row and (row["digest"], row["path"]) == (found.digest, names.join(area, path)):
             heads = row["shown"].split(), row["diverged"].split()
-            self.taken.append(found.recorded(trace_id, row["claim"], *heads))
+            self.taken.append(found.as_tracked(trace_id, row["claim"], *heads))
         else:
-            parents, seen = (record.parents, record.seen) if record else ((), ())
-            if record and record.id_key == trace_id != found.id_key and (old := self.doc(record)):
+            parents, seen = (tracked.parents, tracked.seen) if tracked else ((), ())
+            if (
+                tracked
+                and tracked.id_key == trace_id != found.id_key
+                and (old := self.doc(tracked))
+            ):
                 doc = replace(
-                    doc, text=trace.healed(doc.text, old.text, trace_id, self.core.manifest.name)
+                    doc,
+                    text=trace.with_frontmatter_restored(
+                        doc.text, old.text, trace_id, self.engine.settings.name
+                    ),
                 )
-            if record and row and not row["locked_by"]:
-                doc, parents = self.past_lock(doc, record, row)
-            if reason := write_policy.refusal(self.work, trace_id, doc, parents, found.path):
+            if tracked and row and not row["locked_by"]:
+                doc, parents = self.past_lock(doc, tracked, row)
+            if reason := write_policy.refusal(self.txn, trace_id, doc, parents, found.path):
                 self.refuse(found.path, reason)
                 return
-            event = self.work.emit(trace.action(was_area, area), trace_id, doc, parents, seen)
-            self.taken.append(found.recorded(trace_id, doc.path, [event.hash], seen))
-        if record and record.path not in self.loose:
-            self.retire(record)
+            event = self.txn.emit(trace.action(was_area, area), trace_id, doc, parents, seen)
+            self.taken.append(found.as_tracked(trace_id, doc.path, [event.hash], seen))
+        if tracked and tracked.path not in self.unmatched:
+            self.discard_trashed_copy(tracked)
 
-    def past_lock(self, doc: Doc, record: Record, row: sqlite3.Row) -> tuple[Doc, tuple[str, ...]]:
+    def past_lock(
+        self, doc: Doc, tracked: TrackedFile, row: sqlite3.Row
+    ) -> tuple[Doc, tuple[str, ...]]:
         """An edit of a locked version would be void, so it moves onto the unlocked one."""
-        was_locked = any(self.work.log.version(hash).event.locked for hash in record.parents)
-        if was_locked and (old := self.doc(record)):
-            text = three_way.merge(old.text, doc.text, trace_rows.text(self.core.db, row["n"]))
+        was_locked = any(self.txn.log.version(hash).event.locked for hash in tracked.parents)
+        if was_locked and (old := self.doc(tracked)):
+            text = three_way.merge(old.text, doc.text, trace_rows.text(self.engine.db, row["n"]))
             if text is not None:
                 return replace(doc, text=text), tuple(row["shown"].split())
-        return doc, record.parents
+        return doc, tracked.parents
 
-    def retire(self, record: Record) -> None:
+    def discard_trashed_copy(self, tracked: TrackedFile) -> None:
         """Remove the copy in the trash of a file that has come back, unless it was edited."""
-        if self.core.disk.has(record.path, record.digest):
-            self.litter.append(record.path)
+        if self.engine.disk.has(tracked.path, tracked.digest):
+            self.to_discard.append(tracked.path)
 
-    def doc(self, record: Record) -> Doc | None:
+    def doc(self, tracked: TrackedFile) -> Doc | None:
         """The version that a file came from."""
         try:
-            return fold(self.work.log, record.parents).doc if record.parents else None
+            return fold(self.txn.log, tracked.parents).doc if tracked.parents else None
         except MissingPayloadError:
             return None
 
-    def take_deletes(self, gone: Sequence[Record], old: dict[str, Hold], deletes: str) -> None:
+    def ingest_deletes(
+        self, gone: Sequence[TrackedFile], old: dict[str, Hold], deletes: str
+    ) -> None:
         absent = [r for r in gone if r.path not in self.listing.present and not _comes_back(r)]
         mass = bool(absent) and not deletes and self.is_mass([r.path for r in absent], old)
-        for record in gone:
-            replaced = record.path in self.listing.present
-            if old.get(record.path) == _MASS and not (deletes or replaced):
-                self.holds[record.path] = _MASS
-            elif not (replaced or deletes or record.path in self.ripe):
-                self.doubtful.add(record.path)
-            elif mass and not (replaced or _comes_back(record)):
-                self.holds[record.path] = _MASS
+        for tracked in gone:
+            overwritten = tracked.path in self.listing.present
+            if old.get(tracked.path) == _MASS and not (deletes or overwritten):
+                self.held[tracked.path] = _MASS
+            elif not (overwritten or deletes or tracked.path in self.past_grace):
+                self.in_grace.add(tracked.path)
+            elif mass and not (overwritten or _comes_back(tracked)):
+                self.held[tracked.path] = _MASS
             else:
-                self.take_delete(record, deletes != "restore" or replaced)
+                self.ingest_delete(tracked, deletes != "restore" or overwritten)
 
     def is_mass(self, paths: list[str], old: dict[str, Hold]) -> bool:
-        disk, areas = self.core.disk, {names.AREAS[names.split(path)[0]] for path in paths}
+        disk, areas = self.engine.disk, {names.AREAS[names.split(path)[0]] for path in paths}
         if not all(map(disk.exists, areas)):
             return True
         held = {path for path, hold in old.items() if hold == _MASS and path not in self.looked}
         count = len(held.union(paths))
-        recorded = self.core.records.count() if count > MASS_DELETE else 0
-        return is_mass_delete(count, recorded, any(map(disk.is_empty, areas)))
+        tracked_files = self.engine.files.count() if count > MASS_DELETE else 0
+        return is_mass_delete(count, tracked_files, any(map(disk.is_empty, areas)))
 
-    def take_delete(self, record: Record, meant: bool) -> None:
-        self.core.records.drop(record.trace_id)
-        self.core.records.owe(record.trace_id)
-        if meant and not _comes_back(record) and (doc := self.doc(record)):
+    def ingest_delete(self, tracked: TrackedFile, meant: bool) -> None:
+        self.engine.files.drop(tracked.trace_id)
+        self.engine.files.queue_write(tracked.trace_id)
+        if meant and not _comes_back(tracked) and (doc := self.doc(tracked)):
             doc = replace(doc, area="trash")
-            if not write_policy.refusal(self.work, record.trace_id, doc, record.parents):
-                self.work.emit("trash", record.trace_id, doc, record.parents, record.seen)
+            if not write_policy.refusal(self.txn, tracked.trace_id, doc, tracked.parents):
+                self.txn.emit("trash", tracked.trace_id, doc, tracked.parents, tracked.seen)
 
 
-def _comes_back(record: Record) -> bool:
+def _comes_back(tracked: TrackedFile) -> bool:
     """Only `resolve` ends a divergence, and only `purge` empties the trash."""
-    return record.trace_id.startswith(names.DIVERGENCE) or record.path.startswith("trash/")
+    return tracked.trace_id.startswith(names.DIVERGENCE) or tracked.path.startswith("trash/")

@@ -5,22 +5,22 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from noema_node.engine.engine import Core
-from noema_node.engine.files.ingest import take
+from noema_node.engine.engine import Engine
+from noema_node.engine.files.ingest import ingest_paths
 from noema_node.model import limits, names
 from noema_node.store.db import database, streams
-from noema_node.store.db.tracked_files import spell
+from noema_node.store.db.tracked_files import encode_stat
 
 EVERYWHERE = tuple(names.AREAS.values())
 
 _CHUNK_FILES = 1000
 _CHUNK_BYTES = 16 * limits.MIB
 
-Locker = Callable[[Core], AbstractContextManager[object]]
+Locker = Callable[[Engine], AbstractContextManager[object]]
 
 
 @dataclass
-class Survey:
+class Differences:
     """Where the disk may differ from the record. It is made without the lock, so it is a hint."""
 
     changed: dict[str, int]
@@ -49,53 +49,55 @@ def _is_within(path: str, scopes: Collection[str]) -> bool:
     return bool(path)
 
 
-def survey(core: Core, paths: Collection[str]) -> Survey:
-    listing = core.disk.look(paths)
+def find_differences(engine: Engine, paths: Collection[str]) -> Differences:
+    listing = engine.disk.look(paths)
     present, edited, missing = listing.present, {}, []
-    with core.reading():
-        holds = core.records.holds()
-        for path, stamp in core.records.stamps(paths):
+    with engine.reading():
+        held = engine.files.held_files()
+        for path, stat in engine.files.stats(paths):
             if (found := present.pop(path, None)) is None:
                 missing.append(path)
-            elif spell(found) != stamp:
+            elif encode_stat(found) != stat:
                 edited[path] = found.size
     # Of two files with one id, the one that is named after it is the original.
     new = sorted(present, key=lambda path: (not names.is_dated_id(names.stem(path)), path))
     scopes = set(paths)
-    other = [path for path in holds if _is_within(path, scopes)]
-    other += [*listing.unknown, *listing.leftovers]
-    return Survey({path: present[path].size for path in new} | edited, missing, other)
+    other = [path for path in held if _is_within(path, scopes)]
+    other += [*listing.unknown, *listing.temporary_files]
+    return Differences({path: present[path].size for path in new} | edited, missing, other)
 
 
-def take_all(
-    core: Core, found: Survey, ripe: Collection[str], deletes: str, hold: Locker
+def ingest_differences(
+    engine: Engine, found: Differences, past_grace: Collection[str], deletes: str, lock: Locker
 ) -> set[str]:
     """Take in a survey, holding the lock for one chunk at a time."""
-    doubtful: set[str] = set()
+    in_grace: set[str] = set()
     done = 0
-    with core.reading():
-        adopting = not streams.end(core.db)
+    with engine.reading():
+        adopting = not streams.end(engine.db)
     for chunk in found.chunks():
         done += len(chunk)
         last = done == len(found.changed)
-        with hold(core):
+        with lock(engine):
             # A missing file may turn up in a later chunk, so only the last decides on deletes.
             if last:
-                doubtful |= take(core, chunk + found.missing + found.other, ripe, deletes)
+                in_grace |= ingest_paths(
+                    engine, chunk + found.missing + found.other, past_grace, deletes
+                )
                 if adopting:
-                    database.set_meta(core.db, "adopted", str(streams.end(core.db)))
+                    database.set_meta(engine.db, "adopted", str(streams.end(engine.db)))
                 break
-            emptied = set(chunk).intersection(ripe)
-            doubtful |= take(core, chunk + found.missing, emptied).intersection(chunk)
+            emptied = set(chunk).intersection(past_grace)
+            in_grace |= ingest_paths(engine, chunk + found.missing, emptied).intersection(chunk)
         # Others poll for the lock, and would never find it free.
         time.sleep(0.005)
-        core.progress("Reading files", done, len(found.changed))
-    return doubtful
+        engine.progress("Reading files", done, len(found.changed))
+    return in_grace
 
 
-def scan(core: Core, paths: Collection[str], hold: Locker, deletes: str = "") -> None:
+def scan(engine: Engine, paths: Collection[str], lock: Locker, deletes: str = "") -> None:
     """Take in some paths, and wait to see whether a missing or emptied file stays so."""
-    found = survey(core, paths)
-    if found and (doubtful := take_all(core, found, (), deletes, hold)):
-        time.sleep(core.grace)
-        take_all(core, survey(core, EVERYWHERE), doubtful, deletes, hold)
+    found = find_differences(engine, paths)
+    if found and (in_grace := ingest_differences(engine, found, (), deletes, lock)):
+        time.sleep(engine.grace)
+        ingest_differences(engine, find_differences(engine, EVERYWHERE), in_grace, deletes, lock)

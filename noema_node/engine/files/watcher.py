@@ -7,50 +7,53 @@ from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
-from noema_node.engine.files.fs_events import Folders
+from noema_node.engine.files.fs_events import FolderEvents
 from noema_node.engine.files.scan import EVERYWHERE
-from noema_node.model import names
+from noema_node.model import ignore_rules
 from noema_node.model.errors import NoemaError
 from noema_node.model.scan_plan import MASS_DELETE
 from noema_node.store.fs import system
-from noema_node.store.fs.process_lock import Flag
+from noema_node.store.fs.process_lock import ProcessLock
 
 log = logging.getLogger("noema")
 
 _CLOSED = 0.001
 _UNSURE = 0.05
 _LONGEST_WAIT = 2.0
-_LONGEST_DOUBT = 10.0
+_LONGEST_GRACE = 10.0
 # Past this many changed paths, a full scan is cheaper than hearing of each.
 _BURST = 500
 
-Glance = Callable[[Collection[str], Collection[str]], Awaitable[set[str]]]
+Ingest = Callable[[Collection[str], Collection[str]], Awaitable[set[str]]]
 
 
 class Watcher:
-    """`glance` takes in paths and returns those in doubt. `is_busy` says that peers are writing."""
+    """`ingest` logs changes at some paths, and returns those that are in their grace period.
+
+    `is_busy` says that events from peers are being written.
+    """
 
     scan_seconds = 60.0
 
     def __init__(
         self,
         root: Path,
-        glance: Glance,
+        ingest: Ingest,
         is_busy: Callable[[], bool],
         grace: float,
         debounce: float | None,
         complain: Callable[[str], Awaitable[object]],
     ) -> None:
         self._complain = complain
-        self._root, self._glance, self._is_busy, self._grace = root, glance, is_busy, grace
+        self._root, self._ingest, self._is_busy, self._grace = root, ingest, is_busy, grace
         closed = _CLOSED if system.REPORTS_CLOSE else _UNSURE
         self._settled = closed if debounce is None else debounce
         # Raised while nothing is pending, which lets commands skip their own scan.
-        self._caught_up = Flag(root, "watch")
-        self._on_duty = Flag(root, "watcher")
-        self._folders: Folders | None = None
+        self._caught_up = ProcessLock(root, "watch")
+        self._on_duty = ProcessLock(root, "watcher")
+        self._folders: FolderEvents | None = None
         self._due: dict[str, tuple[float, float]] = {}
-        self._doubts: dict[str, float] = {}
+        self._in_grace: dict[str, float] = {}
         self._vanished: set[str] = set()
         self._next_scan = 0.0
         self._flooded = False
@@ -59,7 +62,7 @@ class Watcher:
         self._problem: str | None = None
 
     def _heard(self, path: str, kind: str, is_folder: bool) -> None:
-        if not self._flooded and (is_folder or names.is_markdown(path)):
+        if not (self._flooded or ignore_rules.is_ignored(path, is_folder=is_folder)):
             self._loop.call_soon_threadsafe(self.mark, path, kind)
 
     def mark(self, path: str, kind: str) -> None:
@@ -69,28 +72,28 @@ class Watcher:
             delay = max(delay, self._grace)
         first = self._due.get(path, (0, now))[1]
         self._due[path] = min(now + delay, first + max(_LONGEST_WAIT, delay)), first
-        self._doubts.pop(path, None)
+        self._in_grace.pop(path, None)
         (self._vanished.add if kind == "deleted" else self._vanished.discard)(path)
         self._flooded |= not path or len(self._due) > _BURST
-        self._caught_up.lower()
+        self._caught_up.release()
         self._wake.set()
 
     async def run(self) -> None:
         try:
             while True:
                 self._wake.clear()
-                self._on_duty.raise_()
+                self._on_duty.acquire()
                 try:
                     await self._step()
                 except Exception as error:
                     log.error("watching: %s", error, exc_info=not isinstance(error, NoemaError))
                     self._next_scan = 0
-                    self._caught_up.lower()
+                    self._caught_up.release()
                     await asyncio.sleep(5)
-                if self._folders and not (self._due or self._doubts or self._flooded):
-                    self._caught_up.raise_()
+                if self._folders and not (self._due or self._in_grace or self._flooded):
+                    self._caught_up.acquire()
                 soonest = min((due for due, _ in self._due.values()), default=float("inf"))
-                soonest = min(soonest, self._ripe_at(), self._next_scan)
+                soonest = min(soonest, self._grace_ends_at(), self._next_scan)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(min(1, soonest - time.monotonic())):
                         await self._wake.wait()
@@ -99,10 +102,10 @@ class Watcher:
             self._on_duty.close()
             await self._stop_watching()
 
-    def _ripe_at(self) -> float:
-        """Deletes are judged together once they stop, so that a mass delete is seen as one."""
-        times = self._doubts.values()
-        return min(max(times) + self._grace, min(times) + _LONGEST_DOUBT) if times else float("inf")
+    def _grace_ends_at(self) -> float:
+        """Deletes are handled together once they stop, so that a mass delete is seen as one."""
+        times = self._in_grace.values()
+        return min(max(times) + self._grace, min(times) + _LONGEST_GRACE) if times else float("inf")
 
     async def _step(self) -> None:
         if self._flooded or (self._folders and not self._folders.is_intact()):
@@ -113,43 +116,47 @@ class Watcher:
             self._next_scan = 0
         now = time.monotonic()
         paths = [path for path, (due, _) in self._due.items() if due <= now]
-        ripe = []
-        if now >= self._ripe_at():
-            ripe = [path for path, since in self._doubts.items() if since + self._grace <= now]
-            paths += self._doubts
-        if now >= self._next_scan or len(ripe) > MASS_DELETE:
-            await self._scan(ripe)
+        past_grace = []
+        if now >= self._grace_ends_at():
+            past_grace = [
+                path for path, since in self._in_grace.items() if since + self._grace <= now
+            ]
+            paths += self._in_grace
+        if now >= self._next_scan or len(past_grace) > MASS_DELETE:
+            await self._scan(past_grace)
         elif paths:
             # A file that has just vanished may be one of these under its old name.
-            if len(self._vanished) + len(self._doubts) <= MASS_DELETE:
-                paths += [*self._vanished, *self._doubts]
+            if len(self._vanished) + len(self._in_grace) <= MASS_DELETE:
+                paths += [*self._vanished, *self._in_grace]
             for path in paths:
                 self._due.pop(path, None)
                 self._vanished.discard(path)
-            await self._take(list(dict.fromkeys(paths)), ripe)
+            await self._take(list(dict.fromkeys(paths)), past_grace)
 
-    async def _scan(self, ripe: list[str]) -> None:
+    async def _scan(self, past_grace: list[str]) -> None:
         self._flooded = False
         self._due.clear()
         self._vanished.clear()
         if self._folders is None:
             await self._start_watching()
         start = time.monotonic()
-        await self._take(EVERYWHERE, ripe)
+        await self._take(EVERYWHERE, past_grace)
         cost = time.monotonic() - start
         # With working events the timer is only a safety net, and must cost an idle node little.
         pause = max(self.scan_seconds, min(500 * cost, 10 * self.scan_seconds))
         self._next_scan = time.monotonic() + (pause if self._folders else max(1, 20 * cost))
 
-    async def _take(self, paths: Collection[str], ripe: list[str]) -> None:
-        for path in ripe:
-            del self._doubts[path]
-        for path in await self._glance(paths, set(ripe)):
-            self._doubts.setdefault(path, time.monotonic())
+    async def _take(self, paths: Collection[str], past_grace: list[str]) -> None:
+        for path in past_grace:
+            del self._in_grace[path]
+        for path in await self._ingest(paths, set(past_grace)):
+            self._in_grace.setdefault(path, time.monotonic())
 
     async def _start_watching(self) -> None:
         try:
-            self._folders = await asyncio.to_thread(Folders, self._root, EVERYWHERE, self._heard)
+            self._folders = await asyncio.to_thread(
+                FolderEvents, self._root, EVERYWHERE, self._heard
+            )
             problem = ""
         except OSError as error:
             problem = (
@@ -161,7 +168,7 @@ class Watcher:
             await self._complain(problem)
 
     async def _stop_watching(self) -> None:
-        self._caught_up.lower()
+        self._caught_up.release()
         folders, self._folders = self._folders, None
         if folders:
             await asyncio.to_thread(folders.close)

@@ -1,4 +1,4 @@
-"""Write the files that the log owes, without overwriting anything that it has not seen."""
+"""Write each changed trace to its file, without overwriting anything that the log has not seen."""
 
 import sqlite3
 import time
@@ -6,15 +6,15 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from noema_node.engine import write_policy
-from noema_node.engine.engine import Core
+from noema_node.engine.engine import Engine
 from noema_node.engine.files import scan
-from noema_node.engine.transaction import batch
+from noema_node.engine.transaction import transaction
 from noema_node.model import limits, names
-from noema_node.model.scan_plan import Found, Record, Stamp
+from noema_node.model.scan_plan import FileStat, ScannedFile, TrackedFile
 from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.trace import Doc
 from noema_node.store.db import database, notices
-from noema_node.store.db.event_log import Log
+from noema_node.store.db.event_log import EventLog
 from noema_node.store.fs import system
 from noema_node.store.index import trace_rows
 
@@ -29,208 +29,218 @@ STILL_OPEN = "another program has it open, and it is written once that closes it
 
 
 @dataclass(slots=True)
-class _Debt:
+class _Write:
     """`target` is empty if the trace is to have no file. `over` is what may be replaced there."""
 
     trace_id: str
-    record: Record | None
+    tracked: TrackedFile | None
     target: str = ""
     data: bytes = b""
     becomes: tuple[str, list[str], list[str]] | None = None
-    over: Stamp | None = None
-    leaves: bool = False
-    stamp: Stamp | None = None
-    spare: str | None = None
+    over: FileStat | None = None
+    removes_old: bool = False
+    stat: FileStat | None = None
+    replaced: str | None = None
     seen: bytes | None = None
 
-    def written(self) -> Record:
-        assert self.stamp and self.becomes
+    def written(self) -> TrackedFile:
+        assert self.stat and self.becomes
         id_key = frontmatter.split(self.data.decode()).scalar("id")
-        file = Found(self.target, names.sha256(self.data), id_key, self.stamp)
-        return file.recorded(self.trace_id, *self.becomes)
+        file = ScannedFile(self.target, names.sha256(self.data), id_key, self.stat)
+        return file.as_tracked(self.trace_id, *self.becomes)
 
 
-class _SurpriseError(Exception):
+class _UnloggedChangeError(Exception):
     """The disk has something at this path that was not taken in yet."""
 
 
-def settle(core: Core, *, recovering: bool = False, also: Collection[str] = ()) -> None:
-    """Pay every debt, or note why it is blocked. `also` names blocked ones to try again."""
-    surprises: dict[str, str] = {}
-    owed = [*core.records.owed(), *also]
+def write_pending(engine: Engine, *, recovering: bool = False, also: Collection[str] = ()) -> None:
+    """Do each pending write, or record why it is blocked. `also` names blocked ones to retry."""
+    unlogged: dict[str, str] = {}
+    pending = [*engine.files.pending_writes(), *also]
     for _ in range(_ROUNDS):
-        if not owed:
+        if not pending:
             return
-        earlier, surprises = surprises, {}
-        for start in range(0, len(owed), _CHUNK):
-            _Round(core, recovering, earlier, surprises).pay(owed[start : start + _CHUNK])
-        if surprises:
-            scan.scan(core, set(surprises.values()), Core.locked)
-        owed = list(dict.fromkeys([*core.records.owed(), *surprises]))
-    with database.transaction(core.db):
-        for trace_id in owed:
-            core.records.owe(trace_id, _IN_THE_WAY)
+        earlier, unlogged = unlogged, {}
+        for start in range(0, len(pending), _CHUNK):
+            _Round(engine, recovering, earlier, unlogged).write_all(pending[start : start + _CHUNK])
+        if unlogged:
+            scan.scan(engine, set(unlogged.values()), Engine.locked)
+        pending = list(dict.fromkeys([*engine.files.pending_writes(), *unlogged]))
+    with database.transaction(engine.db):
+        for trace_id in pending:
+            engine.files.queue_write(trace_id, _IN_THE_WAY)
 
 
 class _Round:
     def __init__(
-        self, core: Core, recovering: bool, earlier: dict[str, str], surprises: dict[str, str]
+        self, engine: Engine, recovering: bool, earlier: dict[str, str], unlogged: dict[str, str]
     ) -> None:
-        self.core, self.disk = core, core.disk
-        self.recovering, self.earlier, self.surprises = recovering, earlier, surprises
+        self.engine, self.disk = engine, engine.disk
+        self.recovering, self.earlier, self.unlogged = recovering, earlier, unlogged
         self.blocked: dict[str, str] = {}
 
-    def pay(self, trace_ids: Sequence[str]) -> None:
-        core = self.core
-        with database.transaction(core.db, "DEFERRED"):
-            records = core.records.by("trace_id", trace_ids)
-            rows = {row["id"]: row for row in database.among(core.db, _STATES, trace_ids)}
-            debts = [self.debt(i, records.get(i), rows.get(i)) for i in dict.fromkeys(trace_ids)]
-            self.holds = core.records.holds()
+    def write_all(self, trace_ids: Sequence[str]) -> None:
+        engine = self.engine
+        with database.transaction(engine.db, "DEFERRED"):
+            files = engine.files.by("trace_id", trace_ids)
+            rows = {row["id"]: row for row in database.execute_in(engine.db, _STATES, trace_ids)}
+            writes = [
+                self.plan_write(i, files.get(i), rows.get(i)) for i in dict.fromkeys(trace_ids)
+            ]
+            self.held = engine.files.held_files()
         self.listing = self.disk.look(
-            {path for d in debts for path in (d.target, d.record and d.record.path) if path}
+            {path for d in writes for path in (d.target, d.tracked and d.tracked.path) if path}
         )
-        debts = [debt for debt in debts if self.attempt(self.check, debt)]
+        writes = [write for write in writes if self.attempt(self.check, write)]
         # Files leave before any arrives, so that two traces can swap places.
-        for debt in [debt for debt in debts if debt.leaves]:
-            if not self.attempt(self.leave, debt):
-                debts.remove(debt)
-        written = [d for d in debts if d.target and not d.stamp and self.attempt(self.write, d)]
-        left = [debt.record.path for debt in debts if debt.leaves and debt.record]
-        self.disk.flush([debt.target for debt in written], left)
-        late = [(debt, data) for debt in debts if (data := self.late_edit(debt)) is not None]
-        self.note(debts, late)
-        for debt in debts:
-            if debt.spare:
-                self.disk.discard(debt.spare)
+        for write in [write for write in writes if write.removes_old]:
+            if not self.attempt(self.remove_old, write):
+                writes.remove(write)
+        written = [d for d in writes if d.target and not d.stat and self.attempt(self.write, d)]
+        left = [write.tracked.path for write in writes if write.removes_old and write.tracked]
+        self.disk.flush([write.target for write in written], left)
+        late = [(write, data) for write in writes if (data := self.late_edit(write)) is not None]
+        self.record_results(writes, late)
+        for write in writes:
+            if write.replaced:
+                self.disk.discard(write.replaced)
 
-    def debt(self, trace_id: str, record: Record | None, row: sqlite3.Row | None) -> _Debt:
-        debt = _Debt(trace_id, record)
+    def plan_write(
+        self, trace_id: str, tracked: TrackedFile | None, row: sqlite3.Row | None
+    ) -> _Write:
+        write = _Write(trace_id, tracked)
         if row:
-            # A name keeps the Unicode form in which this disk spells it.
-            same = debt.record and names.nfc(debt.record.path) == row["path"]
-            debt.target = debt.record.path if debt.record and same else self.disk.spelt(row["path"])
-            debt.data = (row["text"] or trace_rows.text(self.core.db, row["n"])).encode()
-            debt.becomes = row["claim"], row["shown"].split(), row["diverged"].split()
-        return debt
+            # A name keeps the Unicode form that it has on this disk.
+            same = write.tracked and names.nfc(write.tracked.path) == row["path"]
+            write.target = (
+                write.tracked.path
+                if write.tracked and same
+                else self.disk.as_named_on_disk(row["path"])
+            )
+            write.data = (row["text"] or trace_rows.text(self.engine.db, row["n"])).encode()
+            write.becomes = row["claim"], row["shown"].split(), row["diverged"].split()
+        return write
 
-    def attempt(self, step: Callable[[_Debt], None], debt: _Debt) -> bool:
+    def attempt(self, step: Callable[[_Write], None], write: _Write) -> bool:
         try:
-            step(debt)
-        except (_SurpriseError, FileExistsError, FileNotFoundError) as error:
-            path = error.args[0] if isinstance(error, _SurpriseError) else debt.target
-            path = path or (debt.record.path if debt.record else "")
-            if path in self.holds and self.earlier.get(debt.trace_id) == path:
-                self.blocked[debt.trace_id] = _IN_THE_WAY
+            step(write)
+        except (_UnloggedChangeError, FileExistsError, FileNotFoundError) as error:
+            path = error.args[0] if isinstance(error, _UnloggedChangeError) else write.target
+            path = path or (write.tracked.path if write.tracked else "")
+            if path in self.held and self.earlier.get(write.trace_id) == path:
+                self.blocked[write.trace_id] = _IN_THE_WAY
             else:
-                self.surprises[debt.trace_id] = path
+                self.unlogged[write.trace_id] = path
         except OSError as error:
             reason = STILL_OPEN if system.means_in_use(error) else error.strerror
-            self.blocked[debt.trace_id] = reason or str(error)
+            self.blocked[write.trace_id] = reason or str(error)
         else:
             return True
         return False
 
-    def read(self, path: str) -> tuple[bytes, Stamp] | None:
+    def read(self, path: str) -> tuple[bytes, FileStat] | None:
         if why := self.listing.why_unknown(path):
             raise OSError(why)
         return self.disk.read(path, limits.TRACE_BYTES) if path in self.listing.present else None
 
-    def check(self, debt: _Debt) -> None:
-        record = debt.record
-        if record and (old := self.read(record.path)):
-            debt.seen, stamp = old
-            known = names.sha256(debt.seen) == record.digest
-            changes = (record.path, debt.seen) != (debt.target, debt.data)
+    def check(self, write: _Write) -> None:
+        tracked = write.tracked
+        if tracked and (old := self.read(tracked.path)):
+            write.seen, stat = old
+            known = names.sha256(write.seen) == tracked.digest
+            changes = (tracked.path, write.seen) != (write.target, write.data)
             # What it wrote after the file was replaced would go nowhere.
-            if known and changes and not self.is_closed(record.path, self.core.grace / 5):
+            if known and changes and not self.is_closed(tracked.path, self.engine.grace / 5):
                 raise OSError(STILL_OPEN)
-            if record.path == debt.target:
-                self.aim(debt, debt.seen, stamp, known)
+            if tracked.path == write.target:
+                self.check_target(write, write.seen, stat, known)
                 return
             if known:
-                debt.leaves = True
-            elif not (self.recovering and self.was_taken(record.path, debt.seen)):
-                raise _SurpriseError(record.path)
-        elif record and not self.recovering and self.earlier.get(debt.trace_id) != record.path:
-            raise _SurpriseError(record.path)
-        if debt.target and (there := self.read(debt.target)):
-            other = self.core.records.at(debt.target)
-            if not other or (self.recovering and there[0] == debt.data):
-                self.aim(debt, *there, known=False)
+                write.removes_old = True
+            elif not (self.recovering and self.was_taken(tracked.path, write.seen)):
+                raise _UnloggedChangeError(tracked.path)
+        elif tracked and not self.recovering and self.earlier.get(write.trace_id) != tracked.path:
+            raise _UnloggedChangeError(tracked.path)
+        if write.target and (there := self.read(write.target)):
+            other = self.engine.files.at(write.target)
+            if not other or (self.recovering and there[0] == write.data):
+                self.check_target(write, *there, known=False)
 
     def was_taken(self, path: str, data: bytes) -> bool:
         """Whether another trace was written to this path just before an unclean stop."""
-        return bool(self.core.records.awaited_at(path, names.sha256(data)))
+        return bool(self.engine.files.awaited_at(path, names.sha256(data)))
 
-    def aim(self, debt: _Debt, data: bytes, stamp: Stamp, known: bool) -> None:
+    def check_target(self, write: _Write, data: bytes, stat: FileStat, known: bool) -> None:
         """Decide on the file that stands at the target."""
-        if data == debt.data:
-            debt.stamp = stamp
-        elif known or (self.recovering and debt.data.startswith(data.rstrip(b"\0"))):
-            debt.over = stamp
+        if data == write.data:
+            write.stat = stat
+        elif known or (self.recovering and write.data.startswith(data.rstrip(b"\0"))):
+            write.over = stat
         else:
-            raise _SurpriseError(debt.target)
+            raise _UnloggedChangeError(write.target)
 
-    def leave(self, debt: _Debt) -> None:
-        assert debt.record
-        db, path = self.core.db, debt.record.path
-        if not debt.target and Log(db, self.core.payloads).is_collateral(debt.trace_id):
+    def remove_old(self, write: _Write) -> None:
+        assert write.tracked
+        db, path = self.engine.db, write.tracked.path
+        if not write.target and EventLog(db, self.engine.payloads).was_ended_unseen(write.trace_id):
             reason = (
                 f"its trace was forgotten or voided by someone who had not seen this file, so it "
                 f"is kept as {self.disk.set_aside(path)}. Delete that, or rename it to .md"
             )
-            notices.post(db, f"kept {debt.trace_id}", path, reason, days=90)
+            notices.post(db, f"kept {write.trace_id}", path, reason, days=90)
         else:
-            debt.spare = self.disk.displace(path)
+            write.replaced = self.disk.displace(path)
 
-    def write(self, debt: _Debt) -> None:
-        debt.stamp, spare = self.disk.put(debt.target, debt.data, debt.over)
-        if spare and (debt.spare or debt.seen is None):
-            self.disk.discard(spare)
-        elif spare:
-            debt.spare = spare
+    def write(self, write: _Write) -> None:
+        write.stat, replaced = self.disk.put(write.target, write.data, write.over)
+        if replaced and (write.replaced or write.seen is None):
+            self.disk.discard(replaced)
+        elif replaced:
+            write.replaced = replaced
 
-    def is_closed(self, path: str, patience: float) -> bool:
-        deadline = time.monotonic() + patience
+    def is_closed(self, path: str, max_wait: float) -> bool:
+        deadline = time.monotonic() + max_wait
         while self.disk.is_in_use(path):
             if time.monotonic() > deadline:
                 return False
             time.sleep(0.002)
         return True
 
-    def late_edit(self, debt: _Debt) -> bytes | None:
+    def late_edit(self, write: _Write) -> bytes | None:
         """What an editor saved into the old file while it was being replaced, if anything."""
-        if not debt.spare:
+        if not write.replaced:
             return None
-        self.is_closed(debt.spare, self.core.grace)
+        self.is_closed(write.replaced, self.engine.grace)
         try:
-            data, _ = self.disk.read(debt.spare, limits.TRACE_BYTES)
+            data, _ = self.disk.read(write.replaced, limits.TRACE_BYTES)
         except OSError:
             return None
-        return data if data != debt.seen else None
+        return data if data != write.seen else None
 
-    def note(self, debts: Sequence[_Debt], late: Sequence[tuple[_Debt, bytes]]) -> None:
-        """Clear the debts. If this commit is lost, the files are only checked again."""
-        records = self.core.records
-        with database.unhurried(self.core.db, not late), batch(self.core) as work:
-            for debt in debts:
-                if debt.leaves or not debt.target:
-                    records.drop(debt.trace_id)
-            paid = [debt for debt in debts if debt.stamp or not debt.target]
-            records.put(*(debt.written() for debt in paid if debt.stamp))
-            records.paid(debt.trace_id for debt in paid)
-            for debt in paid:
-                for path in (debt.target, debt.record.path if debt.record else ""):
-                    if path in self.holds:
-                        records.hold(path, None)
+    def record_results(
+        self, writes: Sequence[_Write], late: Sequence[tuple[_Write, bytes]]
+    ) -> None:
+        """Mark the writes as done. If this commit is lost, the files are only checked again."""
+        files = self.engine.files
+        with database.without_fsync(self.engine.db, not late), transaction(self.engine) as txn:
+            for write in writes:
+                if write.removes_old or not write.target:
+                    files.drop(write.trace_id)
+            done = [write for write in writes if write.stat or not write.target]
+            files.put(*(write.written() for write in done if write.stat))
+            files.clear_pending_writes(write.trace_id for write in done)
+            for write in done:
+                for path in (write.target, write.tracked.path if write.tracked else ""):
+                    if path in self.held:
+                        files.hold(path, None)
             for trace_id, reason in self.blocked.items():
-                records.owe(trace_id, reason)
-            for debt, data in late:
-                record, text = debt.record, trace.decoded(data)
-                assert record and debt.spare
-                doc = Doc(names.split(record.path)[0], record.claim, text or "")
-                if text is None or write_policy.refusal(work, debt.trace_id, doc, record.parents):
-                    self.disk.move(debt.spare, names.suffixed(record.path, debt.spare))
+                files.queue_write(trace_id, reason)
+            for write, data in late:
+                tracked, text = write.tracked, trace.decoded(data)
+                assert tracked and write.replaced
+                doc = Doc(names.split(tracked.path)[0], tracked.wanted_path, text or "")
+                if text is None or write_policy.refusal(txn, write.trace_id, doc, tracked.parents):
+                    self.disk.move(write.replaced, names.suffixed(tracked.path, write.replaced))
                 elif text:
-                    work.emit("update", debt.trace_id, doc, record.parents, record.seen)
+                    txn.emit("update", write.trace_id, doc, tracked.parents, tracked.seen)

@@ -14,9 +14,9 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import IO
 
-from noema_node.engine.engine import Core, explained
+from noema_node.engine.engine import Engine, translating_errors
 from noema_node.engine.maintenance.verify import stored_findings
-from noema_node.engine.write_path import take_in, writing
+from noema_node.engine.write_path import ingest_changes, writing
 from noema_node.model import clock
 from noema_node.model.errors import NoemaError
 from noema_node.store import create
@@ -59,30 +59,30 @@ def _add(archive: tarfile.TarFile, name: str, path: Path) -> None:
         archive.addfile(member, file if data is None else io.BytesIO(data))
 
 
-def write_archive(core: Core, file: Path) -> None:
+def write_archive(engine: Engine, file: Path) -> None:
     """Writers wait meanwhile, so the files and the log are of one moment."""
     file = file.expanduser().resolve()
-    if file.is_relative_to(core.root):
+    if file.is_relative_to(engine.root):
         raise NoemaError(f"{file} is inside the cortex. Keep the backup somewhere else.")
     # A backup that cannot be restored must not replace one that can.
-    if findings := stored_findings(core):
+    if findings := stored_findings(engine):
         raise DamagedError(f"{findings[0].subject}: {findings[0].problem}")
-    with writing(core), _scratch(file) as scratch:
+    with writing(engine), _scratch(file) as scratch:
         if file.exists() and not _is_backup(file):
             raise NoemaError(f"{file} exists and is not a Noema backup. Choose another name.")
-        take_in(core)
-        core.db.execute("VACUUM INTO ?", (str(scratch / "db"),))
-        label = {"format": _FORMAT, "id": core.manifest.id, "time": clock.stamp(clock.now_ms())}
+        ingest_changes(engine)
+        engine.db.execute("VACUUM INTO ?", (str(scratch / "db"),))
+        label = {"format": _FORMAT, "id": engine.settings.id, "time": clock.to_iso(clock.now_ms())}
         (scratch / _LABEL).write_text(json.dumps(label), encoding="utf-8")
-        found = [*_contents(core.root)]
+        found = [*_contents(engine.root)]
         with tarfile.open(scratch / "archive", "w:gz", compresslevel=1) as archive:
             _add(archive, _LABEL, scratch / _LABEL)
             _add(archive, database.PATH, scratch / "db")
             for done, name in enumerate(found):
                 if done % 1000 == 0:
-                    core.progress("Backing up", done, len(found))
+                    engine.progress("Backing up", done, len(found))
                 try:
-                    _add(archive, name, core.root / name)
+                    _add(archive, name, engine.root / name)
                 except FileNotFoundError:
                     # It was moved or is being saved. Its logged text is written on restoring.
                     continue
@@ -133,7 +133,7 @@ def _is_backup(file: Path) -> bool:
 
 def unpack_archive(file: Path, root: Path) -> Path:
     file, root = file.expanduser(), root.expanduser().resolve()
-    with explained():
+    with translating_errors():
         if root.exists() and any(root.iterdir()):
             raise NoemaError(f"{root} is not empty. Restore into a new folder.")
         if {cortex_md.FILE, database.PATH} - {member.name for member, _ in _members(file)}:
@@ -161,17 +161,17 @@ def unpack_archive(file: Path, root: Path) -> Path:
 def _prepare(root: Path, file: Path) -> None:
     create.make_folders(root)
     try:
-        with closing(Core(root)) as core:
-            if findings := stored_findings(core):
+        with closing(Engine(root)) as engine:
+            if findings := stored_findings(engine):
                 raise DamagedError(f"{findings[0].subject}: {findings[0].problem}")
-            core.db.execute("PRAGMA journal_mode = WAL")
-            with core.locked(), database.transaction(core.db):
+            engine.db.execute("PRAGMA journal_mode = WAL")
+            with engine.locked(), database.transaction(engine.db):
                 # The old stream may have gone on since the backup, so writing on it would fork it.
-                database.set_meta(core.db, "stream", "")
-                for record in [*core.records.everything()]:
-                    if not core.disk.exists(record.path):
-                        core.records.drop(record.trace_id)
-                        core.records.owe(record.trace_id)
+                database.set_meta(engine.db, "stream", "")
+                for tracked in [*engine.files.everything()]:
+                    if not engine.disk.exists(tracked.path):
+                        engine.files.drop(tracked.trace_id)
+                        engine.files.queue_write(tracked.trace_id)
     except DamagedError as error:
         raise NoemaError(
             f"The log in {file} is damaged ({error.how}). Nothing was written. Try another backup, "

@@ -7,15 +7,15 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from noema_node.engine.engine import Core, Progress, explained
+from noema_node.engine.engine import Engine, Progress, translating_errors
 from noema_node.engine.maintenance.salvage import salvage
-from noema_node.engine.transaction import Batch, reindex
-from noema_node.engine.write_path import take_in, writing
+from noema_node.engine.transaction import Transaction, reindex
+from noema_node.engine.write_path import ingest_changes, writing
 from noema_node.model import limits, names
 from noema_node.model.log.event import MalformedError, decode
 from noema_node.model.log.history import MissingPayloadError
 from noema_node.model.merge import divergence
-from noema_node.model.scan_plan import Stamp
+from noema_node.model.scan_plan import FileStat
 from noema_node.store.db import database, members, streams
 from noema_node.store.db.database import DamagedError
 from noema_node.store.db.payloads import Payloads
@@ -53,47 +53,47 @@ def verify(root: Path, repair: bool, progress: Progress) -> dict[str, Any]:
 def _check(root: Path, progress: Progress) -> tuple[list[Finding], dict[str, int]]:
     counts = {"events": 0, "traces": 0}
     try:
-        with closing(Core(root)) as core:
-            core.progress = progress
-            if not (findings := stored_findings(core)):
-                take_in(core)
-                with core.locked():
-                    findings = [*_files(core)]
-            with core.reading():
-                counts["events"] = streams.end(core.db)
-                counts["traces"] = core.db.execute("SELECT count(*) FROM traces").fetchone()[0]
+        with closing(Engine(root)) as engine:
+            engine.progress = progress
+            if not (findings := stored_findings(engine)):
+                ingest_changes(engine)
+                with engine.locked():
+                    findings = [*_files(engine)]
+            with engine.reading():
+                counts["events"] = streams.end(engine.db)
+                counts["traces"] = engine.db.execute("SELECT count(*) FROM traces").fetchone()[0]
     except DamagedError as error:
         findings = [Finding("log", database.PATH, f"it is damaged ({error.how})")]
     return findings, counts
 
 
-def stored_findings(core: Core) -> list[Finding]:
+def stored_findings(engine: Engine) -> list[Finding]:
     """What is wrong within the database. Nothing is changed."""
-    with core.reading():
-        findings = [*_pages(core)] or [*islice(_events(core), _MOST)]
+    with engine.reading():
+        findings = [*_pages(engine)] or [*islice(_events(engine), _MOST)]
     if findings:
         return findings
-    with core.locked():
+    with engine.locked():
         # Conclusions are drawn again in a transaction that is never committed.
-        core.db.execute("BEGIN IMMEDIATE")
+        engine.db.execute("BEGIN IMMEDIATE")
         try:
-            return [*islice(_index(core), _MOST)]
+            return [*islice(_index(engine), _MOST)]
         finally:
-            core.db.rollback()
+            engine.db.rollback()
 
 
-def _pages(core: Core) -> Iterator[Finding]:
-    for (problem,) in core.db.execute("PRAGMA integrity_check(3)"):
+def _pages(engine: Engine) -> Iterator[Finding]:
+    for (problem,) in engine.db.execute("PRAGMA integrity_check(3)"):
         if problem != "ok" and "FTS5" not in problem:
             yield Finding("log", database.PATH, f"it is damaged ({' '.join(problem.split())})")
 
 
-def _events(core: Core) -> Iterator[Finding]:
-    db, total = core.db, streams.end(core.db)
+def _events(engine: Engine) -> Iterator[Finding]:
+    db, total = engine.db, streams.end(engine.db)
     keys, payloads, tips = streams.keys(db), Payloads(db), set()
     for row in db.execute("SELECT * FROM events"):
         if row["n"] % 1000 == 0:
-            core.progress("Checking events", row["n"], total)
+            engine.progress("Checking events", row["n"], total)
         try:
             event = decode(row["header"], row["signature"])
             payload = payloads.get(row["n"])
@@ -119,8 +119,8 @@ def _events(core: Core) -> Iterator[Finding]:
         yield Finding("log", f"stream {stream}", "its last event is missing")
 
 
-def _index(core: Core) -> Iterator[Finding]:
-    db = core.db
+def _index(engine: Engine) -> Iterator[Finding]:
+    db = engine.db
     if database.get_meta(db, "rules") != trace_rows.RULES:
         return
     try:
@@ -129,60 +129,64 @@ def _index(core: Core) -> Iterator[Finding]:
         yield Finding("index", "search", "its word list is damaged")
         return
     before = db.total_changes
-    members.refresh(db, core.manifest.founder)
+    members.refresh(db, engine.settings.founder)
     if db.total_changes != before:
         yield Finding("index", "members", "the index does not match the log")
-    unexplained = {row[0] for row in db.execute("SELECT id FROM traces")}
+    not_in_log = {row[0] for row in db.execute("SELECT id FROM traces")}
     trace_ids = [row[0] for row in db.execute("SELECT DISTINCT trace_id FROM events") if row[0]]
     for done, trace_id in enumerate(trace_ids):
         if done % 1000 == 0:
-            core.progress("Checking the index", done, len(trace_ids))
-            work = Batch(core)
+            engine.progress("Checking the index", done, len(trace_ids))
+            txn = Transaction(engine)
         before = db.total_changes
-        work.log.doubt(trace_id)
+        txn.log.mark_outdated(trace_id)
         try:
-            entries = work.entries(trace_id)
+            entries = txn.entries(trace_id)
         except MissingPayloadError:
-            unexplained -= {trace_id, divergence.id_for(trace_id)}
+            not_in_log -= {trace_id, divergence.id_for(trace_id)}
             continue
-        unexplained -= {entry.id for entry in entries}
-        if db.total_changes != before or not all(trace_rows.holds(db, entry) for entry in entries):
+        not_in_log -= {entry.id for entry in entries}
+        if db.total_changes != before or not all(
+            trace_rows.matches(db, entry) for entry in entries
+        ):
             yield Finding("index", trace_id, "the index does not match the log")
-    yield from (Finding("index", i, "the log has no such trace") for i in sorted(unexplained))
+    yield from (Finding("index", i, "the log has no such trace") for i in sorted(not_in_log))
 
 
-def _files(core: Core) -> Iterator[Finding]:
+def _files(engine: Engine) -> Iterator[Finding]:
     """Every byte is read, so this sees a change that left the size and times as they were."""
-    records = core.records
-    holds, blocked = records.holds(), records.blocked()
-    for row in core.db.execute("SELECT id, path, digest FROM traces ORDER BY path"):
-        record = records.of(row["id"])
-        path = record.path if record else row["path"]
-        if reason := holds[path].reason if path in holds else blocked.get(row["id"]):
+    tracked_files = engine.files
+    held, blocked = tracked_files.held_files(), tracked_files.blocked_writes()
+    for row in engine.db.execute("SELECT id, path, digest FROM traces ORDER BY path"):
+        tracked = tracked_files.of(row["id"])
+        path = tracked.path if tracked else row["path"]
+        if reason := held[path].reason if path in held else blocked.get(row["id"]):
             yield Finding("held", path, reason)
             continue
         try:
-            data, stamp = core.disk.read(path, limits.TRACE_BYTES)
+            data, stat = engine.disk.read(path, limits.TRACE_BYTES)
         except OSError as error:
             yield Finding("files", path, f"it cannot be read ({error.strerror})")
         else:
-            saved_just_now = not stamp.ctime and record and stamp[:3] != record.stamp[:3]
+            saved_just_now = not stat.ctime and tracked and stat[:3] != tracked.stat[:3]
             if names.sha256(data) != row["digest"] and not saved_just_now:
                 yield Finding("files", path, "its bytes are not those in the index")
 
 
 def _repair(root: Path, layer: str, subjects: list[str], progress: Progress) -> str:
     if layer == "log":
-        with explained():
+        with translating_errors():
             return salvage(root, progress)
-    with closing(Core(root)) as core:
-        core.progress = progress
+    with closing(Engine(root)) as engine:
+        engine.progress = progress
         if layer == "index":
-            # Not `writing`, which would first write owed files from the damaged index.
-            with core.locked():
-                reindex(core)
+            # Not `writing`, which would first do the pending writes from the damaged index.
+            with engine.locked():
+                reindex(engine)
             return "The index was built again from the log."
-        with writing(core), database.transaction(core.db):
-            core.records.restamp(dict.fromkeys(subjects, Stamp(0, 0, 0, 0)))
-            core.records.owe_unless_shown([i for (i,) in core.db.execute("SELECT id FROM traces")])
+        with writing(engine), database.transaction(engine.db):
+            engine.files.update_stats(dict.fromkeys(subjects, FileStat(0, 0, 0, 0)))
+            engine.files.queue_writes_if_outdated(
+                [i for (i,) in engine.db.execute("SELECT id FROM traces")]
+            )
         return "The files that differed were taken in as they are."

@@ -13,7 +13,7 @@ from click.shell_completion import CompletionItem
 
 from noema_node import __version__
 from noema_node.api.cortex import Cortex
-from noema_node.engine.engine import Core, explained
+from noema_node.engine.engine import Engine, translating_errors
 from noema_node.frontends.cli import output
 from noema_node.model import limits
 from noema_node.model.errors import NoemaError
@@ -49,7 +49,7 @@ class _Root(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with explained():
+            with translating_errors():
                 try:
                     return super().invoke(ctx)
                 except BrokenPipeError:
@@ -108,19 +108,19 @@ def chosen() -> str | None:
     return click.get_current_context().meta.get("cortex")
 
 
-def core_of(cortex: Cortex) -> Core:
-    return cortex._core
+def engine_of(cortex: Cortex) -> Engine:
+    return cortex._engine
 
 
 @contextmanager
-def attended(core: Core) -> Iterator[None]:
-    """Show a cortex's progress and news while a command works on it."""
-    output.news(core.news)
+def reporting(engine: Engine) -> Iterator[None]:
+    """Show a cortex's progress and warnings while a command works on it."""
+    output.warnings(engine.warnings)
     try:
-        with output.progress() as core.progress:
+        with output.progress() as engine.progress:
             yield
     finally:
-        output.news(core.news)
+        output.warnings(engine.warnings)
 
 
 def group(name: str, help: str) -> click.Group:
@@ -140,7 +140,7 @@ def command(
             if "cortex" not in inspect.signature(function).parameters:
                 function(**options)
                 return
-            with Cortex(chosen()) as cortex, attended(core_of(cortex)):
+            with Cortex(chosen()) as cortex, reporting(engine_of(cortex)):
                 function(cortex, **options)
 
         made: click.Command = under.command(name or function.__name__.replace("_", "-"))(run)

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from noema_node.api.cortex import Cortex
-from noema_node.frontends.cli.base import attended, chosen, command, core_of, cortex_names, group
+from noema_node.frontends.cli.base import chosen, command, cortex_names, engine_of, group, reporting
 from noema_node.frontends.cli.output import line, plural, say, show, table
 from noema_node.store import create
 from noema_node.store.config import registry
@@ -45,7 +45,7 @@ def _mention_strays(root: Path) -> None:
 def init(name: str, path: str | None) -> None:
     """Create a cortex."""
     folder = path or registry.default_folder(create.check_name(name))
-    with Cortex.init(folder, name) as cortex, attended(core_of(cortex)):
+    with Cortex.init(folder, name) as cortex, reporting(engine_of(cortex)):
         registry.remember(name, cortex.path)
         count = cortex.status()["traces"]
         found = f", with {plural(count, 'trace')}" * bool(count)
@@ -58,7 +58,7 @@ def init(name: str, path: str | None) -> None:
 @click.argument("choice", metavar="NAME|PATH", shell_complete=cortex_names)
 def use(choice: str) -> None:
     """Make a cortex the default."""
-    with Cortex(choice) as cortex, attended(core_of(cortex)):
+    with Cortex(choice) as cortex, reporting(engine_of(cortex)):
         registry.remember(cortex.name, cortex.path, default=True)
         show(describe(cortex), f"The default is now {line(cortex.name)}, in {line(cortex.path)}.")
 

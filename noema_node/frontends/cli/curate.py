@@ -7,7 +7,7 @@ import click
 
 from noema_node.api.cortex import Cortex
 from noema_node.curation import tiers
-from noema_node.frontends.cli.base import command, core_of, group, id_argument
+from noema_node.frontends.cli.base import command, engine_of, group, id_argument
 from noema_node.frontends.cli.output import line, say, show, table
 from noema_node.frontends.cli.read import LIMIT, print_hits
 from noema_node.model.errors import NoemaError, missing_extra
@@ -24,7 +24,7 @@ _to = click.option("--to", type=click.Choice(TIERS), help="The default is the ne
 def stats(cortex: Cortex) -> None:
     """Count the active traces in each tier."""
     cortex.sync()
-    found = tiers.stats(core_of(cortex))
+    found = tiers.stats(engine_of(cortex))
     counts = ", ".join(f"{found[tier]:,} {tier}" for tier in TIERS)
     show(
         found,
@@ -95,7 +95,7 @@ def _show_coverage(found: dict[str, Any]) -> None:
 def coverage(cortex: Cortex) -> None:
     """Show the model, and how many traces it has embedded."""
     cortex.sync()
-    _show_coverage(semantic_search.status(core_of(cortex)))
+    _show_coverage(semantic_search.status(engine_of(cortex)))
 
 
 @command(under=embeddings)
@@ -103,19 +103,19 @@ def coverage(cortex: Cortex) -> None:
 @click.option("--force", is_flag=True, help="Embed every trace again.")
 def backfill(cortex: Cortex, enable: bool, force: bool) -> None:
     """Embed the traces that are new or changed. The first run downloads the model."""
-    core = core_of(cortex)
+    engine = engine_of(cortex)
     if enable:
-        with core.locked(), cortex_md.editing(core.root) as settings:
+        with engine.locked(), cortex_md.editing(engine.root) as settings:
             block = cortex_md.child(settings, "search", {})
-            block[cortex_md.spelling(block, "semantic_enabled")] = True
+            block[cortex_md.key_as_written(block, "semantic_enabled")] = True
     cortex.sync()
     try:
-        made = semantic_search.backfill(core, force=force)
+        made = semantic_search.backfill(engine, force=force)
     except NoemaError as error:
         raise NoemaError(
             f"Not every trace is embedded. {str(error)[0].upper()}{str(error)[1:]}"
         ) from error
-    _show_coverage(semantic_search.status(core) | {"new_passages": made})
+    _show_coverage(semantic_search.status(engine) | {"new_passages": made})
 
 
 @command()

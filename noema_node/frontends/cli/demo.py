@@ -10,13 +10,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from noema_node.api.cortex import Cortex
-from noema_node.frontends.cli.base import core_of
+from noema_node.frontends.cli.base import engine_of
 from noema_node.frontends.cli.output import plural, say
 from noema_node.model import names
 from noema_node.model.errors import NoemaError
 from noema_node.sync import peers
 
-_PATIENCE = 15
+_TIMEOUT_SECONDS = 15
 
 
 @contextmanager
@@ -43,8 +43,10 @@ def _node(cortex: Cortex) -> Iterator[Callable[[], str]]:
 def _until(what: str, condition: Callable[[], object]) -> None:
     start = time.monotonic()
     while not condition():
-        if time.monotonic() - start > _PATIENCE:
-            raise NoemaError(f"The demo failed. This did not happen in {_PATIENCE} s: {what}.")
+        if time.monotonic() - start > _TIMEOUT_SECONDS:
+            raise NoemaError(
+                f"The demo failed. This did not happen in {_TIMEOUT_SECONDS} s: {what}."
+            )
         time.sleep(0.002)
     say(f"   ✓ {what} ({(time.monotonic() - start) * 1000:,.0f} ms)", fg="green")
 
@@ -81,11 +83,11 @@ def run() -> None:
             stack.enter_context(Cortex.init(Path(folder, name), name))
             for name in ("laptop", "desktop")
         )
-        peers.set_mode(core_of(desktop), "sync")
+        peers.set_mode(engine_of(desktop), "sync")
         _step("1. Start two nodes, each with its own folder and key.")
         with _node(desktop) as address:
             url = address()
-            peers.add(core_of(laptop), "desktop", url)
+            peers.add(engine_of(laptop), "desktop", url)
             with _node(laptop) as other:
                 say(f"   laptop is at {other()} and desktop at {url}")
                 _story(laptop, desktop)
@@ -105,7 +107,7 @@ def _story(laptop: Cortex, desktop: Cortex) -> None:
     _until("the laptop's file says cone 10", lambda: "cone 10" in _text(laptop.path / kiln.path))
 
     _step("4. Cut the nodes off from each other, and edit both traces on both.")
-    peers.pause(core_of(laptop), "desktop", True)
+    peers.pause(engine_of(laptop), "desktop", True)
     for cortex, trace, old, new in (
         (laptop, kiln, "Monday", "Friday"),
         (desktop, kiln, "overnight", "for two days"),
@@ -120,7 +122,7 @@ def _story(laptop: Cortex, desktop: Cortex) -> None:
     )
 
     _step("5. Connect them again.")
-    peers.pause(core_of(laptop), "desktop", False)
+    peers.pause(engine_of(laptop), "desktop", False)
     _until(
         "the folders agree", lambda: _files(laptop) == _files(desktop) and len(_files(laptop)) == 3
     )

@@ -8,11 +8,11 @@ from typing import Any
 import click
 
 from noema_node.api.cortex import Cortex
-from noema_node.frontends.cli.base import command, core_of, id_argument
+from noema_node.frontends.cli.base import command, engine_of, id_argument
 from noema_node.frontends.cli.output import line, plural, say, show, table
 from noema_node.model import names
 from noema_node.model.errors import NoemaError, NotFoundError
-from noema_node.store.fs.process_lock import Flag
+from noema_node.store.fs.process_lock import ProcessLock
 
 _KINDS = ("transcript", "claude-memory", "codex-memory", "markdown", "git")
 _STATES = {
@@ -88,7 +88,7 @@ def claims(cortex: Cortex, id: str, allow_remote: bool) -> None:
     """Have the model draw claims from an imported session."""
     from noema_node.curation.claims import ask_model
 
-    result = ask_model(core_of(cortex), id, allow_remote)
+    result = ask_model(engine_of(cortex), id, allow_remote)
     rows = [
         ("admitted", c["label"], c["id"]) if c["admitted"] else ("rejected", c["category"], "")
         for c in result["claims"]
@@ -113,8 +113,8 @@ def worker(cortex: Cortex, name: str, once: bool) -> None:
     """Hand new events to a worker: scout, or one from cortex.md."""
     from noema_node.curation import workers
 
-    with closing(Flag(cortex.path, f"worker-{names.path_id(name + '.md', 1)}")) as alone:
-        if not alone.raise_():
+    with closing(ProcessLock(cortex.path, f"worker-{names.path_id(name + '.md', 1)}")) as alone:
+        if not alone.acquire():
             raise NoemaError(f"The worker {name} is running already. Stop that one first.")
         while True:
             try:

@@ -6,7 +6,7 @@ import click
 
 from noema_node.api.cortex import Cortex
 from noema_node.frontends.cli import output
-from noema_node.frontends.cli.base import attended, chosen, command, core_of, group
+from noema_node.frontends.cli.base import chosen, command, engine_of, group, reporting
 from noema_node.frontends.cli.cortexes import describe, mention_default
 from noema_node.frontends.cli.output import line, plural, say, show
 from noema_node.model.errors import NoemaError
@@ -14,7 +14,7 @@ from noema_node.store.config import registry
 
 
 @command()
-@click.option("--repair", is_flag=True, help="Mend what is found. No trace's text is lost.")
+@click.option("--repair", is_flag=True, help="Repair what is found. No trace's text is lost.")
 def verify(repair: bool) -> None:
     """Check signatures, chains, the index and the files."""
     from noema_node.engine.maintenance.verify import verify
@@ -54,7 +54,7 @@ def backup(cortex: Cortex, file: Path) -> None:
 @click.option("--path", required=True, type=click.Path(file_okay=False), help="A new folder.")
 def restore_backup(file: str, path: str) -> None:
     """Check a backup and unpack it."""
-    with Cortex.restore_backup(file, path) as cortex, attended(core_of(cortex)):
+    with Cortex.restore_backup(file, path) as cortex, reporting(engine_of(cortex)):
         registry.remember(cortex.name, cortex.path)
         count = plural(cortex.status()["traces"], "trace")
         show(
@@ -73,7 +73,9 @@ def offload(cortex: Cortex, days: int, undo: bool) -> None:
     from noema_node.sync.bucket import offload
 
     cortex.sync()
-    result = offload.take_back(core_of(cortex)) if undo else offload.offload(core_of(cortex), days)
+    result = (
+        offload.take_back(engine_of(cortex)) if undo else offload.offload(engine_of(cortex), days)
+    )
     versions = plural(result["versions"], "version")
     show(
         result,

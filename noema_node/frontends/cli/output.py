@@ -40,7 +40,7 @@ def _styled(text: str, **style: Any) -> str:
     return click.style(text, **style) if style and not os.environ.get("NO_COLOR") else text
 
 
-def news(items: list[str]) -> None:
+def warnings(items: list[str]) -> None:
     while items:
         say(items.pop(0), err=True, fg="yellow")
 

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from noema_node.api.cortex import Cortex
-from noema_node.engine import status
-from noema_node.frontends.cli.base import attended, command, core_of, group
+from noema_node.engine import peer_status
+from noema_node.frontends.cli.base import command, engine_of, group, reporting
 from noema_node.frontends.cli.output import line, plural, say, show, table
 from noema_node.model import clock
 from noema_node.model.errors import NoemaError
@@ -19,10 +19,10 @@ from noema_node.sync import peers
 federation = group("federation", "Add peers, sync with them, and see how they are.")
 
 
-def ago(stamp: str | None) -> str:
-    if stamp is None:
+def ago(time: str | None) -> str:
+    if time is None:
         return "never"
-    seconds = max(0, clock.now_ms() - (clock.parse(stamp) or 0)) // 1000
+    seconds = max(0, clock.now_ms() - (clock.parse(time) or 0)) // 1000
     for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60)):
         if seconds >= size:
             return f"{plural(seconds // size, unit)} ago"
@@ -49,13 +49,13 @@ def print_peers(found: list[dict[str, Any]]) -> None:
 
 
 def _changed(cortex: Cortex, message: str) -> None:
-    show(status.peers(core_of(cortex)), message)
+    show(peer_status.peer_statuses(engine_of(cortex)), message)
 
 
 @command("status", under=federation)
-def peer_status(cortex: Cortex) -> None:
+def show_peers(cortex: Cortex) -> None:
     """Show each peer's state, last contact, lag and last error."""
-    found = status.peers(core_of(cortex))
+    found = peer_status.peer_statuses(engine_of(cortex))
     show(found, lambda: print_peers(found))
 
 
@@ -73,7 +73,7 @@ def add_peer(cortex: Cortex, name: str, url: str, pubkey: str | None, ca: str | 
     settings_schema.check_endpoint(url)
     if ca and ca != "system":
         ca = str(Path(ca).resolve(strict=True))
-    peers.add(core_of(cortex), name, url, pubkey=pubkey, ca=ca)
+    peers.add(engine_of(cortex), name, url, pubkey=pubkey, ca=ca)
     _changed(
         cortex, f"Added {name}. A running node syncs with it; `noema federation sync` does so once."
     )
@@ -92,7 +92,7 @@ def add_bucket(cortex: Cortex, name: str, url: str) -> None:
         from urllib.request import url2pathname
 
         Path(url2pathname(url.removeprefix("file://"))).mkdir(exist_ok=True)
-    bucket_joining.add(core_of(cortex), name, url)
+    bucket_joining.add(engine_of(cortex), name, url)
     _changed(cortex, f"Added {name}. `noema invite --bucket {name}` lets another machine join.")
 
 
@@ -100,7 +100,7 @@ def add_bucket(cortex: Cortex, name: str, url: str) -> None:
 @click.argument("name")
 def remove_peer(cortex: Cortex, name: str) -> None:
     """Stop dialling a peer. Its traces stay."""
-    peers.remove(core_of(cortex), name)
+    peers.remove(engine_of(cortex), name)
     _changed(cortex, f"Removed {name}.")
 
 
@@ -108,7 +108,7 @@ def remove_peer(cortex: Cortex, name: str) -> None:
 @click.argument("name")
 def pause_peer(cortex: Cortex, name: str) -> None:
     """Stop syncing with a peer for now."""
-    peers.pause(core_of(cortex), name, True)
+    peers.pause(engine_of(cortex), name, True)
     _changed(cortex, f"Paused {name}.")
 
 
@@ -116,7 +116,7 @@ def pause_peer(cortex: Cortex, name: str) -> None:
 @click.argument("name")
 def resume_peer(cortex: Cortex, name: str) -> None:
     """Sync with a paused peer again."""
-    peers.pause(core_of(cortex), name, False)
+    peers.pause(engine_of(cortex), name, False)
     _changed(cortex, f"Resumed {name}.")
 
 
@@ -124,15 +124,15 @@ def resume_peer(cortex: Cortex, name: str) -> None:
 @click.argument("name")
 def reset_peer(cortex: Cortex, name: str) -> None:
     """Trust the id and key that a peer shows next, or fill a bucket anew."""
-    core, said = core_of(cortex), f"The next key that {name} shows will be trusted."
-    if any(peer.name == name and peer.is_bucket for peer in core.manifest.peers):
-        with core.reading():
-            away = segment_catalog.count_offloaded(core.db)
+    engine, said = engine_of(cortex), f"The next key that {name} shows will be trusted."
+    if any(peer.name == name and peer.is_bucket for peer in engine.settings.peers):
+        with engine.reading():
+            away = segment_catalog.count_offloaded(engine.db)
         said = f"The next sync reads {name} anew, and uploads what it lacks." + bool(away) * (
             f" The text of {plural(away, 'old version')} was offloaded, and what is no longer in "
             "the bucket can come back only from a peer."
         )
-    peers.reset(core, name)
+    peers.reset(engine, name)
     _changed(cortex, said)
 
 
@@ -140,7 +140,7 @@ def reset_peer(cortex: Cortex, name: str) -> None:
 @click.argument("mode", type=click.Choice(MODES))
 def set_mode(cortex: Cortex, mode: str) -> None:
     """Turn federation on: both ways, outward only, or inward only."""
-    peers.set_mode(core_of(cortex), mode)
+    peers.set_mode(engine_of(cortex), mode)
     show({"mode": mode}, f"Federation is on, in {mode} mode.")
 
 
@@ -148,9 +148,11 @@ def set_mode(cortex: Cortex, mode: str) -> None:
 @click.argument("name", required=False)
 def sync_peers(cortex: Cortex, name: str | None) -> None:
     """Exchange events with one peer or all, once and both ways."""
-    core = core_of(cortex)
-    chosen = [peers.named(core, name)] if name else [p for p in core.manifest.peers if not p.paused]
-    if not core.manifest.peers:
+    engine = engine_of(cortex)
+    chosen = (
+        [peers.named(engine, name)] if name else [p for p in engine.settings.peers if not p.paused]
+    )
+    if not engine.settings.peers:
         raise NoemaError("This cortex has no peers. Add one with `noema federation add-peer`.")
     if name and chosen[0].paused:
         raise NoemaError(f"{name} is paused. Run `noema federation resume-peer {name}` first.")
@@ -174,11 +176,11 @@ def exchange(cortex: Cortex, chosen: list[Peer]) -> list[dict[str, Any]]:
     import asyncio
 
     from noema_node.sync.http.client import sync_all
-    from noema_node.sync.local_node import Endpoint
+    from noema_node.sync.local_node import LocalNode
 
-    local = Endpoint(cortex.path)
+    local = LocalNode(cortex.path)
     try:
-        with attended(local.writer):
+        with reporting(local.writer):
             return asyncio.run(sync_all(local, chosen))
     finally:
         local.close()

@@ -1,4 +1,4 @@
-"""Commands that show what needs attention, and mend it."""
+"""Commands that show what needs attention, and repair it."""
 
 from collections import defaultdict
 from typing import Any
@@ -32,7 +32,7 @@ def print_findings(heading: str, findings: list[dict[str, str]]) -> None:
 
 def _print_status(cortex: Cortex, found: dict[str, Any]) -> None:
     say(f"{line(found['name'])}  {line(found['path'])}", bold=True)
-    running = process_lock.is_raised(cortex.path, "node")
+    running = process_lock.is_locked(cortex.path, "node")
     say(
         f"{plural(found['traces'], 'trace')}, {found['archived']:,} archived, "
         f"{found['trashed']:,} in the trash. "

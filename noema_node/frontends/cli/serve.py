@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from noema_node.api.cortex import Cortex
-from noema_node.frontends.cli.base import attended, command, core_of
+from noema_node.frontends.cli.base import command, engine_of, reporting
 from noema_node.frontends.cli.cortexes import ensure_cortex
 from noema_node.frontends.cli.output import line, plural, say
 from noema_node.frontends.cli.recall import also_option, ceiling_option
@@ -35,7 +35,7 @@ def _log_to_stderr(cortex: Cortex) -> None:
     handler.setFormatter(Safe("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("noema").setLevel(logging.INFO)
-    for warning in core_of(cortex).manifest.warnings:
+    for warning in engine_of(cortex).settings.warnings:
         say(f"cortex.md: {warning}", err=True, fg="yellow")
 
 
@@ -45,11 +45,11 @@ def _run_http(
     import asyncio
 
     from noema_node.node.http_server import serve
-    from noema_node.sync.local_node import Endpoint
+    from noema_node.sync.local_node import LocalNode
 
     _log_to_stderr(cortex)
     cortex.close()
-    asyncio.run(serve(Endpoint(cortex.path), host, port, ready, **options))
+    asyncio.run(serve(LocalNode(cortex.path), host, port, ready, **options))
 
 
 def _run_stdio(cortex: Cortex, ceiling: str | None, also: tuple[str, ...], **options: bool) -> None:
@@ -59,7 +59,7 @@ def _run_stdio(cortex: Cortex, ceiling: str | None, also: tuple[str, ...], **opt
 
     from noema_node.frontends.mcp.agent import Agent
     from noema_node.frontends.mcp.stdio import serve_stdio
-    from noema_node.sync.local_node import Endpoint
+    from noema_node.sync.local_node import LocalNode
 
     gc.freeze()
     gc.enable()
@@ -67,7 +67,7 @@ def _run_stdio(cortex: Cortex, ceiling: str | None, also: tuple[str, ...], **opt
     cortex.close()
     project = projects.of(os.environ.get("CLAUDE_PROJECT_DIR") or ".", cortex.path)
     agent = Agent(cortex.path, ceiling, project, also)
-    asyncio.run(serve_stdio(Endpoint(cortex.path), agent, **options))
+    asyncio.run(serve_stdio(LocalNode(cortex.path), agent, **options))
 
 
 def _free_port(host: str) -> int:
@@ -87,7 +87,7 @@ def _free_port(host: str) -> int:
 def up(folder: str | None, port: int | None) -> None:
     """Watch, sync and serve a cortex, creating it if need be."""
     with Cortex(ensure_cortex(folder)) as cortex:
-        with attended(core_of(cortex)):
+        with reporting(engine_of(cortex)):
             registry.remember(cortex.name, cortex.path)
             count = cortex.status()["traces"]
         noema = os.environ.get("NOEMA_COMMAND", "noema")
@@ -103,7 +103,7 @@ def up(folder: str | None, port: int | None) -> None:
             say(f"  {noema} search kiln\n  {noema} connect claude-code\n  {noema} demo", fg="cyan")
             say("\nCtrl-C stops the node.")
 
-        recorded = core_of(cortex).manifest.listen
+        recorded = engine_of(cortex).settings.listen
         host = recorded[0] if recorded else "127.0.0.1"
         first = _free_port("127.0.0.1") if port is None else port
         _run_http(cortex, host, first, ready, follow=port is None or not recorded)

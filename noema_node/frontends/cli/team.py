@@ -9,8 +9,7 @@ from urllib.parse import urlsplit
 import click
 
 from noema_node.api.cortex import Cortex
-from noema_node.engine import trace_locks
-from noema_node.frontends.cli.base import attended, command, core_of, id_argument
+from noema_node.frontends.cli.base import command, engine_of, id_argument, reporting
 from noema_node.frontends.cli.cortexes import describe, ensure_cortex, machine_name, mention_default
 from noema_node.frontends.cli.output import line, plural, say, show, table
 from noema_node.frontends.cli.peers import ago, exchange
@@ -23,6 +22,7 @@ from noema_node.store import create
 from noema_node.store.config import cortex_md, registry, settings_schema
 from noema_node.store.fs import process_lock
 from noema_node.sync import peers
+from noema_node.sync.team import key_rotation, membership, revocation
 
 
 def own_address() -> str:
@@ -42,7 +42,7 @@ def _place(
 ) -> dict[str, str]:
     from noema_node.sync.team.invitations import where_to_listen
 
-    settings = core_of(cortex).manifest
+    settings = engine_of(cortex).settings
     before = urlsplit(settings.address)
     if not host and before.hostname and settings.listen:
         host, listen = before.hostname, listen or settings.listen[0]
@@ -78,18 +78,20 @@ def invite(
         raise click.UsageError("Give --bucket or an address, not both.")
     if not (seconds := settings_schema.duration(expires)):
         raise click.BadParameter("Give a length of time such as 10m or 7d.", param_hint="--expires")
-    with Cortex(ensure_cortex(None)) as cortex, attended(core := core_of(cortex)):
+    with Cortex(ensure_cortex(None)) as cortex, reporting(engine := engine_of(cortex)):
         seconds, count = min(seconds, 366 * 86400), cortex.status()["traces"]
         if bucket:
-            token, end = bucket_joining.invite(core, peers.named(core, bucket), role, seconds)
+            token, end = bucket_joining.invite(engine, peers.named(engine, bucket), role, seconds)
         else:
-            token, end = invitations.invite(core, _place(cortex, host, port, listen), role, seconds)
+            token, end = invitations.invite(
+                engine, _place(cortex, host, port, listen), role, seconds
+            )
     found = {
-        "token": token.spell(),
+        "token": token.encode(),
         "address": token.address,
         "role": role,
         "path": str(cortex.path),
-        "expires": clock.stamp(end),
+        "expires": clock.to_iso(end),
     }
 
     def summary() -> None:
@@ -100,7 +102,7 @@ def invite(
             f"\nIt admits one {role}, at {token.address}, within {expires}. Send it privately.",
             err=True,
         )
-        if not (bucket or process_lock.is_raised(cortex.path, "node")):
+        if not (bucket or process_lock.is_locked(cortex.path, "node")):
             say("This node has to be running: `noema up`.", err=True, fg="yellow")
 
     show(found, summary)
@@ -136,7 +138,7 @@ def join(token: str, name: str | None, path: str | None) -> None:
         inviter = bucket_joining.join(invitation, root, name)
     else:
         inviter = asyncio.run(joining.join(invitation, root, name))
-    with Cortex(root) as cortex, attended(core_of(cortex)):
+    with Cortex(root) as cortex, reporting(engine_of(cortex)):
         registry.remember(name, root)
         cortex.sync()
         (result,) = exchange(cortex, [inviter])
@@ -156,9 +158,8 @@ def join(token: str, name: str | None, path: str | None) -> None:
 @command()
 def members(cortex: Cortex) -> None:
     """List the team."""
-    from noema_node.sync.team import invitations
 
-    found = invitations.listing(core_of(cortex))
+    found = membership.listing(engine_of(cortex))
     rows = [
         (
             m["name"],
@@ -177,10 +178,9 @@ def members(cortex: Cortex) -> None:
 @click.argument("name")
 def revoke(cortex: Cortex, name: str) -> None:
     """Cut a member off, on every node and for good."""
-    from noema_node.sync.team import invitations
 
-    member = invitations.revoke(core_of(cortex), name)
-    everyone = invitations.listing(core_of(cortex))
+    member = revocation.revoke(engine_of(cortex), name)
+    everyone = membership.listing(engine_of(cortex))
     below = [m["name"] for m in everyone if m["admitted_by"] == member.name and not m["revoked"]]
     staying = f" Those that it admitted stay: {line(', '.join(below))}." * bool(below)
     show(
@@ -194,8 +194,8 @@ def revoke(cortex: Cortex, name: str) -> None:
 def keygen(cortex: Cortex, rotate: bool) -> None:
     """Show this cortex's public key, making one if it has none."""
     if rotate:
-        trace_locks.rotate(core_of(cortex))
-    key = core_of(cortex).signer.key
+        key_rotation.rotate(engine_of(cortex))
+    key = engine_of(cortex).signer.key
     show({"id": cortex.id, "public_key": key}, key)
 
 

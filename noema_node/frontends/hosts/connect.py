@@ -133,7 +133,7 @@ def _change(path: Path, edit: Callable[[str], str]) -> Change:
     except (ValueError, TypeError, RecursionError) as error:
         why = "it is not UTF-8" if isinstance(error, UnicodeError) else error
         raise NoemaError(
-            f"Nothing was changed: {path} cannot be read ({why}). Mend it first."
+            f"Nothing was changed: {path} cannot be read ({why}). Fix it first."
         ) from error
 
 

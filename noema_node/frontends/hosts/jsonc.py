@@ -55,17 +55,17 @@ def put(text: str, path: Sequence[str], value: Any) -> str:
     for key in reversed(path[1:]):
         value = {key: value}
     margin = end + step * depth
-    spelt = json.dumps(value, indent=step, ensure_ascii=False).replace("\n", margin)
+    encoded = json.dumps(value, indent=step, ensure_ascii=False).replace("\n", margin)
     if path[0] in members:
         _, start, stop = members[path[0]]
-        return text[:start] + spelt + text[stop:]
+        return text[:start] + encoded + text[stop:]
     # The new member follows the last one's comment, and the comma precedes it.
     last, place = len(bare[:closing].rstrip()), len(text[:closing].rstrip())
     comma = "," * (bare[last - 1] not in "{,")
     rest = (
         text[place:] if "\n" in text[place:closing] else end + step * (depth - 1) + text[closing:]
     )
-    return f"{text[:last]}{comma}{text[last:place]}{margin}{json.dumps(path[0])}: {spelt}{rest}"
+    return f"{text[:last]}{comma}{text[last:place]}{margin}{json.dumps(path[0])}: {encoded}{rest}"
 
 
 def _without(text: str, bare: str, start: int, stop: int) -> str:

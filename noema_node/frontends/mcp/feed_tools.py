@@ -15,7 +15,7 @@ feed_tools = Toolbox()
 @feed_tools.reading()
 def cortex_identity(agent: Agent) -> Result:
     """Show this cortex's id, name, public key and vector clock."""
-    return protocol.identity(agent.reader._core)
+    return protocol.identity(agent.reader._engine)
 
 
 @feed_tools.reading(
@@ -25,17 +25,17 @@ def cortex_identity(agent: Agent) -> Result:
 )
 def sync_events(agent: Agent, limit: int = 20, **request: Any) -> Result:
     """Read the signed event log. It is for programs that mirror a cortex."""
-    core = agent.reader._core
-    session = f"mcp{core.inode}"
+    engine = agent.reader._engine
+    cursor_prefix = f"mcp{engine.inode}"
     answer = protocol.answer(
-        core, protocol.Request.read(request | {"limit": limit}, session), session
+        engine, protocol.Request.read(request | {"limit": limit}, cursor_prefix), cursor_prefix
     )
-    with core.reading():
+    with engine.reading():
         for item in answer["events"]:
             event = decode(item["header"], item["signature"])
             doc = read_payload(event, (item["payload"] or "").encode())
-            row = trace_rows.row(core.db, event.trace_id)
+            row = trace_rows.row(engine.db, event.trace_id)
             level = trace.sensitivity(frontmatter.split(doc.text)) if doc else "restricted"
-            if not trace.within(level, core.ceiling) or (row and not core.may_show(row)):
+            if not trace.within(level, engine.ceiling) or (row and not engine.may_show(row)):
                 item["payload"] = None
     return answer

@@ -13,19 +13,19 @@ from noema_node.frontends.mcp.feed_tools import feed_tools
 from noema_node.frontends.mcp.schema import Tool
 from noema_node.frontends.mcp.tools import tools
 from noema_node.model import limits
-from noema_node.sync.local_node import Endpoint
+from noema_node.sync.local_node import LocalNode
 
 
 class McpRoute:
     """It keeps no sessions, so a client outlives a restart of the node."""
 
-    def __init__(self, local: Endpoint, make_agent: Callable[[], Agent], read_only: bool) -> None:
+    def __init__(self, local: LocalNode, make_agent: Callable[[], Agent], read_only: bool) -> None:
         self._local, self._make_agent, self._read_only = local, make_agent, read_only
         self._ready: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         self._running: asyncio.Task[None] | None = None
 
     def _offered(self) -> dict[str, Tool]:
-        closed = self._read_only or self._local.reader.manifest.mode == "publish"
+        closed = self._read_only or self._local.reader.settings.mode == "publish"
         return {n: tool for n, tool in (tools | feed_tools).items() if not (closed and tool.writes)}
 
     async def _run(self) -> None:

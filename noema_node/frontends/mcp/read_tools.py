@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from noema_node.engine import reads, status
+from noema_node.engine import lookup, peer_status
 from noema_node.engine.results import fields
 from noema_node.frontends.mcp.agent import Agent
 from noema_node.frontends.mcp.schema import Result, Toolbox, flag, number, text, texts
@@ -53,12 +53,12 @@ def _page(items: Sequence[Result], limit: int) -> list[Result]:
 
 def _listed(agent: Agent, items: list[Result], limit: int, offset: int) -> Result:
     page = _page(items, limit)
-    successors = recalling.scope_for(agent.reader._core, None, None).successors(
-        agent.reader._core.db, [item["id"] for item in page]
+    successors = recalling.scope_for(agent.reader._engine, None, None).successors(
+        agent.reader._engine.db, [item["id"] for item in page]
     )
     for item in page:
-        if (heir := successors.get(item["id"])) and agent.reader._core.may_show(heir):
-            item["superseded_by"] = heir["id"]
+        if (successor := successors.get(item["id"])) and agent.reader._engine.may_show(successor):
+            item["superseded_by"] = successor["id"]
     more = {"truncated": True, "next_offset": offset + len(page)} if len(page) < len(items) else {}
     return agent.noted({"traces": page, **more})
 
@@ -84,7 +84,7 @@ def recall_context(
         query,
         budget=budget_tokens,
         project=agent.project if project is None else project,
-        max_sensitivity=agent.reader._core.ceiling,
+        max_sensitivity=agent.reader._engine.ceiling,
         also=agent.also,
         **rest,
     )
@@ -103,11 +103,11 @@ def search_traces(
     agent: Agent, query: str, mode: str = "", limit: int = 10, offset: int = 0, **only: Any
 ) -> Result:
     """Find traces, each with a snippet. Use get_trace for the whole text."""
-    core = agent.reader._current()
+    engine = agent.reader._current()
     found = semantic_search.find(
-        core, query, agent.only(**only), offset + limit + 1, mode, core.news
+        engine, query, agent.only(**only), offset + limit + 1, mode, engine.warnings
     )
-    with core.reading():
+    with engine.reading():
         hits = [brief(fields(row)) | {"snippet": snippet} for row, _, snippet in found[offset:]]
         return _listed(agent, hits, limit, offset)
 
@@ -133,7 +133,7 @@ def get_trace(agent: Agent, id: str, version: str | None = None, offset: int = 0
 def list_traces(agent: Agent, limit: int = 30, offset: int = 0, **only: Any) -> Result:
     """List traces, newest first."""
     with agent.looking():
-        rows = search.listing(agent.reader._core.db, agent.only(**only), limit + 1, offset)
+        rows = search.listing(agent.reader._engine.db, agent.only(**only), limit + 1, offset)
         return _listed(agent, [brief(fields(row)) for row in rows], limit, offset)
 
 
@@ -141,7 +141,7 @@ def list_traces(agent: Agent, limit: int = 30, offset: int = 0, **only: Any) -> 
 def trace_history(agent: Agent, id: str, limit: int = 20) -> Result:
     """List a trace's versions, newest first."""
     with agent.looking():
-        trace_id = reads.find(agent.reader._core, id)["id"]
+        trace_id = lookup.find(agent.reader._engine, id)["id"]
     events = agent.reader.events(trace_id, limit + 1)
     keys = ("version", "timestamp", "action", "origin", "parents", "concurrent", "diverged")
     shown = [{key: event[key] for key in keys} for event in events[:limit]]
@@ -169,4 +169,4 @@ def browse(agent: Agent, entity: str | None = None, limit: int = 30) -> Result:
 @read_tools.reading()
 def federation_status(agent: Agent) -> Result:
     """Show how sync with each peer is going."""
-    return {"peers": _page(status.peers(agent.reader._core), 100)}
+    return {"peers": _page(peer_status.peer_statuses(agent.reader._engine), 100)}

@@ -55,11 +55,11 @@ _KINDS: dict[str, Any] = {
 def _coerced(name: str, schema: Schema, value: Any) -> Any:
     kind = schema["type"]
     if isinstance(value, str) and kind != "string":
-        spelt = value
+        encoded = value
         with suppress(ValueError, RecursionError):
-            value = json.loads(spelt)
+            value = json.loads(encoded)
         if kind == "array" and not isinstance(value, list):
-            value = [item.strip() for item in spelt.split(",") if item.strip()]
+            value = [item.strip() for item in encoded.split(",") if item.strip()]
     elif type(value) in (int, float) and kind == "string":
         value = str(value)
     if type(value) is float and value.is_integer():

@@ -11,7 +11,7 @@ import mcp_types as types
 from mcp.server.lowlevel import Server
 
 from noema_node import __version__
-from noema_node.engine.engine import explained
+from noema_node.engine.engine import translating_errors
 from noema_node.frontends.mcp.agent import Agent
 from noema_node.frontends.mcp.schema import Result, Tool
 from noema_node.frontends.mcp.tools import INSTRUCTIONS
@@ -29,7 +29,7 @@ def make_server(agent: Agent, offered: Callable[[], dict[str, Tool]]) -> Server[
     threads = {writes: ThreadPoolExecutor(1, "tools") for writes in (False, True)}
 
     def run(tool: Tool, arguments: dict[str, Any], client: str) -> Result:
-        with explained():
+        with translating_errors():
             agent.begin()
             if tool.writes:
                 agent.name = client

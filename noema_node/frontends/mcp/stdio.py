@@ -14,7 +14,7 @@ from noema_node.frontends.mcp.agent import Agent
 from noema_node.frontends.mcp.server import make_server
 from noema_node.frontends.mcp.tools import tools
 from noema_node.node.node import Node
-from noema_node.sync.local_node import Endpoint
+from noema_node.sync.local_node import LocalNode
 
 
 def _leave(*_: object) -> NoReturn:
@@ -42,7 +42,7 @@ async def _lines(agent: Agent) -> AsyncIterator[str]:
             return
 
 
-async def serve_stdio(local: Endpoint, agent: Agent, *, watch: bool, read_only: bool) -> None:
+async def serve_stdio(local: LocalNode, agent: Agent, *, watch: bool, read_only: bool) -> None:
     offered = {name: tool for name, tool in tools.items() if not (read_only and tool.writes)}
     server = make_server(agent, lambda: offered)
     for number in (signal.SIGINT, signal.SIGTERM):

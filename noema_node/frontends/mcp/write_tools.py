@@ -39,7 +39,7 @@ def create_trace(agent: Agent, title: str, project: str | None = None, **rest: A
     """Save a new memory. `duplicate_of` in the result names a trace that says the same."""
     if project is None and rest.get("type") != "preference":
         project = agent.project
-    pending = agent.reader._core.manifest.review_agents
+    pending = agent.reader._engine.settings.review_agents
     made = agent.writer.add(
         title, project=project, author=agent.name, source="agent", pending=pending, **rest
     )
@@ -58,7 +58,7 @@ def _changed(
         return None
     original = agent.writer.get(current.id, base)
     marks = {"author": agent.name, "source": "agent"}
-    proposal = review.propose(agent.writer._core, original, given | marks, body(original))
+    proposal = review.propose(agent.writer._engine, original, given | marks, body(original))
     note = f"{current.id} is unchanged until the user accepts this."
     return _written(agent.writer._read(proposal)) | {"amends": current.id, "note": note}
 
@@ -99,7 +99,7 @@ def append_trace(agent: Agent, id: str, content: str) -> Result:
 )
 def submit_claims(agent: Agent, id: str, claims: list[Result]) -> Result:
     """Propose what a past session teaches. Each claim is checked against the session's facts."""
-    return claiming.submit(agent.writer._core, id, claims, agent.name)
+    return claiming.submit(agent.writer._engine, id, claims, agent.name)
 
 
 def _unreviewed(agent: Agent, id: str) -> Cortex:

@@ -23,7 +23,7 @@ from noema_node.frontends.tui.dialogs import Ask, History, Pick, Versions, clipp
 from noema_node.model import names
 from noema_node.model.errors import NoemaError
 from noema_node.node.node import Node
-from noema_node.sync.local_node import Endpoint
+from noema_node.sync.local_node import LocalNode
 
 T = TypeVar("T")
 
@@ -76,14 +76,14 @@ class NoemaApp(App[None]):
     def __init__(self, path: Path) -> None:
         super().__init__()
         self.cortex, self.browser = Cortex(path), Browser(Cortex(path))
-        self.browser.cortex._lookout.patience = 0.2
+        self.browser.cortex._rescanner.max_wait = 0.2
         self._asking = False
         self._node: asyncio.Task[None] | None = None
 
     async def on_mount(self) -> None:
         # A peer's trouble is on its tab, and a line on stderr would tear the screen.
         logging.getLogger("noema").addHandler(logging.NullHandler())
-        node = Node(Endpoint(self.cortex.path))
+        node = Node(LocalNode(self.cortex.path))
         self._node = asyncio.create_task(self._keep_running(node))
         await node.started.wait()
         await self.push_screen(self.browser)
@@ -229,7 +229,7 @@ class NoemaApp(App[None]):
 
         async def text(place: int) -> Text:
             found = await self.browser.read(
-                lambda cortex: reads.get(cortex._core, near[place]["id"])
+                lambda cortex: reads.get(cortex._engine, near[place]["id"])
             )
             return Text(clipped(found.body))
 
@@ -242,7 +242,7 @@ class NoemaApp(App[None]):
             await self._lineage(await self._call(Cortex.get, near[place]["id"]))
 
     async def _settle(self, trace: Trace) -> None:
-        base, versions = await self._call(lambda cortex: resolve.versions(cortex._core, trace.id))
+        base, versions = await self._call(lambda cortex: resolve.versions(cortex._engine, trace.id))
         choice = await self.push_screen_wait(Versions(trace.title, versions))
         if choice == "edit":
             self._in_editor(editor.edit_divergence, trace.id)

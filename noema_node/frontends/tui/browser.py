@@ -31,7 +31,7 @@ TABS = ("traces", "review", "divergences", "peers")
 
 def _entry(trace: Trace) -> Text:
     marks = {trace.area: trace.area != "active", trace.status: True, "diverged": trace.diverged}
-    noted = "".join(f"[{mark}] " for mark, holds in marks.items() if mark and holds)
+    noted = "".join(f"[{mark}] " for mark, applies in marks.items() if mark and applies)
     return Text.assemble((noted, "yellow"), line(trace.title[:200]))
 
 
@@ -119,12 +119,12 @@ class Browser(Screen[None]):
         """Show what any process or peer has changed."""
         while True:
             with suppress(NoemaError):
-                end, peers = await self.read(queries.pulse)
+                end, peers = await self.read(queries.log_end_and_peers)
                 self._peers.update(_peers(peers))
                 if end != self._end:
                     self._end = end
                     self.reload()
-                    self._summarise(await self.read(lambda cortex: status.status(cortex._core)))
+                    self._summarise(await self.read(lambda cortex: status.status(cortex._engine)))
             await asyncio.sleep(0.5)
 
     def _summarise(self, found: dict[str, Any]) -> None:
@@ -174,7 +174,7 @@ class Browser(Screen[None]):
         if trace := self.current:
             with suppress(NoemaError):
                 # Not `Cortex.get`: to pass over a trace is not to read it.
-                page = await self.read(lambda cortex: _page(reads.get(cortex._core, trace.id)))
+                page = await self.read(lambda cortex: _page(reads.get(cortex._engine, trace.id)))
                 self._page.update(page)
 
     @on(Input.Changed)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from noema_node.api.cortex import Cortex
-from noema_node.engine import status
+from noema_node.engine import peer_status
 from noema_node.engine.files import rescan
 from noema_node.engine.results import Trace, fields
 from noema_node.store.db import streams
@@ -31,18 +31,18 @@ def traces(cortex: Cortex, tab: str, typed: str, limit: int) -> Listing:
     )
     if tab == "review":
         only = replace(only, statuses=["pending"])
-    core = cortex._current()
-    with core.reading():
+    engine = cortex._current()
+    with engine.reading():
         if words.strip():
             rows = [
-                row for row, *_ in search.search(core.db, words, only, limit + 1, unfinished=True)
+                row for row, *_ in search.search(engine.db, words, only, limit + 1, unfinished=True)
             ]
         else:
-            rows = search.listing(core.db, only, limit + 1)
+            rows = search.listing(engine.db, only, limit + 1)
     return Listing([Trace(**fields(row)) for row in rows[:limit]], len(rows) > limit)
 
 
-def pulse(cortex: Cortex) -> tuple[int, list[dict[str, Any]]]:
+def log_end_and_peers(cortex: Cortex) -> tuple[int, list[dict[str, Any]]]:
     """How far the log has grown, and the peers. It is cheap enough to ask twice a second."""
-    with cortex._core.reading():
-        return streams.end(cortex._core.db), status.peers(cortex._core)
+    with cortex._engine.reading():
+        return streams.end(cortex._engine.db), peer_status.peer_statuses(cortex._engine)

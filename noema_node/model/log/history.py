@@ -43,7 +43,7 @@ class History(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class VersionStates:
     """What a trace's events amount to. Events without a depth wait for a parent."""
 
     depths: Mapping[str, int]
@@ -52,8 +52,11 @@ class Verdict:
     erased: frozenset[str]
 
 
-def judge(events: Sequence[Event], barred: Mapping[str, str]) -> Verdict:
-    """Judge all events of one trace. `barred` gives those that are void for outside reasons."""
+def version_states(events: Sequence[Event], barred: Mapping[str, str]) -> VersionStates:
+    """Work out the state of each event of one trace.
+
+    `barred` gives those that are void for outside reasons.
+    """
     ordered = list(_parents_first(events))
     depths: dict[str, int] = {}
     void: dict[str, str] = {}
@@ -81,9 +84,9 @@ def judge(events: Sequence[Event], barred: Mapping[str, str]) -> Verdict:
             void[forget.hash] = "it forgets a trace that another cortex has locked"
     if forgets := live("forget"):
         heads = frozenset(event.hash for event in forgets)
-        return Verdict(depths, void, heads, frozenset(event.hash for event in events))
+        return VersionStates(depths, void, heads, frozenset(event.hash for event in events))
     heads = frozenset(event.hash for event in live()) - _behind(ordered, live())
-    return Verdict(depths, void, heads, frozenset(_behind(ordered, live("purge"))))
+    return VersionStates(depths, void, heads, frozenset(_behind(ordered, live("purge"))))
 
 
 def _parents_first(events: Sequence[Event]) -> Iterator[Event]:

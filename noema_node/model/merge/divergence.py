@@ -46,7 +46,7 @@ def render(history: History, trace_id: str, state: State) -> Doc:
             f"## Version from {label[event.hash]}" + " (shown)" * (event.hash in state.shown)
         )
         body.append(
-            f"- Written: {clock.stamp(event.time)}\n"
+            f"- Written: {clock.to_iso(event.time)}\n"
             f"- Version: `{event.hash[:12]}`\n"
             f"- Vector clock: `{vclock}`"
         )
@@ -70,8 +70,8 @@ def render(history: History, trace_id: str, state: State) -> Doc:
         "derived_from": [trace_id],
         "project": parts.scalar("project"),
         "sensitivity": "" if level == "internal" else level,
-        "created": clock.stamp(versions[0].event.time),
-        "updated": clock.stamp(versions[0].event.time),
+        "created": clock.to_iso(versions[0].event.time),
+        "updated": clock.to_iso(versions[0].event.time),
     }
     area = "trash" if state.doc.area == "trash" else "active"
     return Doc(area, f"{id_for(trace_id)}.md", trace.new_text(fields, "\n\n".join(body)))

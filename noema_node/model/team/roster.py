@@ -88,7 +88,7 @@ def _beyond(chain: Mapping[str, str], revoke: Event) -> set[str]:
     return left
 
 
-def judge(
+def build_team(
     founder: str,
     events: Sequence[Event],
     keys: Callable[[str], Collection[str]],
@@ -96,7 +96,7 @@ def judge(
 ) -> Team:
     """`keys` gives a cortex's trusted keys, and `chain` the `prev` of each of its events.
 
-    The tree is built from the top, so all who may revoke a member are judged before it is.
+    The tree is built from the top, so all who may revoke a member are added before it is.
     """
     events = sorted(events, key=lambda event: (event.time, event.hash))
     team, honoured = Team({}, {}), set()
@@ -107,7 +107,7 @@ def judge(
     ]
     revokes = [(event, _text(event, "member")) for event in events if event.action == "revoke"]
 
-    def enter(member: Member) -> None:
+    def add(member: Member) -> None:
         team.members[member.id] = member
         if member.role != "writer":
             team.void.update(dict.fromkeys(chain(member.id), WHY_VOID[member.role]))
@@ -121,20 +121,20 @@ def judge(
                 team.members[target] = member._replace(role="revoked")
                 team.void.update(dict.fromkeys(_beyond(chain(target), event), WHY_VOID["revoked"]))
 
-    def enter_below(admitters: Collection[str], role: str) -> list[str]:
-        entered = []
+    def add_below(admitters: Collection[str], role: str) -> list[str]:
+        added = []
         for event, member in admits:
             if member.role == role and event.cortex_id in admitters and event.hash not in team.void:
                 honoured.add(event.hash)
                 if member.id not in team.members:
-                    enter(member)
-                    entered.append(member.id)
-        return entered
+                    add(member)
+                    added.append(member.id)
+        return added
 
     for event in events:
         if event.action == "found" and event.cortex_id == founder and not team.members:
             certificate, key = _text(event, "certificate"), _text(event, "member_key")
-            enter(
+            add(
                 Member(
                     founder,
                     event.origin,
@@ -148,11 +148,11 @@ def judge(
             )
     level = [*team.members]
     while level:
-        level = enter_below(level, "writer")
-    enter_below(set(team.members), "reader")
+        level = add_below(level, "writer")
+    add_below(set(team.members), "reader")
     for _, member in admits if team.members else ():
         if member.id not in team.members:
-            enter(member._replace(role="unadmitted", admitted_by=""))
+            add(member._replace(role="unadmitted", admitted_by=""))
     for event in events if team.members else ():
         if event.action in ("admit", "revoke") and event.hash not in honoured:
             team.void.setdefault(event.hash, f"its author may not {event.action} that cortex")

@@ -100,10 +100,10 @@ def read_simply(text: str) -> Block | None:
     return Block(text, fields, spans)
 
 
-def spell(value: Value) -> str:
+def encode(value: Value) -> str:
     """Write a value on one line, so that any YAML reader gets the same text back."""
     if isinstance(value, list):
-        return f"[{', '.join(map(spell, value))}]"
+        return f"[{', '.join(map(encode, value))}]"
     if isinstance(value, Bare) or (_PLAIN.fullmatch(value) and value.lower() not in _YAML_WORDS):
         return value
     quoted = json.dumps(value, ensure_ascii=False)
@@ -120,9 +120,9 @@ def render(fields: Mapping[str, Value], body: str) -> str:
     lines = ""
     for key, value in fields.items():
         if isinstance(value, list) and sum(map(len, value)) > 200:
-            lines += f"{key}:\n" + "".join(f"  - {spell(item)}\n" for item in value)
+            lines += f"{key}:\n" + "".join(f"  - {encode(item)}\n" for item in value)
         else:
-            lines += f"{key}: {spell(value)}\n"
+            lines += f"{key}: {encode(value)}\n"
     return f"---\n{lines}---\n\n{body}"
 
 
@@ -130,7 +130,7 @@ def patch(text: str, changes: Mapping[str, Value | None]) -> str:
     """Set keys, or with None remove them. A file without frontmatter gains a block."""
     parts = split(text)
     if parts.warning:
-        raise NoemaError(f"Cannot change a key: {parts.warning}. Mend that line first.")
+        raise NoemaError(f"Cannot change a key: {parts.warning}. Fix that line first.")
     end = newline(text)
     block = parts.block
     for key, value in changes.items():
@@ -151,7 +151,7 @@ def patch_block(block: Block, key: str, value: Value | None, end: str) -> Block:
     if span is None:
         first = next(iter(block.spans.values()), None)
         indent = " " * _indent(text[first.start :]) if first else ""
-        text += f"{indent}{key}: {spell('' if value is None else value)}{end}"
+        text += f"{indent}{key}: {encode('' if value is None else value)}{end}"
     else:
         old = text[span.key_end : span.value_end].rstrip()
         rest = text[span.key_end + len(old) :]
@@ -159,10 +159,10 @@ def patch_block(block: Block, key: str, value: Value | None, end: str) -> Block:
         if value is None:
             text = text[: span.start] + YAML_LINE.sub("", rest, count=1)
         elif bullet and isinstance(value, list) and value:
-            items = "".join(f"{end}{bullet[2]}{spell(item)}" for item in value)
+            items = "".join(f"{end}{bullet[2]}{encode(item)}" for item in value)
             text = f"{text[: span.key_end]}:{bullet[1]}{items}{rest}"
         else:
-            text = f"{text[: span.key_end]}: {spell(value)}{rest}"
+            text = f"{text[: span.key_end]}: {encode(value)}{rest}"
     wanted = {k: v for k, v in {**block.fields, key: value}.items() if v is not None}
     patched = read_block(text)
     if patched is None or patched.problem or patched.fields != wanted:

@@ -86,7 +86,7 @@ def within(level: str, ceiling: str) -> bool:
     return SENSITIVITIES.index(level) <= SENSITIVITIES.index(ceiling)
 
 
-def is_vouched(parts: Parts) -> bool:
+def is_approved(parts: Parts) -> bool:
     """Whether a person wrote or accepted it. People use `source` too, for a book or a URL."""
     machine = parts.scalar("source").partition(":")[0] in MACHINE_SOURCES
     return not machine or parts.scalar("reviewed").lower() == "true"
@@ -152,10 +152,10 @@ def touched(text: str, now: int) -> str:
     """Move `updated` on, in a file that has that key."""
     if "updated" not in frontmatter.split(text).block.spans:
         return text
-    return frontmatter.patch(text, {"updated": clock.stamp(now)})
+    return frontmatter.patch(text, {"updated": clock.to_iso(now)})
 
 
-def healed(text: str, before: str, trace_id: str, origin: str) -> str:
+def with_frontmatter_restored(text: str, before: str, trace_id: str, origin: str) -> str:
     """Give back the frontmatter that an editor stripped from a trace that `origin` created."""
     old, new = frontmatter.split(before), frontmatter.split(text)
     if new.close or new.warning or old.scalar("id") != trace_id or old.scalar("origin") != origin:

@@ -1,25 +1,20 @@
 """A bucket's objects, through obstore: S3 and its likes, or a folder."""
 
-import base64
-import json
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
 from noema_node.model import limits
 from noema_node.model.errors import NoemaError, missing_extra
-from noema_node.store.fs.disk import write_whole
 
-RING = "noema-bucket.key"
 SEGMENT = re.compile(r"[0-9a-f]{12}-[0-9a-f]{24}\.events")
 _MOST_BYTES = 40 * limits.MIB
 
 
-class Objects:
+class BucketClient:
     """Credentials come from the AWS variables, which obstore reads itself."""
 
     def __init__(self, url: str) -> None:
@@ -48,11 +43,11 @@ class Objects:
                 "connect_timeout": "5s",
             }
             options["retry_config"] = {"max_retries": 2, "retry_timeout": timedelta(seconds=10)}
-        with self._explained():
+        with self._translating_errors():
             self._store: Any = from_url(url, **options)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         from obstore.exceptions import BaseError
 
         self.requests += 1
@@ -71,45 +66,29 @@ class Objects:
 
     def listing(self) -> dict[str, str]:
         """Each object's name, with a mark that changes when the object does."""
-        with self._explained():
+        with self._translating_errors():
             found = [item for page in self._store.list() for item in page]
         self.requests += len(found) // 1000
         return {i["path"]: _mark(i["e_tag"]) for i in found if i["size"] <= _MOST_BYTES}
 
     def get(self, name: str) -> bytes | None:
-        with self._explained(), suppress(FileNotFoundError):
+        with self._translating_errors(), suppress(FileNotFoundError):
             return bytes(self._store.get(name).bytes())
         return None
 
     def exists(self, name: str) -> bool:
-        with self._explained(), suppress(FileNotFoundError):
+        with self._translating_errors(), suppress(FileNotFoundError):
             return bool(self._store.head(name))
         return False
 
     def put(self, name: str, data: bytes) -> str:
-        with self._explained():
+        with self._translating_errors():
             return _mark(self._store.put(name, data, use_multipart=False)["e_tag"])
 
     def delete(self, name: str) -> None:
-        with self._explained(), suppress(FileNotFoundError):
+        with self._translating_errors(), suppress(FileNotFoundError):
             self._store.delete(name)
 
 
 def _mark(tag: str | None) -> str:
     return (tag or "").strip('"')
-
-
-def ring(root: Path) -> list[bytes]:
-    """Every team key that this cortex has been given. Old segments need the old ones."""
-    with suppress(FileNotFoundError, ValueError, TypeError):
-        return [base64.b64decode(key) for key in json.loads((root / RING).read_bytes())]
-    return []
-
-
-def add_to_ring(root: Path, keys: list[bytes]) -> list[bytes]:
-    old = ring(root)
-    if (new := [*dict.fromkeys(old + keys)]) != old:
-        write_whole(
-            root / RING, json.dumps([base64.b64encode(k).decode() for k in new]).encode(), 0o600
-        )
-    return new

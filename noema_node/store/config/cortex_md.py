@@ -35,14 +35,14 @@ class Peer:
         return is_bucket(self.endpoint)
 
 
-class Search(NamedTuple):
+class SearchSettings(NamedTuple):
     enabled: bool
     model: str
     endpoint: str
     default_mode: str
 
 
-class Consolidation(NamedTuple):
+class ConsolidationSettings(NamedTuple):
     enabled: bool
     interval: float
     llm_enabled: bool
@@ -54,7 +54,7 @@ class Consolidation(NamedTuple):
     require_unmodified: bool
 
 
-class Access(NamedTuple):
+class AccessSettings(NamedTuple):
     """Paths are from the cortex root."""
 
     shared_key_file: str
@@ -64,7 +64,7 @@ class Access(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Manifest:
+class Settings:
     id: str
     name: str
     watch: bool
@@ -79,9 +79,9 @@ class Manifest:
     role: str
     address: str
     listen: tuple[str, int] | None
-    access: Access
-    search: Search
-    consolidation: Consolidation
+    access: AccessSettings
+    search: SearchSettings
+    consolidation: ConsolidationSettings
     workers: dict[str, tuple[str, ...]]
     review_agents: bool
     warnings: tuple[str, ...]
@@ -100,8 +100,8 @@ def _peer(section: Section) -> Peer:
     )
 
 
-def _search(section: Section) -> Search:
-    return Search(
+def _search(section: Section) -> SearchSettings:
+    return SearchSettings(
         section.flag("semantic_enabled", False),
         section.text("embedding_model") or DEFAULT_MODEL,
         section.url("embedding_endpoint"),
@@ -109,10 +109,10 @@ def _search(section: Section) -> Search:
     )
 
 
-def _consolidation(section: Section) -> Consolidation:
+def _consolidation(section: Section) -> ConsolidationSettings:
     graduation = section.section("graduation")
     age, reads = graduation.number("min_age_days"), graduation.number("min_read_count")
-    return Consolidation(
+    return ConsolidationSettings(
         section.flag("enabled", False),
         section.seconds("interval", 86400),
         section.flag("llm_enabled", False),
@@ -142,7 +142,7 @@ def _parts(root: Path) -> Parts:
     return parts
 
 
-def read(root: Path) -> Manifest:
+def read(root: Path) -> Settings:
     warnings: list[str] = []
     try:
         top = Section("", dict(_parts(root).block.fields), warnings)
@@ -152,7 +152,7 @@ def read(root: Path) -> Manifest:
             raise NoemaError("two of `federation.peers` have the same name")
         address = federation.url("address")
         debounce, access = watch.number("debounce_ms"), top.section("access")
-        return Manifest(
+        return Settings(
             id=top.text("id"),
             name=top.text("name") or root.name,
             watch=watch.flag("enabled", True),
@@ -169,7 +169,7 @@ def read(root: Path) -> Manifest:
             listen=(federation.text("listen") or "0.0.0.0", urlsplit(address).port or 443)
             if address
             else None,
-            access=Access(
+            access=AccessSettings(
                 access.text("shared_key_file"),
                 access.text("tls_cert_path"),
                 access.text("tls_key_path"),
@@ -210,14 +210,14 @@ def editing(root: Path) -> Iterator[Any]:
     write_whole(root / FILE, (parts.open + block + parts.close + parts.body).encode())
 
 
-def spelling(settings: Any, key: str) -> str:
+def key_as_written(settings: Any, key: str) -> str:
     """A key as the file has it, which may be with capitals."""
     return next((k for k in settings if str(k).lower() == key), key)
 
 
 def child(settings: Any, key: str, empty: Any) -> Any:
     """A nested block or list of the settings being edited, made if it is missing or empty."""
-    key = spelling(settings, key)
+    key = key_as_written(settings, key)
     if is_empty(settings.get(key)):
         settings[key] = empty
     return settings[key]

@@ -11,7 +11,7 @@ from typing import Any
 from noema_node.model.errors import NoemaError
 from noema_node.model.log.event import Signer
 from noema_node.model.team import statements
-from noema_node.store.config.cortex_md import Access
+from noema_node.store.config.cortex_md import AccessSettings
 from noema_node.store.fs import system
 from noema_node.store.fs.disk import write_whole
 
@@ -58,7 +58,7 @@ def load(root: Path) -> Signer:
     return Signer(seed)
 
 
-def shared(root: Path, access: Access) -> str:
+def shared(root: Path, access: AccessSettings) -> str:
     """The key that callers must show in keyed mode, or nothing."""
     key, source = os.environ.get("NOEMA_MCP_KEY", "").strip(), "NOEMA_MCP_KEY"
     if not key and not access.shared_key_file:

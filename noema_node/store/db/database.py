@@ -64,11 +64,13 @@ def set_aside(root: Path, label: str) -> str:
 
 
 def migrate(root: Path) -> str:
-    """Bring the database up to date, under the write lock. Returns any news for the user."""
+    """Bring the database up to date, under the write lock. Returns any warning for the user."""
     owner, version = _identify(root)
-    news = ""
+    warning = ""
     if owner != _APPLICATION_ID:
-        news = f"{PATH} was written by another program. It is kept as {set_aside(root, 'other')}."
+        warning = (
+            f"{PATH} was written by another program. It is kept as {set_aside(root, 'other')}."
+        )
         version = 0
     if version > len(_MIGRATIONS):
         raise NoemaError(f"{root / PATH} was written by a newer Noema. Upgrade to open it.")
@@ -79,7 +81,7 @@ def migrate(root: Path) -> str:
         for number, script in enumerate(_MIGRATIONS[version:], version + 1):
             sql = script.read_text(encoding="utf-8")
             db.executescript(f"BEGIN IMMEDIATE; {sql}; PRAGMA user_version = {number}; COMMIT")
-    return news
+    return warning
 
 
 def connect(root: Path) -> Database:
@@ -110,7 +112,7 @@ def transaction(db: Database, kind: str = "IMMEDIATE") -> Iterator[None]:
 
 
 @contextmanager
-def unhurried(db: Database, wanted: bool = True) -> Iterator[None]:
+def without_fsync(db: Database, wanted: bool = True) -> Iterator[None]:
     """Commit without waiting for the disk, where a power cut that undoes it does no harm."""
     if wanted:
         db.execute("PRAGMA synchronous = NORMAL")
@@ -121,7 +123,7 @@ def unhurried(db: Database, wanted: bool = True) -> Iterator[None]:
 
 
 @contextmanager
-def impatient(db: Database, seconds: int) -> Iterator[None]:
+def busy_timeout(db: Database, seconds: int) -> Iterator[None]:
     db.execute(f"PRAGMA busy_timeout = {seconds * 1000}")
     try:
         yield
@@ -146,13 +148,13 @@ def scrub(db: Database) -> None:
             db.execute("VACUUM")
         set_meta(db, "scrub", "wal")
     if depth:
-        with impatient(db, 2):
+        with busy_timeout(db, 2):
             busy = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
         if not busy:
             set_meta(db, "scrub", "")
 
 
-def among(db: Database, query: str, values: Iterable[str | int]) -> sqlite3.Cursor:
+def execute_in(db: Database, query: str, values: Iterable[str | int]) -> sqlite3.Cursor:
     """Run a query whose `IN ?` stands for many values. One statement is far cheaper than many."""
     listed = query.replace("IN ?", "IN (SELECT value FROM json_each(?))")
     return db.execute(listed, (json.dumps([*values]),))

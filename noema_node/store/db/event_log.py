@@ -9,7 +9,7 @@ from noema_node.model.log import history
 from noema_node.model.log.event import CONTENT_ACTIONS, Event, decode, read_payload
 from noema_node.model.log.history import MissingPayloadError, Version
 from noema_node.model.text.trace import Doc
-from noema_node.store.db.database import Database, among, demand_scrub
+from noema_node.store.db.database import Database, demand_scrub, execute_in
 from noema_node.store.db.payloads import Payloads
 
 _BROKEN = "its payload breaks the format or the limit of 4 MiB"
@@ -24,7 +24,7 @@ def _version(row: sqlite3.Row) -> Version:
     )
 
 
-class Log:
+class EventLog:
     """Also the fold's `History`. What it caches holds for one transaction or one read."""
 
     def __init__(self, db: Database, payloads: Payloads) -> None:
@@ -33,7 +33,7 @@ class Log:
         self._versions: dict[str, Version] = {}
         self._docs: dict[str, Doc | None] = {}
         self._heads: dict[str, list[str]] = {}
-        self._unjudged: set[str] = set()
+        self._outdated: set[str] = set()
         self._waiting: set[str] = set()
 
     def find(self, hash: str) -> Version | None:
@@ -69,7 +69,7 @@ class Log:
     def _was_erased(self, trace_id: str) -> bool:
         return any(v.event.action in ("purge", "forget") for v in self.versions(trace_id))
 
-    def is_collateral(self, trace_id: str) -> bool:
+    def was_ended_unseen(self, trace_id: str) -> bool:
         """Whether a trace is gone although this node wrote it, and nobody who saw that ended it.
 
         Its author was revoked, or it merely shares its id with a trace that was forgotten.
@@ -90,7 +90,7 @@ class Log:
             "SELECT trace_id, hash, head FROM events INDEXED BY events_open"
             " WHERE trace_id IN ? AND (head OR state = 'waiting')"
         )
-        for trace_id, hash, head in among(self.db, query, new):
+        for trace_id, hash, head in execute_in(self.db, query, new):
             if head:
                 new[trace_id].append(hash)
             else:
@@ -113,7 +113,7 @@ class Log:
     def append(
         self, event: Event, payload: bytes | None, *, local: bool, barred: bool, doc: Doc | None
     ) -> None:
-        """Store an event. If it is not plainly one more version, `judge` has to follow."""
+        """Store an event. Unless it is simply one more version, `update_states` must follow."""
         content, digest = self._describe(event, payload, doc)
         usable = content in ("stored", "lacking") and not barred
         parents = self._plain_parents(event) if usable else None
@@ -146,7 +146,7 @@ class Log:
             heads = self._heads[event.trace_id]
             heads[:] = [hash for hash in heads if hash not in event.parents] + [event.hash]
         elif event.trace_id:
-            self._unjudged.add(event.trace_id)
+            self._outdated.add(event.trace_id)
 
     def _describe(self, event: Event, payload: bytes | None, doc: Doc | None) -> tuple[str, str]:
         if not event.payload_hash:
@@ -163,7 +163,7 @@ class Log:
         if event.flaw or event.action not in CONTENT_ACTIONS:
             return None
         heads = self.heads(event.trace_id)
-        if event.trace_id in self._unjudged or event.trace_id in self._waiting:
+        if event.trace_id in self._outdated or event.trace_id in self._waiting:
             return None
         if any(self.version(hash).event.action == "forget" for hash in heads):
             return None
@@ -188,44 +188,44 @@ class Log:
                 "UPDATE events SET content = ?, digest = ? WHERE n = ?",
                 (*self._describe(event, payload, None), row[0]),
             )
-            self.doubt(event.trace_id)
+            self.mark_outdated(event.trace_id)
         return bool(row)
 
-    def doubt(self, trace_id: str) -> None:
-        """Have the next `judge` draw this trace's conclusions again."""
+    def mark_outdated(self, trace_id: str) -> None:
+        """Have the next `update_states` work out this trace's event states again."""
         if trace_id:
-            self._unjudged.add(trace_id)
+            self._outdated.add(trace_id)
 
-    def judge(self) -> None:
-        """Settle states, heads and erasure where they are in doubt."""
-        while self._unjudged:
-            trace_id, changes = self._unjudged.pop(), self.db.total_changes
+    def update_states(self) -> None:
+        """Work out states, heads and erasure for the traces that are marked as outdated."""
+        while self._outdated:
+            trace_id, changes = self._outdated.pop(), self.db.total_changes
             rows = self.db.execute(
                 "SELECT n, hash, content, digest, header, signature FROM events WHERE trace_id = ?",
                 (trace_id,),
             ).fetchall()
             barred = {row["hash"]: _BROKEN for row in rows if row["content"] == "broken"}
             query = "SELECT * FROM barred WHERE hash IN ?"
-            barred.update(among(self.db, query, (row["hash"] for row in rows)))
-            verdict = history.judge(
+            barred.update(execute_in(self.db, query, (row["hash"] for row in rows)))
+            states = history.version_states(
                 [decode(row["header"], row["signature"]) for row in rows], barred
             )
             doomed, updates = set(), []
             for n, hash, content, digest, *_ in rows:
-                if hash in verdict.erased and content != "none":
+                if hash in states.erased and content != "none":
                     doomed |= {n} if content in ("stored", "broken") else set()
                     content, digest = "erased", ""
                 elif content == "erased":
                     content = "lacking"
                 state = (
                     "void"
-                    if hash in verdict.void
+                    if hash in states.void
                     else "live"
-                    if hash in verdict.depths
+                    if hash in states.depths
                     else "waiting"
                 )
-                depth, head = verdict.depths.get(hash, 0), hash in verdict.heads
-                updates.append((state, verdict.void.get(hash, ""), head, depth, content, digest, n))
+                depth, head = states.depths.get(hash, 0), hash in states.heads
+                updates.append((state, states.void.get(hash, ""), head, depth, content, digest, n))
                 self._versions.pop(hash, None)
                 self._docs.pop(hash, None)
             self.db.executemany(
@@ -238,7 +238,7 @@ class Log:
             if doomed:
                 self.payloads.erase(doomed)
                 demand_scrub(self.db, "words")
-            if len(verdict.erased) == len(rows) and self.db.total_changes != changes:
+            if len(states.erased) == len(rows) and self.db.total_changes != changes:
                 demand_scrub(self.db, "pages")
 
     def unshared(self, digest: str) -> Sequence[Version]:
@@ -280,7 +280,7 @@ class Log:
         query = f"SELECT {_VERSION} FROM events WHERE n > ? ORDER BY n LIMIT ?"
         return map(_version, self.db.execute(query, (arrival, limit)))
 
-    def standing(self, hash: str) -> Mapping[str, str]:
+    def state_of(self, hash: str) -> Mapping[str, str]:
         row = self.db.execute("SELECT state, reason FROM events WHERE hash = ?", (hash,)).fetchone()
         return dict(row)
 

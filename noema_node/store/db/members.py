@@ -7,9 +7,9 @@ from pathlib import Path
 from noema_node.model.log.event import decode
 from noema_node.model.team import roster
 from noema_node.model.team.roster import Member
-from noema_node.store.config.cortex_md import Manifest
+from noema_node.store.config.cortex_md import Settings
 from noema_node.store.db import streams
-from noema_node.store.db.database import Database, among
+from noema_node.store.db.database import Database, execute_in
 from noema_node.store.fs.disk import write_whole
 
 FILE = "noema-team.key"
@@ -24,7 +24,7 @@ def role(db: Database, cortex_id: str) -> str:
     return str(row[0]) if row else ""
 
 
-def why_barred(db: Database, settings: Manifest) -> str:
+def why_barred(db: Database, settings: Settings) -> str:
     """Why this cortex may change nothing. `cortex.md` knows before the first sync does."""
     own = role(db, settings.id) or "writer"
     if "reader" in (own, settings.role):
@@ -32,7 +32,7 @@ def why_barred(db: Database, settings: Manifest) -> str:
     return "" if own == "writer" else "this cortex is no longer a member of its team"
 
 
-def holding(db: Database, root: Path, fingerprint: str) -> Member | None:
+def with_fingerprint(db: Database, root: Path, fingerprint: str) -> Member | None:
     """Whose certificate this is. If several name it, the one with the least rights counts."""
     rows = db.execute("SELECT * FROM members WHERE fingerprint = ?", (fingerprint,))
     found = [Member(*row) for row in rows]
@@ -46,7 +46,7 @@ def bar(db: Database, hash: str, reason: str) -> None:
 
 
 def refresh(db: Database, founder: str) -> set[str]:
-    """Judge the team again. Returns the traces with an event whose standing has changed.
+    """Rebuild the team from the log. Returns the traces with an event that became void or live.
 
     A cortex that is no member, but syncs with one, goes by the first founder that it heard of.
     """
@@ -58,23 +58,27 @@ def refresh(db: Database, founder: str) -> set[str]:
         query = "SELECT hash, header FROM events WHERE stream > ?1 || '.' AND stream < ?1 || '/'"
         return {hash: decode(header, "").prev for hash, header in db.execute(query, (cortex_id,))}
 
-    judged = roster.judge(founder, events, lambda cortex_id: streams.pinned(db, cortex_id), chain)
-    if judged.members != everyone(db):
+    built = roster.build_team(
+        founder, events, lambda cortex_id: streams.pinned(db, cortex_id), chain
+    )
+    if built.members != everyone(db):
         db.execute("DELETE FROM members")
         db.executemany(
-            "INSERT INTO members VALUES (?, ?, ?, ?, ?, ?, ?, ?)", judged.members.values()
+            "INSERT INTO members VALUES (?, ?, ?, ?, ?, ?, ?, ?)", built.members.values()
         )
     before = dict(db.execute("SELECT * FROM barred").fetchall())
-    changed = {hash for hash, _ in before.items() ^ judged.void.items()}
-    among(db, "DELETE FROM barred WHERE hash IN ?", changed)
-    for hash in changed & judged.void.keys():
-        bar(db, hash, judged.void[hash])
+    changed = {hash for hash, _ in before.items() ^ built.void.items()}
+    execute_in(db, "DELETE FROM barred WHERE hash IN ?", changed)
+    for hash in changed & built.void.keys():
+        bar(db, hash, built.void[hash])
     db.executemany(
         "UPDATE events SET state = iif(?1 = '', 'live', 'void'), reason = ?1"
         " WHERE hash = ?2 AND reason != ?1",
-        [(judged.void.get(event.hash, ""), event.hash) for event in events],
+        [(built.void.get(event.hash, ""), event.hash) for event in events],
     )
-    return {row[0] for row in among(db, "SELECT trace_id FROM events WHERE hash IN ?", changed)}
+    return {
+        row[0] for row in execute_in(db, "SELECT trace_id FROM events WHERE hash IN ?", changed)
+    }
 
 
 def remembered(root: Path) -> dict[str, Member]:

@@ -37,8 +37,8 @@ def peers(db: Database) -> dict[str, dict[str, Any]]:
     return {name: json.loads(report) for name, report in db.execute("SELECT * FROM peers")}
 
 
-def report(db: Database, name: str, /, **news: Any) -> None:
-    db.execute("REPLACE INTO peers VALUES (?, ?)", (name, json.dumps(peer(db, name) | news)))
+def report(db: Database, name: str, /, **fields: Any) -> None:
+    db.execute("REPLACE INTO peers VALUES (?, ?)", (name, json.dumps(peer(db, name) | fields)))
 
 
 def drop_peer(db: Database, name: str) -> None:

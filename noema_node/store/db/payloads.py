@@ -83,11 +83,11 @@ class Payloads:
     def erase(self, doomed: set[int]) -> None:
         """Remove payloads. Any that stay and are deltas from them are stored whole first."""
         for n in doomed:
-            heirs = self._db.execute(
+            deltas = self._db.execute(
                 "SELECT n, payload_hash FROM payloads JOIN events USING (n) WHERE base = ?", (n,)
             ).fetchall()
-            for heir, hash in heirs:
-                if heir not in doomed:
-                    self.put(heir, hash, self.get(heir) or b"")
+            for delta, hash in deltas:
+                if delta not in doomed:
+                    self.put(delta, hash, self.get(delta) or b"")
         self._db.executemany("DELETE FROM payloads WHERE n = ?", ((n,) for n in doomed))
         self._cache.clear()

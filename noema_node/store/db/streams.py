@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from noema_node.model.log.event import Event, decode
-from noema_node.store.db.database import Database, among
+from noema_node.store.db.database import Database, execute_in
 
 Tip = tuple[str, str]
 
@@ -31,7 +31,7 @@ def position(db: Database, hash: str) -> tuple[str, int] | None:
 
 
 def stored(db: Database, hashes: Iterable[str]) -> set[str]:
-    return {hash for (hash,) in among(db, "SELECT hash FROM events WHERE hash IN ?", hashes)}
+    return {hash for (hash,) in execute_in(db, "SELECT hash FROM events WHERE hash IN ?", hashes)}
 
 
 def wanted(db: Database, limit: int) -> list[str]:
@@ -140,7 +140,7 @@ def _trunk(db: Database, stream: str, theirs: Iterable[Tip], held: set[int]) -> 
     return floor
 
 
-def holding(db: Database, payload_hashes: Collection[str]) -> list[int]:
+def with_payloads(db: Database, payload_hashes: Collection[str]) -> list[int]:
     """The events whose payloads are among these and are stored."""
     query = (
         "SELECT n FROM events WHERE substr(payload_hash, 1, 10) = substr(?1, 1, 10)"

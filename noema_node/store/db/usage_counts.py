@@ -9,7 +9,7 @@ from noema_node.store.db import database
 from noema_node.store.db.database import Database
 
 
-class Uses:
+class UsageCounts:
     """Counts that could not be saved at once go with the next ones."""
 
     def __init__(self) -> None:
@@ -24,8 +24,8 @@ class Uses:
             return
         with (
             suppress(sqlite3.OperationalError),
-            database.impatient(db, 0),
-            database.unhurried(db),
+            database.busy_timeout(db, 0),
+            database.without_fsync(db),
             database.transaction(db),
         ):
             db.executemany(

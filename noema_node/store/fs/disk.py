@@ -4,22 +4,22 @@ import errno
 import os
 import re
 import secrets
-import stat
 import time
 import unicodedata
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from stat import S_IMODE, S_ISDIR, S_ISREG
 
-from noema_node.model import limits, names
-from noema_node.model.scan_plan import Stamp
+from noema_node.model import ignore_rules, limits, names
+from noema_node.model.scan_plan import FileStat
 from noema_node.store.fs import system
 
 TEMPORARY = ".noema-"
 _LINK = "it is a symbolic link, which Noema does not follow"
 # The coarsest clock of a file system in use (FAT). A second save within one tick of the first
-# can leave size and times as they were, so a stamp this young does not vouch for the content.
+# can leave size and times as they were, so a stat this young proves nothing of the content.
 _TICK_NS = 2_000_000_000
 
 
@@ -27,9 +27,9 @@ _TICK_NS = 2_000_000_000
 class Listing:
     """What a look found. A path that is in neither table, nor under an unknown one, is absent."""
 
-    present: dict[str, Stamp] = field(default_factory=dict)
+    present: dict[str, FileStat] = field(default_factory=dict)
     unknown: dict[str, str] = field(default_factory=dict)
-    leftovers: list[str] = field(default_factory=list)
+    temporary_files: list[str] = field(default_factory=list)
 
     def why_unknown(self, path: str) -> str:
         while self.unknown and path:
@@ -43,14 +43,14 @@ def is_temporary(path: str) -> bool:
     return path[-15:-8] == TEMPORARY and bool(re.fullmatch(r"/?.{7}[0-9a-f]{8}", path[-16:]))
 
 
-def _stamp(info: os.stat_result) -> Stamp:
-    return Stamp(info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
+def _file_stat(info: os.stat_result) -> FileStat:
+    return FileStat(info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
 
 
-def _trusted(info: os.stat_result) -> Stamp:
-    """A stamp to record. A young one gets no ctime, so the next scan reads the file again."""
+def _trusted(info: os.stat_result) -> FileStat:
+    """A stat to record. A young one gets no ctime, so the next scan reads the file again."""
     young = abs(time.time_ns() - max(info.st_ctime_ns, info.st_mtime_ns)) < _TICK_NS
-    return Stamp(info.st_ino, info.st_size, info.st_mtime_ns, 0 if young else info.st_ctime_ns)
+    return FileStat(info.st_ino, info.st_size, info.st_mtime_ns, 0 if young else info.st_ctime_ns)
 
 
 def unreadable(error: OSError) -> str:
@@ -61,14 +61,14 @@ def write_whole(path: Path, data: bytes, mode: int = 0o666) -> None:
     """Replace a small file durably: a reader sees the old bytes or the new, never a part."""
     path = path.resolve()
     temporary = str(path.with_name(TEMPORARY + secrets.token_hex(4)))
-    keep = stat.S_IMODE(path.stat().st_mode) & mode if path.exists() else None
+    keep = S_IMODE(path.stat().st_mode) & mode if path.exists() else None
     _create(temporary, data, mode, keep)
     system.flush([temporary], [])
     os.replace(temporary, path)
     system.flush([], [str(path.parent)])
 
 
-def _create(path: str, data: bytes, mode: int, exact_mode: int | None) -> Stamp:
+def _create(path: str, data: bytes, mode: int, exact_mode: int | None) -> FileStat:
     handle = os.open(path, system.CREATE, mode if exact_mode is None else exact_mode)
     try:
         rest = memoryview(data)
@@ -98,10 +98,10 @@ class Disk:
                 if path in names.AREAS.values():
                     self._walk(path, listing)
                 elif is_temporary(path):
-                    listing.leftovers.append(path)
+                    listing.temporary_files.append(path)
                 elif self._crosses_link(path.rpartition("/")[0], folders):
                     listing.unknown[path] = _LINK
-                elif self._spelt_so(path, folders, listing):
+                elif self._has_exact_name(path, folders, listing):
                     self._note(path, os.lstat(self._root + path), listing)
             except (FileNotFoundError, NotADirectoryError):
                 folder, _, name = path.rpartition("/")
@@ -120,7 +120,7 @@ class Disk:
         checked[folder] = None
         return False
 
-    def _spelt_so(
+    def _has_exact_name(
         self, path: str, listed: dict[str, Collection[str] | None], listing: Listing
     ) -> bool:
         if system.EXACT_NAMES:
@@ -140,10 +140,10 @@ class Disk:
     def _note(self, path: str, info: os.stat_result, listing: Listing) -> None:
         if system.is_link(info):
             listing.unknown[path] = _LINK
-        elif stat.S_ISDIR(info.st_mode):
+        elif S_ISDIR(info.st_mode):
             self._walk(path, listing)
-        elif stat.S_ISREG(info.st_mode) and names.is_markdown(path):
-            listing.present[path] = _stamp(info)
+        elif S_ISREG(info.st_mode) and not ignore_rules.is_ignored(path):
+            listing.present[path] = _file_stat(info)
 
     def _note_stub(self, folder: str, name: str, listing: Listing) -> None:
         real = name[1 : -len(".icloud")]
@@ -154,10 +154,10 @@ class Disk:
         for name in os.listdir(self._root + folder):
             path = f"{folder}/{name}"
             try:
-                if name[0] != ".":
+                if not ignore_rules.is_hidden(name):
                     self._note(path, os.lstat(self._root + path), listing)
                 elif is_temporary(path):
-                    listing.leftovers.append(path)
+                    listing.temporary_files.append(path)
                 elif name.endswith(".icloud"):
                     self._note_stub(folder, name, listing)
             except FileNotFoundError:
@@ -165,7 +165,7 @@ class Disk:
             except OSError as error:
                 listing.unknown[path] = unreadable(error)
 
-    def read(self, path: str, limit: int) -> tuple[bytes, Stamp]:
+    def read(self, path: str, limit: int) -> tuple[bytes, FileStat]:
         """Read a file, or `limit` bytes and one more of a larger one."""
         with open(os.open(self._root + path, system.READ), "rb") as file:
             info = os.fstat(file.fileno())
@@ -179,8 +179,8 @@ class Disk:
         except OSError:
             return False
 
-    def stamp(self, path: str) -> Stamp:
-        return _stamp(os.lstat(self._root + path))
+    def stat(self, path: str) -> FileStat:
+        return _file_stat(os.lstat(self._root + path))
 
     def is_in_use(self, path: str) -> bool:
         return system.is_in_use(self._root + path)
@@ -188,19 +188,19 @@ class Disk:
     def is_empty(self, folder: str) -> bool:
         try:
             with os.scandir(self._root + folder) as entries:
-                return not any(entry.name[0] != "." for entry in entries)
+                return all(ignore_rules.is_hidden(entry.name) for entry in entries)
         except OSError:
             return True
 
     def exists(self, path: str) -> bool:
         return os.path.lexists(self._root + path)
 
-    def spelt(self, path: str) -> str:
+    def as_named_on_disk(self, path: str) -> str:
         """A path through the folders that exist, which macOS may have named in NFD."""
         folder, _, name = path.rpartition("/")
         if folder.isascii():
             return path
-        folder = self.spelt(folder)
+        folder = self.as_named_on_disk(folder)
         above, _, last = folder.rpartition("/")
         other = f"{above}/{unicodedata.normalize('NFD', last)}"
         return f"{other if not self.exists(folder) and self.exists(other) else folder}/{name}"
@@ -208,39 +208,39 @@ class Disk:
     def _beside(self, path: str) -> str:
         return f"{path.rpartition('/')[0]}/{TEMPORARY}{secrets.token_hex(4)}"
 
-    def put(self, path: str, data: bytes, over: Stamp | None) -> tuple[Stamp, str | None]:
+    def put(self, path: str, data: bytes, over: FileStat | None) -> tuple[FileStat, str | None]:
         """Write a file where none is, or `over` the one that was seen there.
 
-        Raises FileExistsError if something else is there by now. Returns the new stamp, and where
+        Raises FileExistsError if something else is there by now. Returns the new stat, and where
         the old file went if it could be kept.
         """
         if not system.can_name(path):
             raise OSError(errno.EINVAL, "this system does not allow that name")
-        target, spare = self._root + path, self._beside(path)
-        temporary = self._root + spare
-        mode = stat.S_IMODE(os.lstat(target).st_mode) if over else None
+        target, replaced = self._root + path, self._beside(path)
+        temporary = self._root + replaced
+        mode = S_IMODE(os.lstat(target).st_mode) if over else None
         try:
-            stamp = _create(temporary, data, 0o666, mode)
+            stat = _create(temporary, data, 0o666, mode)
         except FileNotFoundError:
             os.makedirs(os.path.dirname(target), exist_ok=True)
-            stamp = _create(temporary, data, 0o666, mode)
+            stat = _create(temporary, data, 0o666, mode)
         try:
             if over is None:
                 system.rename_new(temporary, target)
-            elif self.stamp(path)[:3] != over[:3]:
+            elif self.stat(path)[:3] != over[:3]:
                 raise FileExistsError(target)
             elif system.rename_over(temporary, target):
-                return stamp, spare
+                return stat, replaced
         except OSError:
             os.unlink(temporary)
             raise
-        return stamp, None
+        return stat, None
 
     def displace(self, path: str) -> str:
         """Take a file out of sight, to be looked at once more before it is discarded."""
-        spare = self._beside(path)
-        os.rename(self._root + path, self._root + spare)
-        return spare
+        replaced = self._beside(path)
+        os.rename(self._root + path, self._root + replaced)
+        return replaced
 
     def set_aside(self, path: str) -> str:
         """Give a file a name that does not sync."""

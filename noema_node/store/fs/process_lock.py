@@ -1,4 +1,4 @@
-"""Flags that a process raises for others to see, and that fall when it dies.
+"""Locks that a process holds for others to see, and that are released when it dies.
 
 Each is an exclusive lock on an empty SQLite file. Unlike a lock file's, it can be probed by many
 processes at once without their mistaking each other for its holder.
@@ -9,14 +9,14 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 
-class Flag:
+class ProcessLock:
     def __init__(self, root: Path, name: str) -> None:
         self._path = root / f"db/{name}.lock"
         self._db: sqlite3.Connection | None = None
         self._inode = 0
 
-    def raise_(self) -> bool:
-        """Raise the flag, or check that it is still ours. False if another process holds it."""
+    def acquire(self) -> bool:
+        """Take the lock, or check that it is still ours. False if another process holds it."""
         try:
             if self._db is None or self._path.stat().st_ino != self._inode:
                 self.close()
@@ -30,7 +30,7 @@ class Flag:
             return False
         return True
 
-    def lower(self) -> None:
+    def release(self) -> None:
         if self._db:
             self._db.rollback()
 
@@ -40,7 +40,7 @@ class Flag:
         self._db = None
 
 
-def is_raised(root: Path, name: str) -> bool:
+def is_locked(root: Path, name: str) -> bool:
     address = (root / f"db/{name}.lock").as_uri() + "?mode=ro"
     with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True, timeout=0)) as db:
         try:

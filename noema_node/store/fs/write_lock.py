@@ -10,7 +10,7 @@ from noema_node.model.errors import NoemaError
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-_PATIENCE = 600
+_TIMEOUT_SECONDS = 600
 
 
 class WriteLock:
@@ -26,7 +26,7 @@ class WriteLock:
 
         self._lock = self._lock or filelock.FileLock(self._root / "db/write.lock")
         try:
-            held = self._lock.acquire(timeout=_PATIENCE, poll_interval=0.002)
+            held = self._lock.acquire(timeout=_TIMEOUT_SECONDS, poll_interval=0.002)
         except filelock.Timeout as error:
             raise NoemaError(
                 f"Another Noema process has been writing to {self._root} for ten minutes. "

@@ -7,19 +7,16 @@ from typing import Any
 
 from noema_node.model import names
 from noema_node.model.text import frontmatter
-from noema_node.store.db.database import Database, among, get_meta, set_meta
-from noema_node.store.index.trace_rows import (
-    PASSAGE_BITS,
+from noema_node.store.db.database import Database, execute_in, get_meta, set_meta
+from noema_node.store.index.entries import (
     Entry,
-    claim_key,
     describe,
     labels_of,
     passage_rows,
-    rows,
     searchable,
-    stored_labels,
-    text,
+    wanted_path_key,
 )
+from noema_node.store.index.trace_rows import PASSAGE_BITS, rows, stored_labels, text
 
 
 class Indexer:
@@ -29,7 +26,7 @@ class Indexer:
         self._db = db
         self._old = rows(db, trace_ids)
         self._next = db.execute("SELECT coalesce(max(n), 0) + 1 FROM traces").fetchone()[0]
-        self._claims: set[str] = set()
+        self._wanted: set[str] = set()
         self._moved: set[str] = set()
         # Rows are gathered and written table by table. That is faster, above all for FTS5, which
         # writes a segment whenever a statement of another kind intervenes or rowids go back.
@@ -44,14 +41,14 @@ class Indexer:
         parts = frontmatter.split(doc.text)
         fields = describe(entry, parts)
         old = self._old.get(entry.id)
-        self._claims.add(fields["claim_key"])
+        self._wanted.add(fields["claim_key"])
         if old is None:
             n, self._next = self._next, self._next + 1
             self._new.append(fields | {"n": n, "path": names.join(doc.area, doc.path)})
             before, labelled = [], set()
         else:
             n = old["n"]
-            self._claims.add(old["claim_key"])
+            self._wanted.add(old["claim_key"])
             changes = {key: value for key, value in fields.items() if old[key] != value}
             if "area" in changes or "claim" in changes:
                 self._moved.add(fields["claim_key"])
@@ -73,7 +70,7 @@ class Indexer:
     def remove(self, trace_id: str) -> None:
         if old := self._old.get(trace_id):
             n = old["n"]
-            self._claims.add(old["claim_key"])
+            self._wanted.add(old["claim_key"])
             self._reindex(n, passage_rows(old["claim"], frontmatter.split(text(self._db, n))), [])
             self._db.execute("DELETE FROM labels WHERE trace = ?", (n,))
             for table in ("vectors", "embedded"):
@@ -95,7 +92,7 @@ class Indexer:
 
     def finish(self) -> set[str]:
         """Write the rows and settle who gets which path. Returns the traces that moved."""
-        db, claims = self._db, self._claims
+        db, wanted = self._db, self._wanted
         if self._new:
             columns, marks = ", ".join(self._new[0]), ", ".join("?" * len(self._new[0]))
             values = [[*fields.values()] for fields in self._new]
@@ -109,27 +106,29 @@ class Indexer:
         )
         if grown := sum(map(bool, self._passages.values())) - len(self._stale):
             set_meta(db, "passages", str(int(get_meta(db, "passages") or 0) + grown))
-        if any(map(names.looks_suffixed, claims)):
-            claims.update(r[0] for r in db.execute("SELECT claim_key FROM traces WHERE displaced"))
+        if any(map(names.looks_suffixed, wanted)):
+            wanted.update(r[0] for r in db.execute("SELECT claim_key FROM traces WHERE displaced"))
         # A trace that is alone in its claim and already stands there needs no look.
         query = (
             "SELECT claim_key FROM traces WHERE claim_key IN ? GROUP BY claim_key"
             " HAVING count(*) > 1 OR max(displaced)"
         )
-        unsettled = self._moved.union(key for (key,) in among(db, query, claims))
+        unsettled = self._moved.union(key for (key,) in execute_in(db, query, wanted))
         return {trace_id for key in unsettled for trace_id in self._place(key)}
 
-    def _claimants(self, key: str) -> list[sqlite3.Row]:
+    def _wanting(self, key: str) -> list[sqlite3.Row]:
         query = "SELECT id, area, claim, path, displaced FROM traces WHERE claim_key = ?"
-        return sorted(self._db.execute(query, (key,)), key=lambda claimant: claimant[0])
+        return sorted(self._db.execute(query, (key,)), key=lambda rival: rival[0])
 
     def _place(self, key: str) -> Iterator[str]:
         """The lowest id keeps a path. The others get a suffix that nobody claims."""
-        for rank, (trace_id, area, claim, path, displaced) in enumerate(self._claimants(key)):
-            place = names.join(area, claim)
+        for rank, (trace_id, area, wanted_path, path, displaced) in enumerate(self._wanting(key)):
+            place = names.join(area, wanted_path)
             if rank:
-                places = (names.join(area, names.suffixed(claim, trace_id, i)) for i in count(1))
-                place = next(p for p in places if not self._claimants(claim_key(p)))
+                places = (
+                    names.join(area, names.suffixed(wanted_path, trace_id, i)) for i in count(1)
+                )
+                place = next(p for p in places if not self._wanting(wanted_path_key(p)))
             if (place, bool(rank)) != (path, displaced):
                 query = "UPDATE traces SET path = ?, displaced = ? WHERE id = ?"
                 self._db.execute(query, (place, bool(rank), trace_id))

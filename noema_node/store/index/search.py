@@ -2,14 +2,11 @@
 
 import re
 import sqlite3
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
-from noema_node.model import names
-from noema_node.model.text import frontmatter, terms, trace
+from noema_node.model.text import frontmatter, terms
 from noema_node.store.db.database import Database
 from noema_node.store.index import trace_rows
+from noema_node.store.index.filters import Filter
 
 _TRACE = f"passages.rowid >> {trace_rows.PASSAGE_BITS}"
 _SLOT = (1 << trace_rows.PASSAGE_BITS) - 1
@@ -18,45 +15,6 @@ _TITLE_WEIGHT = 4.0
 _REST_WEIGHT = 0.1
 # To rank every match of a very common word takes seconds, which is too slow between keys.
 WHILE_TYPING = 3000
-
-
-@dataclass(frozen=True)
-class Filter:
-    areas: Sequence[str] = ("active",)
-    type: str | None = None
-    tags: Sequence[str] = ()
-    author: str | None = None
-    origin: str | None = None
-    statuses: Sequence[str] | None = None
-    ceiling: str = "restricted"
-
-    def sql(self) -> tuple[str, list[Any]]:
-        clauses, values = [], list[str]()
-        levels = [level for level in trace.SENSITIVITIES if trace.within(level, self.ceiling)]
-        for name, among in (
-            ("area", self.areas),
-            ("status", self.statuses),
-            ("sensitivity", levels),
-        ):
-            if among is not None:
-                clauses.append(f"{name} IN ({', '.join('?' * len(among))})")
-                values += among
-        if self.statuses and "" not in self.statuses:
-            clauses.append("status != ''")  # Spelt so that the index on it is used.
-        for column, value in (
-            ("type", self.type),
-            ("author", self.author),
-            ("origin", self.origin),
-        ):
-            if value is not None:
-                clauses.append(f"{column} = ?")
-                values.append(value)
-        for tag in self.tags:
-            clauses.append(
-                "traces.n IN (SELECT trace FROM labels WHERE (kind, value) = ('tag', ?))"
-            )
-            values.append(names.fold_case(tag.lstrip("#")))
-        return " AND ".join(clauses), values
 
 
 def listing(db: Database, only: Filter, limit: int | None, offset: int = 0) -> list[sqlite3.Row]:

@@ -1,17 +1,11 @@
 """The index: one row per trace, with its text, labels, passages and place on disk."""
 
-import json
 import sqlite3
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable
 
-from noema_node.model import clock, names
-from noema_node.model.log.event import Event
-from noema_node.model.merge.fold import State
-from noema_node.model.text import entities, frontmatter, terms, trace
-from noema_node.model.text.frontmatter import Parts
-from noema_node.model.text.trace import Doc
-from noema_node.store.db.database import Database, among, set_meta
+from noema_node.model.text import frontmatter
+from noema_node.store.db.database import Database, execute_in, set_meta
+from noema_node.store.index.entries import Entry, describe, labels_of, passage_rows, searchable
 
 # Raise this when the rules below, or those for void events, change: cortexes then reindex.
 RULES = "1"
@@ -20,52 +14,6 @@ UNEMBEDDED = (
     "FROM traces LEFT JOIN embedded ON trace_id = id"
     " WHERE (model, embedded.digest) IS NOT (?, traces.digest) AND area != 'trash'"
 )
-
-_NAMING_KEYS = ("tags", "aliases")
-_POINTING_KEYS = ("derived_from", "supersedes", "files")
-# Entities come from the start of a trace, so that an append to a long one stays cheap.
-_NAMING_CHARS = 20_000
-_UNSEARCHED_KEYS = frozenset(
-    {"id", "title", "type", "tier", "origin", "created", "updated", "derived_from", "supersedes"}
-    | {
-        "content_hash",
-        "source_hash",
-        "source_locked",
-        "locked_by",
-        "status",
-        "sensitivity",
-        "project",
-    }
-    | {
-        "valid_from",
-        "valid_until",
-        "source",
-        "reviewed",
-        "amends",
-        "amends_version",
-        "evidence",
-        "evidence_from",
-    }
-    | {"author", *_NAMING_KEYS}
-)
-
-
-class Entry(NamedTuple):
-    """What the fold concluded of a trace. `first` began it, and `last` is its newest shown head."""
-
-    id: str
-    doc: Doc
-    state: State
-    first: Event
-    last: Event
-    locked_by: str = ""
-    # What the other versions of a diverged trace demand.
-    sensitivity: str = ""
-    status: str = ""
-
-
-def claim_key(path: str) -> str:
-    return names.fold_case(path)
 
 
 def row(db: Database, trace_id: str) -> sqlite3.Row | None:
@@ -77,7 +25,8 @@ def row(db: Database, trace_id: str) -> sqlite3.Row | None:
 
 def rows(db: Database, trace_ids: Iterable[str]) -> dict[str, sqlite3.Row]:
     return {
-        found["id"]: found for found in among(db, "SELECT * FROM traces WHERE id IN ?", trace_ids)
+        found["id"]: found
+        for found in execute_in(db, "SELECT * FROM traces WHERE id IN ?", trace_ids)
     }
 
 
@@ -93,86 +42,6 @@ def text(db: Database, n: int) -> str:
     return str(found[0])
 
 
-def describe(entry: Entry, parts: Parts) -> dict[str, Any]:
-    """A trace's row, apart from its place."""
-    doc, last = entry.doc, entry.last
-    # An editor leaves `updated` as it was, so for an edited trace the event's time counts too.
-    created = trace.time_of(parts, "created")
-    stated = trace.time_of(parts, "updated") or created
-    updated = max(stated or 0, last.time) if last.parents or stated is None else stated
-    period = {key: trace.time_of(parts, key) for key in ("valid_from", "valid_until")}
-    unread = [key for key, time in period.items() if time is None and parts.scalar(key)]
-    return {
-        "id": entry.id,
-        "area": doc.area,
-        "claim": doc.path,
-        "claim_key": claim_key(names.join(doc.area, doc.path)),
-        "digest": names.sha256(doc.text.encode()),
-        "shown": " ".join(entry.state.shown),
-        "diverged": " ".join(entry.state.diverged),
-        "locked_by": entry.locked_by,
-        "changed": last.time,
-        "title": trace.title(parts, doc.path),
-        "type": trace.choice(parts, "type", trace.TYPES, "note"),
-        "tags": json.dumps(trace.listed(parts, "tags")),
-        "tier": trace.choice(parts, "tier", trace.TIERS, "short"),
-        "author": parts.scalar("author"),
-        "origin": parts.scalar("origin") or entry.first.origin,
-        "created": clock.stamp(entry.first.time if created is None else created),
-        "updated": clock.stamp(updated),
-        "project": parts.scalar("project"),
-        "status": entry.status or trace.status(parts),
-        "source": parts.scalar("source"),
-        "vouched": trace.is_vouched(parts),
-        "sensitivity": entry.sensitivity or trace.sensitivity(parts),
-        **{key: "" if time is None else clock.stamp(time) for key, time in period.items()},
-        "warning": parts.warning
-        or "; ".join(f"`{key}` is no date like 2026-03-29" for key in unread),
-    }
-
-
-def labels_of(doc: Doc, parts: Parts, title: str) -> set[tuple[str, str]]:
-    called = (names.stem(doc.path), title, *trace.listed(parts, "aliases"))
-    return {
-        *(("tag", names.fold_case(tag)) for tag in trace.listed(parts, "tags")),
-        *(("name", names.fold_case(name)) for name in called),
-        *(("link", target.rpartition("/")[2]) for target in trace.links(doc.text)),
-        *((key, value) for key in _POINTING_KEYS for value in trace.listed(parts, key)),
-        *(
-            ("entity", entity)
-            for entity in entities.named(f"{title}\n{parts.body[:_NAMING_CHARS]}")
-        ),
-    }
-
-
-def _values(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    else:
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _values(item)
-
-
-def heading(path: str, parts: Parts) -> tuple[str, str]:
-    """Row 0 of a trace: what it is called, and the rest of its frontmatter."""
-    title, name = trace.title(parts, path), names.stem(path)
-    called = [title, *(item for key in _NAMING_KEYS for item in trace.listed(parts, key))]
-    if name != title and not names.is_dated_id(name):
-        called.append(name)
-    block = parts.block
-    rest = (
-        v
-        for key, value in block.fields.items()
-        if key not in _UNSEARCHED_KEYS
-        for v in _values(value)
-    )
-    return "\n".join(called), block.text if block.problem else "\n".join(rest)
-
-
-def passage_rows(path: str, parts: Parts) -> list[tuple[str, str]]:
-    return [heading(path, parts), *(("", passage) for passage in terms.passages(parts.body))]
-
-
 def clear(db: Database) -> None:
     for table in ("traces", "texts", "labels"):
         db.execute(f"DELETE FROM {table}")
@@ -183,7 +52,7 @@ def clear(db: Database) -> None:
     set_meta(db, "passages", "0")
 
 
-def holds(db: Database, entry: Entry) -> bool:
+def matches(db: Database, entry: Entry) -> bool:
     """Whether the index has exactly what `put` would write for an entry."""
     doc, found = entry.doc, row(db, entry.id)
     parts = frontmatter.split(doc.text)
@@ -205,7 +74,3 @@ def holds(db: Database, entry: Entry) -> bool:
 
 def stored_labels(db: Database, n: int) -> set[tuple[str, str]]:
     return set(map(tuple, db.execute("SELECT kind, value FROM labels WHERE trace = ?", (n,))))
-
-
-def searchable(passage: tuple[str, str]) -> tuple[str, str]:
-    return passage[0] and terms.indexed(passage[0]), terms.indexed(passage[1])

@@ -10,38 +10,37 @@ import secrets
 from contextlib import closing
 from pathlib import Path
 
-from noema_node.engine import trace_locks
-from noema_node.engine.engine import Core
-from noema_node.engine.transaction import batch
+from noema_node.engine.engine import Engine
+from noema_node.engine.transaction import transaction
 from noema_node.engine.write_path import writing
 from noema_node.model import clock
 from noema_node.model.errors import NoemaError
 from noema_node.model.log.event import Signer, new_ulid
 from noema_node.model.team import bucket_encryption
 from noema_node.store import create
-from noema_node.store.bucket.bucket_client import Objects
+from noema_node.store.bucket.bucket_client import BucketClient
 from noema_node.store.config import registry
 from noema_node.store.config.cortex_md import Peer
 from noema_node.store.fs.disk import write_whole
 from noema_node.sync import peers
-from noema_node.sync.bucket.bucket_sync import Bucket
+from noema_node.sync.bucket.bucket_sync import BucketSync
 from noema_node.sync.http import certificates
-from noema_node.sync.team import invitations, joining
+from noema_node.sync.team import invitations, joining, key_rotation, membership
 from noema_node.sync.team.invitations import Token
 
 
-def add(core: Core, name: str, url: str) -> Peer:
+def add(engine: Engine, name: str, url: str) -> Peer:
     """The first bucket founds a team, since its keys are sealed to members."""
     create.check_name(name)
-    if Objects(url).listing() and not core.manifest.founder:
+    if BucketClient(url).listing() and not engine.settings.founder:
         raise NoemaError(
             f"{url} is not empty. Give an empty bucket or prefix, or if a team uses it, get an "
             "invitation with `noema invite --bucket` there."
         )
-    with writing(core):
-        invitations.found_team(core, {})
-        peers.add(core, name, url)
-    return peers.named(core, name)
+    with writing(engine):
+        membership.found_team(engine, {})
+        peers.add(engine, name, url)
+    return peers.named(engine, name)
 
 
 def _waiting(token: Token) -> tuple[str, bytes]:
@@ -53,26 +52,26 @@ def _waiting(token: Token) -> tuple[str, bytes]:
     return f"{token.fingerprint}-{name.hexdigest()[:24]}.invitation", key.digest()
 
 
-def invite(core: Core, peer: Peer, role: str, seconds: float) -> tuple[Token, int]:
+def invite(engine: Engine, peer: Peer, role: str, seconds: float) -> tuple[Token, int]:
     if not peer.is_bucket:
         raise NoemaError(f"{peer.name} is no bucket. Add one with `noema federation add-bucket`.")
-    bucket, expires = Bucket(core, peer), clock.now_ms() + int(seconds * 1000)
+    bucket, expires = BucketSync(engine, peer), clock.now_ms() + int(seconds * 1000)
     bucket.exchange()
-    token = Token(peer.endpoint, str(expires), secrets.token_urlsafe(24), role, core.manifest.id)
+    token = Token(peer.endpoint, str(expires), secrets.token_urlsafe(24), role, engine.settings.id)
     seed, cortex_id, pem = secrets.token_bytes(32), new_ulid(), certificates.make()
-    with writing(core), batch(core) as work:
-        invitations.require_writer(core, "invite")
+    with writing(engine), transaction(engine) as txn:
+        membership.require_writer(engine, "invite")
         request = joining.request_for(
             token, cortex_id, f"invited-{cortex_id[-4:].lower()}", Signer(seed), pem
         )
-        invitations.enter(work, request, role)
+        invitations.log_admission(txn, request, role)
     bucket.exchange()
     identity = {"id": cortex_id, "seed": base64.b64encode(seed).decode(), "tls": pem.decode()}
     name, key = _waiting(token)
-    bucket.objects.put(
+    bucket.client.put(
         name,
         bucket_encryption.seal(
-            key, identity | {"founder": core.manifest.founder, "name": peer.name}
+            key, identity | {"founder": engine.settings.founder, "name": peer.name}
         ),
     )
     return token, expires
@@ -88,7 +87,7 @@ def join(token: Token, root: Path, name: str) -> Peer:
     joining.check_writable(root)
     if not token.fingerprint.isdigit() or int(token.fingerprint) < clock.now_ms():
         raise NoemaError("Not joined: this token has expired. Ask for a new one.")
-    bucket, (waiting, key) = Objects(token.address), _waiting(token)
+    bucket, (waiting, key) = BucketClient(token.address), _waiting(token)
     if (data := bucket.get(waiting)) is None:
         raise NoemaError(
             "Not joined: this token has been used, or has not reached this bucket yet."
@@ -103,7 +102,7 @@ def join(token: Token, root: Path, name: str) -> Peer:
     create.create(root, name, identity["id"], base64.b64decode(identity["seed"]))
     write_whole(root / certificates.FILE, identity["tls"].encode(), 0o600)
     peer = joining.record(root, token, name, identity)
-    with closing(Core(root)) as core:
+    with closing(Engine(root)) as engine:
         # The inviter has seen the first key. The new stream also tells the team this one's name.
-        trace_locks.rotate(core)
+        key_rotation.rotate(engine)
     return peer

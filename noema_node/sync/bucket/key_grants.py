@@ -7,13 +7,13 @@ import secrets
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from noema_node.engine.engine import Core
+from noema_node.engine.engine import Engine
 from noema_node.model.errors import NoemaError
 from noema_node.model.log.event import verify
 from noema_node.model.team import bucket_encryption, statements
 from noema_node.model.team.roster import ROLES
-from noema_node.store.bucket import bucket_client
-from noema_node.store.bucket.bucket_client import Objects
+from noema_node.store.bucket import keyring
+from noema_node.store.bucket.bucket_client import BucketClient
 from noema_node.store.db import members, streams
 from noema_node.sync.http import certificates
 
@@ -31,16 +31,16 @@ class Grant(NamedTuple):
     shut_out: frozenset[str]
 
 
-class Keys:
+class BucketKeys:
     """Any key may decrypt, as events prove themselves. Only a writer's grant picks one to use."""
 
-    def __init__(self, core: Core, bucket: Objects) -> None:
-        self._core, self._bucket = core, bucket
+    def __init__(self, engine: Engine, bucket: BucketClient) -> None:
+        self._engine, self._bucket = engine, bucket
         self._grants: dict[str, Grant | None] = {}
-        self.ring = bucket_client.ring(core.root)
+        self.keyring = keyring.load(engine.root)
 
     def learn(self, listing: dict[str, str]) -> None:
-        own, foreign = bucket_encryption.box_key(certificates.secret(self._core.root)), False
+        own, foreign = bucket_encryption.box_key(certificates.secret(self._engine.root)), False
         self._grants = {name: self._grants.get(name) for name in listing if _NAME.fullmatch(name)}
         for name in [name for name, grant in self._grants.items() if grant is None]:
             try:
@@ -61,8 +61,8 @@ class Keys:
         with suppress(LookupError, TypeError, ValueError, AttributeError):
             said = json.loads(statement["text"])
             older = [base64.b64decode(old) for old in said["older"]]
-            with self._core.locked():
-                self.ring = bucket_client.add_to_ring(self._core.root, [*older, key])
+            with self._engine.locked():
+                self.keyring = keyring.add(self._engine.root, [*older, key])
             if verify(
                 said["signer"], statements.grant(key, statement["text"]), statement["signature"]
             ):
@@ -79,24 +79,24 @@ class Keys:
 
     def current(self) -> bytes:
         """The key to encrypt with. A new member is given it, and a revocation replaces it."""
-        core = self._core
-        with core.reading():
-            team = members.everyone(core.db)
+        engine = self._engine
+        with engine.reading():
+            team = members.everyone(engine.db)
             active = {member.id: member for member in team.values() if member.role in ROLES}
             signed = {
                 name: grant
                 for name, grant in self._grants.items()
                 if grant
-                and members.role(core.db, grant.author) == "writer"
-                and grant.signer in streams.pinned(core.db, grant.author)
+                and members.role(engine.db, grant.author) == "writer"
+                and grant.signer in streams.pinned(engine.db, grant.author)
             }
         shut_out = team.keys() - active.keys()
         # A grant can be seen before the revocation that it follows, and must not be undone.
-        heeded = [g for g in self._grants.values() if g and g.author not in shut_out]
-        barred = shut_out.union(*(grant.shut_out for grant in heeded))
+        trusted = [g for g in self._grants.values() if g and g.author not in shut_out]
+        barred = shut_out.union(*(grant.shut_out for grant in trusted))
         active = {cortex_id: m for cortex_id, m in active.items() if cortex_id not in barred}
-        burnt = {g.key for g in self._grants.values() if g and g.audience & barred}
-        usable = [grant for grant in signed.values() if grant.key not in burnt]
+        exposed = {g.key for g in self._grants.values() if g and g.audience & barred}
+        usable = [grant for grant in signed.values() if grant.key not in exposed]
         best = max(usable, key=lambda g: (g.generation, len(g.audience), g.key), default=None)
         if best and active.keys() <= best.audience and len(self._grants) == 1:
             return best.key
@@ -117,7 +117,12 @@ class Keys:
         audience = frozenset(active).union(*(g.audience for g in usable if g.key == key))
         self._publish(
             Grant(
-                key, core.manifest.id, core.signer.key, audience, generation, frozenset(shut_out)
+                key,
+                engine.settings.id,
+                engine.signer.key,
+                audience,
+                generation,
+                frozenset(shut_out),
             ),
             [m.box for m in active.values()],
         )
@@ -127,9 +132,9 @@ class Keys:
         return key
 
     def _publish(self, grant: Grant, boxes: list[str]) -> None:
-        with self._core.locked():
-            self.ring = bucket_client.add_to_ring(self._core.root, [grant.key])
-        older = [base64.b64encode(key).decode() for key in self.ring if key != grant.key]
+        with self._engine.locked():
+            self.keyring = keyring.add(self._engine.root, [grant.key])
+        older = [base64.b64encode(key).decode() for key in self.keyring if key != grant.key]
         said = {"author": grant.author, "signer": grant.signer, "audience": sorted(grant.audience)}
         text = json.dumps(
             said
@@ -137,7 +142,7 @@ class Keys:
         )
         statement = {
             "text": text,
-            "signature": self._core.signer.sign(statements.grant(grant.key, text)),
+            "signature": self._engine.signer.sign(statements.grant(grant.key, text)),
         }
         name = f"{secrets.token_hex(12)}.grant"
         self._bucket.put(name, bucket_encryption.grant(grant.key, boxes, statement))

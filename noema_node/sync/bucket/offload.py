@@ -1,14 +1,15 @@
 """Leave old versions to a bucket, and take them back."""
 
-from noema_node.engine.engine import Core
+from noema_node.engine.engine import Engine
 from noema_node.engine.write_path import writing
 from noema_node.model import clock
 from noema_node.model.errors import NoemaError
 from noema_node.model.team import bucket_encryption
-from noema_node.store.bucket import bucket_client
-from noema_node.store.bucket.segment_catalog import Shelf, payloads_in
+from noema_node.store.bucket import keyring
+from noema_node.store.bucket.offloaded_payloads import payloads_in
+from noema_node.store.bucket.segment_catalog import SegmentCatalog
 from noema_node.store.db import database
-from noema_node.sync.bucket.bucket_sync import Bucket
+from noema_node.sync.bucket.bucket_sync import BucketSync
 
 # A trace with several heads needs its older versions for every fold.
 _OLD = (
@@ -20,60 +21,66 @@ _OLD = (
 )
 
 
-def offload(core: Core, days: float) -> dict[str, int]:
+def offload(engine: Engine, days: float) -> dict[str, int]:
     """A payload goes only after it has been read back from the bucket and has matched its hash."""
     buckets = [
-        Bucket(core, peer) for peer in core.manifest.peers if peer.is_bucket and not peer.paused
+        BucketSync(engine, peer)
+        for peer in engine.settings.peers
+        if peer.is_bucket and not peer.paused
     ]
     if not buckets:
         raise NoemaError(
             "There is no bucket to offload to. Add one with `noema federation add-bucket`."
         )
-    latest = clock.stamp(int(max(0, clock.now_ms() - days * clock.DAY_MS)), "milliseconds")
-    size, count = (core.root / database.PATH).stat().st_size, 0
+    latest = clock.to_iso(int(max(0, clock.now_ms() - days * clock.DAY_MS)), "milliseconds")
+    size, count = (engine.root / database.PATH).stat().st_size, 0
     for bucket in buckets:
         error = bucket.sync()["error"]
         if bucket.has_failed:
             raise NoemaError(f"Nothing more was offloaded. {bucket.peer.name}: {error}")
-        with core.reading():
-            segments = Shelf(core.db, bucket.peer.endpoint).segments()
+        with engine.reading():
+            segments = SegmentCatalog(engine.db, bucket.peer.endpoint).segments()
         for done, (name, row) in enumerate(segments.items()):
-            core.progress("Offloading", done, len(segments))
-            count += _offload_segment(core, bucket, name, (row["id"], latest))
-    with writing(core):
-        database.demand_scrub(core.db, "pages" if count else database.get_meta(core.db, "scrub"))
+            engine.progress("Offloading", done, len(segments))
+            count += _offload_segment(engine, bucket, name, (row["id"], latest))
+    with writing(engine):
+        database.demand_scrub(
+            engine.db, "pages" if count else database.get_meta(engine.db, "scrub")
+        )
     return {
         "versions": count,
-        "freed_bytes": max(0, size - (core.root / database.PATH).stat().st_size),
+        "freed_bytes": max(0, size - (engine.root / database.PATH).stat().st_size),
     }
 
 
-def _offload_segment(core: Core, bucket: Bucket, name: str, which: tuple[int, str]) -> int:
-    with core.reading():
-        if not core.db.execute(_OLD, which).fetchone():
+def _offload_segment(engine: Engine, bucket: BucketSync, name: str, which: tuple[int, str]) -> int:
+    with engine.reading():
+        if not engine.db.execute(_OLD, which).fetchone():
             return 0
     try:
         there = payloads_in(
-            bucket_encryption.unseal(bucket_client.ring(core.root), bucket.objects.get(name) or b"")
+            bucket_encryption.unseal(keyring.load(engine.root), bucket.client.get(name) or b"")
         )
     except (bucket_encryption.UnreadableError, bucket_encryption.NoKeyError):
         return 0
-    with core.locked(), database.transaction(core.db):
-        going = {n for n, hash in core.db.execute(_OLD, which).fetchall() if hash in there}
-        core.payloads.erase(going)
-        database.among(core.db, "UPDATE events SET content = 'offloaded' WHERE n IN ?", going)
+    with engine.locked(), database.transaction(engine.db):
+        going = {n for n, hash in engine.db.execute(_OLD, which).fetchall() if hash in there}
+        engine.payloads.erase(going)
+        database.execute_in(
+            engine.db, "UPDATE events SET content = 'offloaded' WHERE n IN ?", going
+        )
     return len(going)
 
 
-def take_back(core: Core) -> dict[str, int]:
-    with core.locked(), database.transaction(core.db):
+def take_back(engine: Engine) -> dict[str, int]:
+    with engine.locked(), database.transaction(engine.db):
         query = (
             "SELECT n, payload_hash, trace_id FROM events WHERE content = 'offloaded' ORDER BY n"
         )
-        rows, last = core.db.execute(query).fetchall(), dict[str, int]()
+        rows, last = engine.db.execute(query).fetchall(), dict[str, int]()
         for done, (n, hash, trace_id) in enumerate(rows):
-            core.progress("Fetching", done, len(rows))
-            core.payloads.put(n, hash, core.payloads.get(n) or b"", last.get(trace_id))
-            core.db.execute("UPDATE events SET content = 'stored' WHERE n = ?", (n,))
+            engine.progress("Fetching", done, len(rows))
+            engine.payloads.put(n, hash, engine.payloads.get(n) or b"", last.get(trace_id))
+            engine.db.execute("UPDATE events SET content = 'stored' WHERE n = ?", (n,))
             last[trace_id] = n
     return {"versions": len(rows), "freed_bytes": 0}

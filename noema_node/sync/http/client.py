@@ -10,9 +10,9 @@ from noema_node.model import limits
 from noema_node.model.errors import NoemaError
 from noema_node.store.config.cortex_md import Peer
 from noema_node.sync.http.credentials import Credentials
-from noema_node.sync.local_node import Endpoint
+from noema_node.sync.local_node import LocalNode
 from noema_node.sync.protocol import BadMessageError, Message, text_in
-from noema_node.sync.session import Link, explain
+from noema_node.sync.session import SyncSession, explain
 
 ROUTE = "/federation/v1/"
 CONNECT_SECONDS = 10
@@ -37,7 +37,7 @@ def decode(data: bytes | bytearray) -> Message:
 
 
 class HttpPeer:
-    def __init__(self, local: Endpoint | None, credentials: Credentials) -> None:
+    def __init__(self, local: LocalNode | None, credentials: Credentials) -> None:
         self._local, self._credentials, self._address = (
             local,
             credentials,
@@ -130,25 +130,25 @@ def _refusal(status: int, data: bytearray, address: str) -> str:
     )
 
 
-async def sync_once(local: Endpoint, peer: Peer) -> Message:
+async def sync_once(local: LocalNode, peer: Peer) -> Message:
     """One full exchange with a peer. A failure is part of the result."""
     if peer.is_bucket:
-        from noema_node.sync.bucket.bucket_sync import Bucket
+        from noema_node.sync.bucket.bucket_sync import BucketSync
 
-        return await local.write(lambda core: Bucket(core, peer).sync())
+        return await local.write(lambda engine: BucketSync(engine, peer).sync())
     async with HttpPeer(local, Credentials(peer)) as remote:
-        link, error = Link(local, remote, peer), None
+        session, error = SyncSession(local, remote, peer), None
         try:
-            await link.once()
-            error = link.problems or None
+            await session.once()
+            error = session.problems or None
         except NoemaError as failure:
             error = explain(failure)
             local.report(peer.name, endpoint=peer.endpoint, error=error)
     await local.flush()
-    return {"name": peer.name, "pulled": link.pulled, "offered": link.offered, "error": error}
+    return {"name": peer.name, "pulled": session.pulled, "offered": session.offered, "error": error}
 
 
-async def sync_all(local: Endpoint, peers: list[Peer]) -> list[Message]:
+async def sync_all(local: LocalNode, peers: list[Peer]) -> list[Message]:
     """Sync with all at once, so that none holds up another. Then pass on what each brought."""
     results = await asyncio.gather(*(sync_once(local, peer) for peer in peers))
     for peer, result in zip(peers, results, strict=True):

@@ -3,7 +3,7 @@
 import ssl
 from pathlib import Path
 
-from noema_node.engine.engine import Core
+from noema_node.engine.engine import Engine
 from noema_node.model.errors import NoemaError
 from noema_node.store.config import keys
 from noema_node.store.config.cortex_md import Peer
@@ -26,25 +26,25 @@ class Credentials:
         self.met = ""
         self._expected: set[str] = set()
 
-    def refresh(self, core: Core) -> None:
+    def refresh(self, engine: Engine) -> None:
         """A context is made once, because the sockets that it opened are pooled under it."""
         peer = self.peer
         if not peer.endpoint.startswith("https:"):
             return
-        if not peer.ca and (peer.fingerprint or core.manifest.founder):
-            with core.reading():
-                team = (members.remembered(core.root) | members.everyone(core.db)).values()
+        if not peer.ca and (peer.fingerprint or engine.settings.founder):
+            with engine.reading():
+                team = (members.remembered(engine.root) | members.everyone(engine.db)).values()
             self._expected = (
                 {peer.fingerprint} if peer.fingerprint else {m.fingerprint for m in team}
             )
             if self.tls is None:
-                certificates.load(tls := certificates.pinning(self._accept), core.root)
+                certificates.load(tls := certificates.pinning(self._accept), engine.root)
                 self.tls, self.server_name = tls, certificates.SERVER_NAME
                 self.distrust = "It is not the member that this node expects. Check the address"
         else:
-            key = keys.shared(core.root, core.manifest.access)
+            key = keys.shared(engine.root, engine.settings.access)
             self.headers = {"Authorization": f"Bearer {key}"} if key else {}
-            self.tls = self.tls or _signed_by(core.root, peer.ca)
+            self.tls = self.tls or _signed_by(engine.root, peer.ca)
 
     def _accept(self, fingerprint: str) -> bool:
         # A connection that is made again must reach the member that was greeted.
@@ -58,7 +58,7 @@ def _signed_by(root: Path, ca: str) -> ssl.SSLContext:
     try:
         tls = ssl.create_default_context(cafile=file)
     except OSError as error:
-        raise NoemaError(f"{file} is not a certificate in PEM. Mend the peer's `ca`") from error
+        raise NoemaError(f"{file} is not a certificate in PEM. Fix the peer's `ca`") from error
     # Python 3.13 would refuse most certificates that people sign themselves.
     tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return tls

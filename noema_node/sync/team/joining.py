@@ -5,7 +5,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from noema_node.engine.engine import Core
+from noema_node.engine.engine import Engine
 from noema_node.model.errors import NoemaError
 from noema_node.model.log.event import Signer, new_ulid
 from noema_node.model.team import bucket_encryption, statements
@@ -27,10 +27,10 @@ async def join(token: Token, root: Path, name: str) -> Peer:
     seed, cortex_id, founder = secrets.token_bytes(32), new_ulid(), ""
     signer, pem = Signer(seed), certificates.make()
     if exists := registry.is_cortex(root):
-        with closing(Core(root)) as core, core.reading():
-            signer, cortex_id, founder = core.signer, core.manifest.id, core.manifest.founder
+        with closing(Engine(root)) as engine, engine.reading():
+            signer, cortex_id, founder = engine.signer, engine.settings.id, engine.settings.founder
             if token.role == "reader" and any(
-                s.startswith(cortex_id) for s in streams.keys(core.db)
+                s.startswith(cortex_id) for s in streams.keys(engine.db)
             ):
                 raise NoemaError(
                     "A reader's own history has no effect, so this cortex would lose its traces. "
@@ -88,10 +88,10 @@ async def _ask(token: Token, request: Message) -> Message:
 
 def record(root: Path, token: Token, name: str, answer: Message) -> Peer:
     inviter = text_in(answer, "name")
-    with closing(Core(root)) as core:
-        with core.locked(), cortex_md.editing(root) as settings:
-            settings[cortex_md.spelling(settings, "name")] = name
-        was_reader = core.manifest.role == "reader"
+    with closing(Engine(root)) as engine:
+        with engine.locked(), cortex_md.editing(root) as settings:
+            settings[cortex_md.key_as_written(settings, "name")] = name
+        was_reader = engine.settings.role == "reader"
         mode = (
             {"mode": "subscribe"}
             if token.role == "reader"
@@ -99,10 +99,10 @@ def record(root: Path, token: Token, name: str, answer: Message) -> Peer:
             if was_reader
             else {}
         )
-        peers.configure(core, founder=text_in(answer, "founder"), role=token.role, **mode)
-        for old in core.manifest.peers:
+        peers.configure(engine, founder=text_in(answer, "founder"), role=token.role, **mode)
+        for old in engine.settings.peers:
             if old.name == inviter or old.endpoint == token.address:
-                peers.remove(core, old.name)
+                peers.remove(engine, old.name)
         pin = None if settings_schema.is_bucket(token.address) else token.fingerprint
-        peers.add(core, inviter, token.address, fingerprint=pin)
-        return peers.named(core, inviter)
+        peers.add(engine, inviter, token.address, fingerprint=pin)
+        return peers.named(engine, inviter)

@@ -1,0 +1,48 @@
+"""How sync with each peer is going, from the last report on it."""
+
+from typing import Any
+
+from noema_node.engine.engine import Engine
+from noema_node.model import clock
+from noema_node.store.db import members, notices, streams
+
+# A node that runs reports on each peer at least once per interval.
+_SLACK_MS = 15_000
+
+
+def peer_statuses(engine: Engine) -> list[dict[str, Any]]:
+    """The peers in `cortex.md`, and then any others that have dialled this node."""
+    with engine.reading():
+        reports, ours = notices.peers(engine.db), streams.vclock(engine.db)
+        revoked = {m.id for m in members.everyone(engine.db).values() if m.role == "revoked"}
+    found = []
+    for peer in engine.settings.peers:
+        report = reports.get(peer.name, {})
+        report = report if report.get("endpoint") == peer.endpoint else {}
+        found.append(_status_of(engine, peer.name, peer.endpoint, report, ours))
+        found[-1]["state"] = "paused" if peer.paused else found[-1]["state"]
+    dialled = {peer["cortex_id"] for peer in found}
+    for key, report in reports.items():
+        if key.startswith("@") and key[1:] not in dialled | revoked:
+            found.append(_status_of(engine, report["name"], None, report, ours))
+    return found
+
+
+def _status_of(
+    engine: Engine, name: str, endpoint: str | None, report: dict[str, Any], ours: dict[str, int]
+) -> dict[str, Any]:
+    contact, theirs = report.get("contact"), report.get("vclock")
+    recent = contact and clock.now_ms() - contact < engine.settings.interval * 1000 + _SLACK_MS
+    state = "ok" if recent else "idle" if contact else "new"
+    return {
+        "name": name,
+        "endpoint": endpoint,
+        "cortex_id": report.get("id"),
+        "state": "failing" if report.get("error") else state,
+        "last_contact": clock.to_iso(contact) if contact else None,
+        "behind": None if theirs is None else clock.ahead(ours, theirs),
+        "ahead": None if theirs is None else clock.ahead(theirs, ours),
+        "last_error": report.get("error") or report.get("refused") or None,
+        "refused": report.get("refused") or None,
+        "skew_seconds": round(report.get("skew", 0) / 1000),
+    }

@@ -1,0 +1,73 @@
+"""Fetch back the text of a version that was offloaded to a bucket."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from noema_node.model import names
+from noema_node.model.errors import NoemaError
+from noema_node.model.log.history import OffloadedError
+from noema_node.store.bucket import bucket_client, keyring
+from noema_node.store.bucket.segment_catalog import SegmentCatalog
+from noema_node.store.db.database import Database
+
+_RETRY_SECONDS = 5
+
+
+def payloads_in(events: Any) -> dict[str, bytes]:
+    """A segment's payloads, by their hash."""
+    texts = (
+        (item.get("payload") for item in events if isinstance(item, dict))
+        if isinstance(events, list)
+        else ()
+    )
+    found = (text.encode(errors="replace") for text in texts if isinstance(text, str))
+    return {names.sha256(payload): payload for payload in found}
+
+
+class OffloadedPayloads:
+    """Keeps the last segment, since one version's neighbours are as a rule wanted next."""
+
+    def __init__(self, db: Database, root: Path) -> None:
+        self._db, self._root = db, root
+        self._last: dict[str, bytes] = {}
+        self._failure, self._failed_at = "", float("-inf")
+
+    def __call__(self, n: int, hash: str) -> bytes:
+        if hash not in self._last and time.monotonic() - self._failed_at > _RETRY_SECONDS:
+            self._failure = "its segment is gone. Run `noema federation sync`"
+            for (url,) in self._db.execute("SELECT DISTINCT bucket FROM segments").fetchall():
+                try:
+                    for found in self._candidates(bucket_client.BucketClient(url), n):
+                        if hash in found:
+                            self._last = found
+                            return found[hash]
+                except NoemaError as error:
+                    self._failure, self._failed_at = str(error), time.monotonic()
+        if hash not in self._last:
+            raise OffloadedError(f"That version is offloaded, and {self._failure}, then try again.")
+        return self._last[hash]
+
+    def _candidates(self, bucket: bucket_client.BucketClient, n: int) -> Iterator[dict[str, bytes]]:
+        """Where it was last seen, and then new segments, in case a compaction has moved it."""
+        from noema_node.model.team import bucket_encryption
+
+        def names_to_try() -> Iterator[str]:
+            query = "SELECT name FROM shelved JOIN segments ON id = segment"
+            query += " WHERE (n, bucket) = (?, ?) AND has_payload"
+            yield from [name for (name,) in self._db.execute(query, (n, bucket.url))]
+            known = SegmentCatalog(self._db, bucket.url).segments()
+            yield from (
+                name
+                for name in bucket.listing()
+                if bucket_client.SEGMENT.fullmatch(name) and name not in known
+            )
+
+        for name in names_to_try():
+            try:
+                yield payloads_in(
+                    bucket_encryption.unseal(keyring.load(self._root), bucket.get(name) or b"")
+                )
+            except (bucket_encryption.UnreadableError, bucket_encryption.NoKeyError):
+                continue

@@ -1,0 +1,47 @@
+"""Which traces a query covers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from noema_node.model import names
+from noema_node.model.text import trace
+
+
+@dataclass(frozen=True)
+class Filter:
+    areas: Sequence[str] = ("active",)
+    type: str | None = None
+    tags: Sequence[str] = ()
+    author: str | None = None
+    origin: str | None = None
+    statuses: Sequence[str] | None = None
+    ceiling: str = "restricted"
+
+    def sql(self) -> tuple[str, list[Any]]:
+        clauses, values = [], list[str]()
+        levels = [level for level in trace.SENSITIVITIES if trace.within(level, self.ceiling)]
+        for name, allowed in (
+            ("area", self.areas),
+            ("status", self.statuses),
+            ("sensitivity", levels),
+        ):
+            if allowed is not None:
+                clauses.append(f"{name} IN ({', '.join('?' * len(allowed))})")
+                values += allowed
+        if self.statuses and "" not in self.statuses:
+            clauses.append("status != ''")  # Written so that the index on it is used.
+        for column, value in (
+            ("type", self.type),
+            ("author", self.author),
+            ("origin", self.origin),
+        ):
+            if value is not None:
+                clauses.append(f"{column} = ?")
+                values.append(value)
+        for tag in self.tags:
+            clauses.append(
+                "traces.n IN (SELECT trace FROM labels WHERE (kind, value) = ('tag', ?))"
+            )
+            values.append(names.fold_case(tag.lstrip("#")))
+        return " AND ".join(clauses), values

@@ -1,9 +1,16 @@
 """Memory for people and their coding agents, in markdown files that sync between machines."""
 
-from noema_node.api.cortex import Cortex
-from noema_node.engine.results import FullTrace, Hit, Trace
-from noema_node.model.errors import ConflictError, NoemaError, NotFoundError
-from noema_node.recall.pack import Pack
+from noema_node.api import (
+    ConflictError,
+    Cortex,
+    FullTrace,
+    Hit,
+    NoemaError,
+    NotFoundError,
+    Pack,
+    Principal,
+    Trace,
+)
 
 __version__ = "0.1.0"
 __all__ = [
@@ -14,5 +21,6 @@ __all__ = [
     "NoemaError",
     "NotFoundError",
     "Pack",
+    "Principal",
     "Trace",
 ]

@@ -10,7 +10,6 @@ from support import HOMES, Served
 
 from noema_node import Cortex
 from noema_node.engine.engine import Engine
-from noema_node.sync import peers
 
 # NOEMA_FUZZ=20 runs each property twenty times as long, from a random seed.
 FUZZ = int(os.environ.get("NOEMA_FUZZ", "0"))
@@ -55,7 +54,7 @@ def make(tmp_path, stack):
 
     def make(name):
         cortex = stack.enter_context(Cortex.init(tmp_path / name, name))
-        peers.set_mode(cortex._engine, "sync")
+        cortex.set_mode("sync")
         return cortex
 
     return make

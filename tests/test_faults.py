@@ -30,7 +30,6 @@ from noema_node import Cortex, NoemaError
 from noema_node.engine.files import fs_events, watcher
 from noema_node.node.http_server import serving
 from noema_node.store.fs import disk, process_lock, system
-from noema_node.sync import peers
 from noema_node.sync.local_node import LocalNode
 
 
@@ -279,7 +278,7 @@ def test_w14_a_name_that_this_system_refuses_is_reported_and_not_deleted(a, b, m
 
 
 def test_another_serve_takes_over_when_the_first_is_killed(a, b, serve):
-    peers.add(a._engine, "b", serve(b).url)
+    a.add_peer("b", serve(b).url)
     first = serve(a)
     until(lambda: process_lock.is_locked(a.path, "watch"))
     assert serve(a).url
@@ -293,7 +292,7 @@ def test_another_serve_takes_over_when_the_first_is_killed(a, b, serve):
 
 
 def test_a_running_node_outlives_its_database(a, b, serve):
-    peers.add(a._engine, "b", serve(b).url)
+    a.add_peer("b", serve(b).url)
     serve(a)
     save(a, "one.md", "1")
     until(lambda: read(b, "one.md"))

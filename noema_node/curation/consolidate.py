@@ -1,7 +1,5 @@
 """One run of promotion, graduation and distillation, and its undoing."""
 
-from typing import Any
-
 from noema_node.curation import distil, tiers
 from noema_node.engine import edits, write_policy
 from noema_node.engine.engine import Engine
@@ -9,15 +7,16 @@ from noema_node.engine.write_path import writing
 from noema_node.model import clock
 from noema_node.model.errors import NoemaError, NotFoundError
 from noema_node.model.log.event import new_ulid
-from noema_node.store.db import database
+from noema_node.model.results import Consolidation, TierChange
+from noema_node.store.db import consolidation_runs, database
 from noema_node.store.index import trace_rows
 
 
-def _change(action: str, trace_id: str | None, reason: str, **more: Any) -> dict[str, Any]:
-    return {"action": action, "id": trace_id, "reason": reason, **more}
+def _change(action: str, trace_id: str | None, reason: str, tier: str) -> TierChange:
+    return {"action": action, "id": trace_id, "reason": reason, "tier": tier}
 
 
-def run(engine: Engine, *, dry_run: bool = False, allow_remote: bool = False) -> dict[str, Any]:
+def run(engine: Engine, *, dry_run: bool = False, allow_remote: bool = False) -> Consolidation:
     """A step that fails is noted, and the others go on."""
     with engine.reading():
         if reason := write_policy.why_barred(engine):
@@ -26,7 +25,7 @@ def run(engine: Engine, *, dry_run: bool = False, allow_remote: bool = False) ->
 
     def remember(trace_id: str, was: str, became: str) -> None:
         with engine.locked():
-            engine.db.execute("INSERT INTO runs VALUES (?, ?, ?, ?)", (name, trace_id, was, became))
+            consolidation_runs.add_step(engine.db, name, trace_id, was, became)
 
     moves = tiers.proposals(engine)
     for done, move in enumerate(moves):
@@ -51,7 +50,7 @@ def run(engine: Engine, *, dry_run: bool = False, allow_remote: bool = False) ->
                 remember(made, "", "mid")
             reason = f"{len(group.rows)} short traces share the {group.kind} {group.label}"
             changes.append(
-                _change("distil", made, reason, tier="mid", sources=[r["id"] for r in group.rows])
+                _change("distil", made, reason, "mid") | {"sources": [r.id for r in group.rows]}
             )
     except NoemaError as error:
         notes.append(f"Distillation was skipped: {str(error).rstrip('.')}.")
@@ -67,20 +66,18 @@ def is_due(engine: Engine) -> bool:
     return not 0 <= clock.now_ms() - last < engine.settings.consolidation.interval * 1000
 
 
-def undo(engine: Engine, name: str) -> dict[str, Any]:
+def undo(engine: Engine, name: str) -> Consolidation:
     """A trace whose tier has changed since, or a summary that was accepted, is left alone."""
     changes, notes = [], []
     with writing(engine):
-        steps = engine.db.execute(
-            "SELECT trace_id, was, became FROM runs WHERE run = ?", (name,)
-        ).fetchall()
+        steps = consolidation_runs.steps(engine.db, name)
         if not steps:
             raise NotFoundError(f"This node has no run {name!r}, or it was undone already.")
         for trace_id, was, became in steps:
             edits.refresh(engine, trace_id)
             row = trace_rows.row(engine.db, trace_id)
             try:
-                if row is None or row["tier"] != became or not (was or row["status"]):
+                if row is None or row.tier != became or not (was or row.status):
                     raise NoemaError("It has changed since.")
                 if was:
                     edits.set_keys(engine, trace_id, {"tier": None if was == "short" else was})
@@ -94,5 +91,5 @@ def undo(engine: Engine, name: str) -> dict[str, Any]:
                         "demote" if was else "trash", trace_id, f"undoes {name}", tier=was or became
                     )
                 )
-        engine.db.execute("DELETE FROM runs WHERE run = ?", (name,))
+        consolidation_runs.drop(engine.db, name)
     return {"run": None, "changes": changes, "notes": notes}

@@ -1,8 +1,6 @@
 """Have a model sum up related short traces as one pending trace. Its sources stay as they are."""
 
 import json
-import sqlite3
-from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
@@ -12,6 +10,8 @@ from noema_node.engine.engine import Engine
 from noema_node.model.errors import NoemaError
 from noema_node.model.text import frontmatter, secrets, trace
 from noema_node.recall import model_client
+from noema_node.store.index import labels
+from noema_node.store.index.trace_rows import TraceRow
 
 _FEWEST, _MOST, _GROUPS = 3, 8, 3
 _SOURCE_CHARS = 800
@@ -34,35 +34,23 @@ _SCHEMA = {
 class Group(NamedTuple):
     kind: str
     label: str
-    rows: list[sqlite3.Row]
+    rows: list[TraceRow]
 
 
 def groups(engine: Engine) -> list[Group]:
     """Short traces of one project that share a tag or an entity, and were not distilled before."""
+    found, used = list[Group](), set[str]()
     with engine.reading():
-        query = (
-            "SELECT kind, value, traces.* FROM labels CROSS JOIN traces ON n = trace"
-            " WHERE kind IN ('tag', 'entity') AND (tier, area, status) = ('short', 'active', '')"
-            " AND type != 'preference' AND value NOT IN ('handoff', 'transcript') AND id NOT IN"
-            " (SELECT value FROM labels CROSS JOIN traces ON n = trace"
-            "  WHERE kind = 'derived_from' AND source = 'distillation')"
-            " ORDER BY kind DESC, value, project, updated DESC"
-        )
-        return [*_choose(engine, engine.db.execute(query))]
-
-
-def _choose(engine: Engine, rows: Iterator[sqlite3.Row]) -> Iterator[Group]:
-    used, count = set[str](), 0
-    ceiling = engine.settings.access.max_sensitivity
-    for (kind, label, _), related in groupby(rows, lambda r: (r["kind"], r["value"], r["project"])):
-        free = [
-            r for r in related if r["id"] not in used and trace.within(r["sensitivity"], ceiling)
-        ]
-        if len(free) >= _FEWEST and len(chosen := tiers.current(engine, free)[:_MOST]) >= _FEWEST:
-            used.update(row["id"] for row in chosen)
-            yield Group(kind, label, chosen)
-            if (count := count + 1) == _GROUPS:
-                return
+        access, labelled = engine.access.for_model(), labels.undistilled(engine.db)
+        for (kind, label, _), related in groupby(labelled, lambda one: (*one[:2], one[2].project)):
+            free = [row for *_, row in related if row.id not in used and access.may_read(row)]
+            chosen = tiers.current(engine, free)[:_MOST] if len(free) >= _FEWEST else []
+            if len(chosen) >= _FEWEST:
+                used.update(row.id for row in chosen)
+                found.append(Group(kind, label, chosen))
+            if len(found) == _GROUPS:
+                break
+    return found
 
 
 def endpoint(engine: Engine, allow_remote: bool) -> str:
@@ -82,7 +70,7 @@ def distil(engine: Engine, group: Group, url: str) -> str:
             frontmatter.split(reads.current(engine, row).text).body.strip() for row in group.rows
         ]
     material = "\n\n".join(
-        secrets.redact(f"Note: {row['title'][:200]}\n{body}")[:_SOURCE_CHARS]
+        secrets.redact(f"Note: {row.title[:200]}\n{body}")[:_SOURCE_CHARS]
         for row, body in zip(group.rows, bodies, strict=True)
     )
     answer = model_client.chat(
@@ -93,14 +81,14 @@ def distil(engine: Engine, group: Group, url: str) -> str:
     said = answer["body"].lower().split()
     if len(said) > 5 * len(set(said)):
         raise NoemaError("the model's answer only repeats itself")
-    level = max((row["sensitivity"] for row in group.rows), key=trace.SENSITIVITIES.index)
-    tags = set.intersection(*(set(json.loads(row["tags"])) for row in group.rows))
+    level = max((row.sensitivity for row in group.rows), key=trace.SENSITIVITIES.index)
+    tags = set.intersection(*(set(json.loads(row.tags)) for row in group.rows))
     fields = {
         "title": answer["title"].strip(),
         "type": "note",
         "tags": sorted(tags),
-        "derived_from": sorted(row["id"] for row in group.rows),
-        "project": group.rows[0]["project"],
+        "derived_from": sorted(row.id for row in group.rows),
+        "project": group.rows[0].project,
         "sensitivity": None if level == "internal" else level,
         "tier": "mid",
         "source": "distillation",

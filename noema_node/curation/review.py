@@ -11,10 +11,13 @@ from noema_node.model.errors import NoemaError
 from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.frontmatter import Bare, Value
 
+# What a proposal can change, besides the body.
+_AMENDED = ("title", "type", "tags")
+
 
 def _waiting(engine: Engine, ref: str) -> FullTrace:
     edits.refresh(engine, ref)
-    found = reads.get(engine, lookup.find(engine, ref, prefix=False)["id"])
+    found = reads.get(engine, lookup.find(engine, ref, prefix=False).id)
     if not found.status and trace.is_approved(frontmatter.split(found.text)):
         raise NoemaError(
             f"{found.id} is not waiting for review. `noema review list` shows what is."
@@ -22,10 +25,22 @@ def _waiting(engine: Engine, ref: str) -> FullTrace:
     return found
 
 
+def is_needed(engine: Engine, ref: str) -> bool:
+    """Whether the principal's change to a trace has to be proposed, instead of made."""
+    if not engine.access.is_reviewed:
+        return False
+    edits.refresh(engine, ref)
+    with engine.reading():
+        return engine.access.needs_review(lookup.find(engine, ref, prefix=False))
+
+
 def propose(
     engine: Engine, original: FullTrace, fields: Mapping[str, Value | None], body: str | None
 ) -> str:
     """Queue a change to a trace. The trace stays as it is until the change is accepted."""
+    given = {key: value for key, value in fields.items() if value is not None}
+    if others := sorted(given.keys() - _AMENDED):
+        raise NoemaError(f"A change of `{others[0]}` cannot be proposed. Ask the user to make it.")
     parts = frontmatter.split(original.text)
     kept: dict[str, Value | None] = {
         "title": original.title,
@@ -34,9 +49,9 @@ def propose(
         "project": original.project,
         "sensitivity": parts.scalar("sensitivity") and original.sensitivity,
     }
-    given = {key: value for key, value in fields.items() if value is not None}
     marks = {"status": "pending", "amends": original.id, "amends_version": original.version}
-    return edits.add(engine, kept | given | marks, original.body if body is None else body)
+    proposal = engine.access.attributed(kept | given) | marks
+    return edits.add(engine, proposal, original.body if body is None else body)
 
 
 def accept(engine: Engine, ref: str) -> str:
@@ -46,9 +61,7 @@ def accept(engine: Engine, ref: str) -> str:
         if not (target := parts.scalar("amends")):
             return edits.set_keys(engine, found.id, {"status": None, "reviewed": Bare("true")})
         base = reads.get(engine, target, parts.scalar("amends_version") or None)
-        keys = [
-            key for key in ("title", "type", "tags") if getattr(found, key) != getattr(base, key)
-        ]
+        keys = [key for key in _AMENDED if getattr(found, key) != getattr(base, key)]
         edits.update(engine, target, {k: getattr(found, k) for k in keys}, found.body, base.version)
         # A copy left in the trash would not follow its target's sensitivity.
         edits.move(engine, found.id, "trash", ["active", "archive"])
@@ -67,13 +80,13 @@ def merge(engine: Engine, ref: str, into: str) -> str:
     with writing(engine):
         found = _waiting(engine, ref)
         target = lookup.find(engine, into, prefix=False)
-        if target["id"] == found.id:
+        if target.id == found.id:
             raise NoemaError("A trace cannot be merged into itself. Name another.")
-        if frontmatter.split(found.text).scalar("amends") == target["id"]:
+        if frontmatter.split(found.text).scalar("amends") == target.id:
             return accept(engine, ref)
-        if not trace.within(found.sensitivity, target["sensitivity"]):
+        if not trace.within(found.sensitivity, target.sensitivity):
             raise NoemaError(
-                f"{found.id} is {found.sensitivity}, and {target['id']} is not. Give both one "
+                f"{found.id} is {found.sensitivity}, and {target.id} is not. Give both one "
                 "level first, with `noema update ID --sensitivity LEVEL`."
             )
 

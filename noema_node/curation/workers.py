@@ -2,7 +2,8 @@
 
 import json
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from typing import Any
 
 from noema_node.curation import scout
@@ -10,20 +11,23 @@ from noema_node.engine.engine import Engine
 from noema_node.importers import drafts
 from noema_node.importers.drafts import Draft
 from noema_node.importers.records import parsed
-from noema_node.model import clock, limits
+from noema_node.model import clock, limits, names
 from noema_node.model.errors import NoemaError, NotFoundError
 from noema_node.model.log.history import MissingPayloadError, Version
 from noema_node.model.merge.fold import version_name
+from noema_node.model.results import WorkerRun
 from noema_node.model.text import frontmatter, trace
 from noema_node.store.db import database
 from noema_node.store.db.event_log import EventLog
+from noema_node.store.db.failures import translating_errors
+from noema_node.store.fs.process_lock import ProcessLock
 from noema_node.store.index import trace_rows
 
 _BATCH = 200
 _SECONDS = 600
 
 
-def run(engine: Engine, name: str) -> dict[str, Any]:
+def run(engine: Engine, name: str) -> WorkerRun:
     """Work off all that is new. The cursor moves only once a batch's results are stored."""
     with engine.reading():
         command = engine.settings.workers.get(name)
@@ -59,24 +63,21 @@ def _lines(
     engine: Engine, log: EventLog, versions: Iterator[Version], name: str
 ) -> tuple[list[str], int]:
     """A worker is not shown its own traces, nor any above the ceiling."""
-    lines, size, end, ceiling = [], 0, 0, engine.settings.access.max_sensitivity
+    lines, size, end, access = [], 0, 0, engine.access.for_model()
     for version in versions:
         event, row, end = (
             version.event,
             trace_rows.row(engine.db, version.event.trace_id),
             version.arrival,
         )
-        if not (version.live and event.trace_id) or (row and row["source"] == f"worker:{name}"):
+        if not (version.live and event.trace_id) or (row and row.source == f"worker:{name}"):
             continue
         try:
             doc = log.doc(event.hash)
         except MissingPayloadError:
             doc = None
         parts = frontmatter.split(doc.text if doc else "")
-        if all(
-            trace.within(level, ceiling)
-            for level in (trace.sensitivity(parts), row["sensitivity"] if row else "public")
-        ):
+        if access.may_read_version(doc.text if doc else "", row):
             line: dict[str, Any] = {
                 "id": event.id,
                 "action": event.action,
@@ -143,3 +144,17 @@ def _consume(
             notes.append(
                 f"Line {number} from {name} is not a JSON object with a title, and was skipped."
             )
+
+
+@contextmanager
+def exclusive(current: Callable[[], Engine], name: str) -> Iterator[Callable[[], WorkerRun]]:
+    """`current` gives the engine with its index up to date."""
+
+    def work_off() -> WorkerRun:
+        with translating_errors():
+            return run(current(), name)
+
+    with closing(ProcessLock(current().root, f"worker-{names.path_id(name + '.md', 1)}")) as lock:
+        if not lock.acquire():
+            raise NoemaError(f"The worker {name} is running already. Stop that one first.")
+        yield work_off

@@ -1,6 +1,5 @@
 """The changes that a command can make to a trace."""
 
-import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,6 +17,7 @@ from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.frontmatter import Value
 from noema_node.model.text.trace import Doc
 from noema_node.store.db import database
+from noema_node.store.index.trace_rows import TraceRow
 
 
 def checked(fields: Mapping[str, Value | None]) -> dict[str, Value]:
@@ -50,9 +50,7 @@ def confirm_written(engine: Engine, trace_id: str) -> None:
     with engine.reading():
         reason = engine.files.blocked_writes().get(trace_id)
     if reason == STILL_OPEN:
-        engine.warnings.append(
-            f"The change to {trace_id} is in the log. As for its file, {reason}."
-        )
+        engine.warn(f"The change to {trace_id} is in the log. As for its file, {reason}.")
     elif reason:
         raise NoemaError(
             f"The change to {trace_id} is in the log, but its file could not be written: {reason}. "
@@ -94,14 +92,14 @@ def add(engine: Engine, fields: Mapping[str, Value | None], body: str, trace_id:
 def _existing(engine: Engine, ref: str) -> str:
     refresh(engine, ref)
     with engine.reading():
-        return str(lookup.find(engine, ref, prefix=False)["id"])
+        return lookup.find(engine, ref, prefix=False).id
 
 
 def refresh(engine: Engine, ref: str) -> None:
     """Take in one trace's file, or everything if the trace is not known."""
     with engine.reading():
         row = lookup.exact(engine, ref)
-        tracked = row and engine.files.of(row["id"])
+        tracked = row and engine.files.of(row.id)
         due = has_unfinished_work(engine) or (tracked and tracked.path in engine.files.held_files())
     if not tracked:
         ingest_changes(engine)
@@ -112,17 +110,18 @@ def refresh(engine: Engine, ref: str) -> None:
 @contextmanager
 def changing(
     engine: Engine, ref: str, *, though_held: bool = False
-) -> Iterator[tuple[Transaction, sqlite3.Row]]:
+) -> Iterator[tuple[Transaction, TraceRow]]:
     """A transaction, and the trace as it stands once its file has been taken in."""
     with writing(engine):
         refresh(engine, ref)
         row = lookup.find(engine, ref, prefix=False)
-        hold = engine.files.held_files().get(row["path"])
+        engine.access.require_change(row)
+        hold = engine.files.held_files().get(row.path)
         if hold and hold.kind != "deleted" and not though_held:
-            raise NoemaError(f"Nothing was saved, because {row['path']} is held: {hold.reason}.")
+            raise NoemaError(f"Nothing was saved, because {row.path} is held: {hold.reason}.")
         with transaction(engine) as txn:
             yield txn, row
-    confirm_written(engine, row["id"])
+    confirm_written(engine, row.id)
 
 
 def change(
@@ -136,7 +135,7 @@ def change(
 ) -> str:
     """Apply `how` to the current version, or to `base`, which is then merged with what followed."""
     with changing(engine, ref, though_held=though_held) as (txn, row):
-        trace_id, shown, diverged = row["id"], row["shown"].split(), row["diverged"].split()
+        trace_id, shown, diverged = row.id, row.shown.split(), row.diverged.split()
         stale = base is not None and base != version_name(shown)
         parents = txn.log.named(trace_id, base) if base and stale else shown
         old = reads.at(txn.log, parents) if stale else reads.current(engine, row)
@@ -216,16 +215,16 @@ def restore(engine: Engine, ref: str, version: str | None) -> str:
                 require_allowed(txn, ref, doc := replace(reads.at(txn.log, parents), area="active"))
                 txn.emit("create", ref, doc, parents)
                 return ref
-        trace_id: str = lookup.find(engine, ref, prefix=False)["id"]
+        trace_id: str = lookup.find(engine, ref, prefix=False).id
         with engine.reading() as log:
             old = reads.at(log, log.named(trace_id, version)) if version else None
         was_held = _set_aside(engine, trace_id)
         if old:
-            area = "archive" if lookup.find(engine, trace_id)["area"] == "archive" else "active"
+            area = "archive" if lookup.find(engine, trace_id).area == "archive" else "active"
             with engine.allowing_secret(ANY_COMMAND):
                 change(engine, trace_id, lambda doc: Doc(area, doc.path, old.text))
         elif not was_held:
-            if lookup.find(engine, trace_id)["area"] != "trash":
+            if lookup.find(engine, trace_id).area != "trash":
                 raise NoemaError(
                     f"{trace_id} shows its latest version already. "
                     f"Choose one from `noema events {trace_id}`, and give it as `--version`."
@@ -241,7 +240,7 @@ def _set_aside(engine: Engine, trace_id: str) -> bool:
         return False
     if engine.disk.exists(tracked.path):
         kept = engine.disk.set_aside(tracked.path)
-        engine.warnings.append(f"What was saved in {tracked.path} is kept as {kept}.")
+        engine.warn(f"What was saved in {tracked.path} is kept as {kept}.")
     with database.transaction(engine.db):
         engine.files.drop(trace_id)
         engine.files.hold(tracked.path, None)

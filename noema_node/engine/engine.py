@@ -1,181 +1,54 @@
-"""One open cortex: its files, its database and the lock that every writer takes."""
+"""An open store, together with the state of the one caller that uses it."""
 
-import os
-import sqlite3
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from noema_node.model.errors import NoemaError
-from noema_node.model.log.event import Signer
-from noema_node.model.team import statements
-from noema_node.model.text import trace
-from noema_node.store import create
-from noema_node.store.bucket.offloaded_payloads import OffloadedPayloads
-from noema_node.store.config import cortex_md, keys
-from noema_node.store.config.cortex_md import Settings
-from noema_node.store.db import database
-from noema_node.store.db.event_log import EventLog
-from noema_node.store.db.payloads import Payloads
-from noema_node.store.db.tracked_files import TrackedFiles
-from noema_node.store.db.usage_counts import UsageCounts
-from noema_node.store.fs.disk import Disk
+from noema_node.engine.access import Access, Principal
 from noema_node.store.fs.write_lock import WriteLock
+from noema_node.store.store import Store
 
-COMMIT_SIGNAL = "db/bell"
 ANY_COMMAND = "command"
-
+# Takes what is being done, how much of it is done, and the total.
 Progress = Callable[[str, int, int], None]
 
 
-@contextmanager
-def translating_errors() -> Iterator[None]:
-    """Turn failures of the disk and the database into errors that a user can act on."""
-    try:
-        yield
-    except UnicodeEncodeError as error:
-        raise NoemaError("That text is not valid UTF-8. Convert it, then try again.") from error
-    except (sqlite3.Error, OSError) as error:
-        raise database.explain(error) from error
+def no_progress(what: str, done: int, total: int) -> None:
+    """For a caller that shows none."""
 
 
-def _identity(path: str) -> tuple[int, int, int] | None:
-    try:
-        info = os.stat(path)
-    except FileNotFoundError:
-        return None
-    return info.st_ino, info.st_size, info.st_mtime_ns
+class Engine(Store):
+    """Code that needs no principal, progress or warnings takes a plain `Store`."""
 
-
-class Engine:
-    """Threads take turns on it. It follows `cortex.md`, the key and `db/` as they change."""
-
-    settings: Settings
-    db: database.Database
-    # How long a missing or emptied file may be a save in progress.
+    # How long a missing or emptied file may be a save in progress, in seconds.
     grace = 0.5
 
-    def __init__(self, root: Path, lock: WriteLock | None = None) -> None:
-        self.root = root
-        self.disk = Disk(root)
-        self.progress: Progress = lambda what, done, total: None
-        self.on_commit: Callable[[], object] = lambda: None
-        # The most sensitive level that reads may show. An agent's server lowers it.
-        self.ceiling = "restricted"
-        self._uses = UsageCounts()
+    def __init__(
+        self,
+        root: Path,
+        lock: WriteLock | None = None,
+        *,
+        principal: Principal | None = None,
+        progress: Progress = no_progress,
+    ) -> None:
+        self.principal = principal or Principal.user()
+        self.progress = progress
+        self._warnings: dict[str, None] = {}
         self._secret_in: str | None = None
-        self.warnings: list[str] = []
-        self.settings_error = ""
-        self.inode: int | None = None
-        self.openings = 0
-        self._settings_stat: object = None
-        self._signer: Signer | None = None
-        self._turn = threading.RLock()
-        self._lock = lock or WriteLock(root)
-        self._writing = False
-        with translating_errors():
-            self._refresh()
-
-    def close(self) -> None:
-        with self._turn:
-            if self.inode is not None:
-                self.db.close()
-            self.inode = None
+        super().__init__(root, lock)
 
     @property
-    def signer(self) -> Signer:
-        self._signer = self._signer or keys.load(self.root)
-        return self._signer
+    def access(self) -> Access:
+        """What the principal may do, under the settings as they were last read."""
+        return Access.of(self.principal, self.settings)
 
-    @signer.setter
-    def signer(self, signer: Signer) -> None:
-        self._signer = signer
+    def warn(self, message: str) -> None:
+        if message:
+            self._warnings[message] = None
 
-    def introduction(self) -> dict[str, Any]:
-        """This cortex's key, and after a rotation the proof that it follows the earlier ones."""
-        chain = keys.endorsements(self.root)
-        return {"key": self.signer.key} | ({"endorsements": chain} if chain else {})
-
-    def own_keys(self) -> set[str]:
-        return statements.lineage(self.settings.id, self.signer.key, keys.endorsements(self.root))
-
-    def follow_settings(self) -> None:
-        """Read `cortex.md` again, after changing it under the lock."""
-        self._load()
-
-    def _refresh(self) -> None:
-        stats = [_identity(f"{self.root}/{name}") for name in (cortex_md.FILE, keys.FILE)]
-        if stats != self._settings_stat:
-            try:
-                self._load()
-            except (NoemaError, OSError) as error:
-                if self._settings_stat is None:
-                    raise
-                # A typo or a half-finished save must not stop a node that is running.
-                self.settings_error = str(error)
-            self._settings_stat = stats
-        found = _identity(f"{self.root}/{database.PATH}")
-        if found is None or found[0] != self.inode:
-            self._connect()
-
-    def _load(self) -> None:
-        settings = cortex_md.read(self.root)
-        if not create.has_identity(self.root, settings):
-            if self._settings_stat is not None:
-                raise NoemaError(
-                    f"{self.root} has lost its id or its key. Put it back, or restart."
-                )
-            with self._lock.held():
-                self.warnings += create.take_identity(self.root)
-            settings = cortex_md.read(self.root)
-        self.settings, self.settings_error, self._signer = settings, "", None
-
-    def _connect(self) -> None:
-        self.close()
-        if not (self.root / cortex_md.FILE).exists():
-            raise NoemaError(f"{self.root} is no longer a cortex. Is its disk mounted?")
-        if not database.is_current(self.root):
-            with self._lock.held():
-                self.warnings += create.make_database(self.root)
-        self.db = database.connect(self.root)
-        self.inode = (self.root / database.PATH).stat().st_ino
-        self.openings += 1
-        self.payloads = Payloads(self.db, OffloadedPayloads(self.db, self.root))
-        self.files = TrackedFiles(self.db)
-
-    @contextmanager
-    def locked(self) -> Iterator[bool]:
-        """Be the only writer in any process. Yields whether this is the outermost hold."""
-        with self._turn, translating_errors():
-            if self._writing:
-                yield False
-                return
-            self._refresh()
-            with self._lock.held():
-                self._writing = True
-                try:
-                    self._refresh()
-                    yield True
-                finally:
-                    self._writing = False
-
-    @contextmanager
-    def reading(self) -> Iterator[EventLog]:
-        """One consistent view of the database. It never waits for another process."""
-        with self._turn, translating_errors():
-            if not self._writing and (self.inode is None or not self.db.in_transaction):
-                self._refresh()
-            with database.transaction(self.db, "DEFERRED"):
-                yield EventLog(self.db, self.payloads)
-
-    def may_show(self, row: sqlite3.Row) -> bool:
-        return trace.within(row["sensitivity"], self.ceiling)
-
-    def count_uses(self, reads: Iterable[str] = (), recalls: Iterable[str] = ()) -> None:
-        with self._turn, translating_errors():
-            self._uses.count(self.db, reads, recalls)
+    def take_warnings(self) -> list[str]:
+        said, self._warnings = self._warnings, {}
+        return [*said]
 
     @contextmanager
     def allowing_secret(self, path: str | None) -> Iterator[None]:
@@ -189,13 +62,3 @@ class Engine:
 
     def allows_secret(self, origin: str) -> bool:
         return self._secret_in == origin
-
-    def notify_commit(self) -> None:
-        """Tell running nodes of a commit. They also poll, so a failure only costs a second."""
-        self.on_commit()
-        with (
-            suppress(OSError),
-            open(f"{self.root}/{COMMIT_SIGNAL}/ring", "ab", buffering=0) as signal,
-        ):
-            if signal.write(b".") and signal.tell() > 4000:
-                signal.truncate(0)

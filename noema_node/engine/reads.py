@@ -1,24 +1,24 @@
 """Read a trace, as it is now or at a version."""
 
-import sqlite3
 from collections.abc import Iterable
 
+from noema_node.engine.access import Access
 from noema_node.engine.engine import Engine
 from noema_node.engine.lookup import exact, find
 from noema_node.engine.results import FullTrace, fields
-from noema_node.model import names
-from noema_node.model.errors import NoemaError, NotFoundError
+from noema_node.model.errors import NoemaError
 from noema_node.model.log.history import MissingPayloadError, OffloadedError
 from noema_node.model.merge.fold import fold
 from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.trace import Doc
 from noema_node.store.db.event_log import EventLog
-from noema_node.store.index import entries, trace_rows
+from noema_node.store.index import trace_rows
 from noema_node.store.index.entries import Entry
+from noema_node.store.index.trace_rows import TraceRow
 
 
-def current(engine: Engine, row: sqlite3.Row) -> Doc:
-    return Doc(row["area"], row["claim"], trace_rows.text(engine.db, row["n"]))
+def current(engine: Engine, row: TraceRow) -> Doc:
+    return Doc(row.area, row.wanted_path, trace_rows.text(engine.db, row.n))
 
 
 def at(log: EventLog, heads: Iterable[str]) -> Doc:
@@ -33,26 +33,41 @@ def at(log: EventLog, heads: Iterable[str]) -> Doc:
     return doc
 
 
-def get(engine: Engine, ref: str, version: str | None = None, *, own: bool = False) -> FullTrace:
+def get(
+    engine: Engine, ref: str, version: str | None = None, access: Access | None = None
+) -> FullTrace:
     with engine.reading() as log:
-        row = (own and exact(engine, ref)) or find(engine, ref)
+        access = access or engine.access
+        row = find(engine, ref, access=access)
         if version is None:
-            doc, found = current(engine, row), fields(row)
-            parts = frontmatter.split(doc.text)
-        else:
-            heads = log.named(row["id"], version)
-            doc = at(log, heads)
-            parts = frontmatter.split(doc.text)
-            last = max(map(log.version, heads), key=lambda v: v.rank).event
-            entry = Entry(row["id"], doc, fold(log, heads), log.first(row["id"]), last)
-            found = fields(
-                entries.describe(entry, parts) | {"path": names.join(doc.area, doc.path)}
-            )
-            if not trace.within(found["sensitivity"], engine.ceiling):
-                raise NotFoundError(f"That version of {row['id']} is too sensitive to be shown.")
-    found |= {key: trace.listed(parts, key) for key in ("derived_from", "supersedes")}
-    return FullTrace(**found, body=trace.body(parts), text=doc.text)
+            access.require_text(row)
+            return _full(row, current(engine, row).text)
+        heads = log.named(row.id, version)
+        doc = at(log, heads)
+        access.require_text(row, doc.text)
+        last = max(map(log.version, heads), key=lambda v: v.rank).event
+        entry = Entry(row.id, doc, fold(log, heads), log.first(row.id), last)
+        return _full(trace_rows.unstored(entry), doc.text)
 
 
-def listed(engine: Engine, row: sqlite3.Row, key: str) -> list[str]:
+def written(engine: Engine, trace_id: str) -> FullTrace:
+    """What a write left. A writer that may not read it is told where it is, without the text."""
+    with engine.reading():
+        row = exact(engine, trace_id) or find(engine, trace_id)
+        return _full(row, current(engine, row).text if engine.access.may_open(row) else "")
+
+
+def _full(row: TraceRow, text: str) -> FullTrace:
+    parts = frontmatter.split(text)
+    return FullTrace(
+        **fields(row),
+        derived_from=trace.listed(parts, "derived_from"),
+        supersedes=trace.listed(parts, "supersedes"),
+        body=trace.body(parts),
+        text=text,
+        amends=parts.scalar("amends") or None,
+    )
+
+
+def listed(engine: Engine, row: TraceRow, key: str) -> list[str]:
     return trace.listed(frontmatter.split(current(engine, row).text), key)

@@ -1,10 +1,10 @@
-"""Settle a divergence. Its versions come from the log, never from its markdown."""
+"""Resolve a divergence. Its versions come from the log, never from its markdown."""
 
-import sqlite3
 from dataclasses import replace
 
 from noema_node.engine import edits, lookup, reads
 from noema_node.engine.engine import Engine
+from noema_node.engine.results import Divergence, Side
 from noema_node.engine.transaction import Transaction
 from noema_node.model import clock, names
 from noema_node.model.errors import ConflictError, NoemaError
@@ -12,6 +12,7 @@ from noema_node.model.merge.fold import fold, version_name
 from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.trace import Doc
 from noema_node.store.db.event_log import EventLog
+from noema_node.store.index.trace_rows import TraceRow
 
 
 def _source(engine: Engine, ref: str) -> str:
@@ -19,27 +20,29 @@ def _source(engine: Engine, ref: str) -> str:
     edits.refresh(engine, ref)
     with engine.reading():
         row = lookup.exact(engine, ref)
-    return (str(row["id"]) if row else ref).removeprefix(names.DIVERGENCE)
+        row = row if row and engine.access.may_read(row) else None
+    return (row.id if row else ref).removeprefix(names.DIVERGENCE)
 
 
-def _heads(row: sqlite3.Row) -> list[str]:
-    if not row["diverged"]:
-        raise NoemaError(f"{row['id']} has no divergence. `noema status` lists those that have.")
-    return [*row["shown"].split(), *row["diverged"].split()]
+def _heads(row: TraceRow) -> list[str]:
+    if not row.diverged:
+        raise NoemaError(f"{row.id} has no divergence. `noema status` lists those that have.")
+    return [*row.shown.split(), *row.diverged.split()]
 
 
-def versions(engine: Engine, ref: str) -> tuple[str, list[tuple[str, str, str]]]:
-    """The divergence's version, and each side's hash, origin and text, the shown one first."""
+def sides(engine: Engine, ref: str) -> Divergence:
     trace_id = _source(engine, ref)
     with engine.reading() as log:
         row = lookup.find(engine, trace_id, prefix=False)
         heads = _heads(row)
-        shown = [log.version(hash) for hash in row["shown"].split() if log.doc(hash)]
+        shown = [log.version(hash) for hash in row.shown.split() if log.doc(hash)]
         newest = max(shown, key=lambda version: version.rank).event
-        sides = [(newest.hash, newest.origin, reads.current(engine, row).text)]
-        for hash in row["diverged"].split():
-            sides.append((hash, log.version(hash).event.origin, reads.at(log, [hash]).text))
-    return version_name(heads), sides
+        found = [Side(newest.hash, newest.origin, reads.current(engine, row).text)]
+        for hash in row.diverged.split():
+            found.append(Side(hash, log.version(hash).event.origin, reads.at(log, [hash]).text))
+        for side in found:
+            engine.access.require_text(row, side.text)
+    return Divergence(version_name(heads), found)
 
 
 def resolve(
@@ -56,7 +59,7 @@ def resolve(
     if sum((accept is not None, body is not None, text is not None, keep_both)) != 1:
         raise NoemaError("Say how to resolve it: accept one version, give a text, or keep both.")
     with edits.changing(engine, _source(engine, ref)) as (txn, row):
-        trace_id, heads, doc = row["id"], _heads(row), reads.current(engine, row)
+        trace_id, heads, doc = row.id, _heads(row), reads.current(engine, row)
         if base is not None and set(txn.log.named(trace_id, base)) != set(heads):
             raise ConflictError(
                 f"The divergence of {trace_id} is now at version {version_name(heads)}, "
@@ -64,13 +67,13 @@ def resolve(
             )
         if accept is not None:
             chosen = _chosen(txn.log, heads, accept)
-            if chosen in row["diverged"] and (other := fold(txn.log, heads, first=chosen).doc):
+            if chosen in row.diverged and (other := fold(txn.log, heads, first=chosen).doc):
                 doc = replace(doc, text=other.text)
         elif not keep_both:
             text = trace.with_body(doc.text, body or "") if text is None else text
             doc = replace(doc, text=trace.touched(text, clock.now_ms()))
         edits.require_allowed(txn, trace_id, doc, heads)
-        made = [_split_off(txn, trace_id, doc, h) for h in row["diverged"].split() if keep_both]
+        made = [_split_off(txn, trace_id, doc, h) for h in row.diverged.split() if keep_both]
         txn.emit("resolve", trace_id, doc, heads)
     return [trace_id, *made]
 

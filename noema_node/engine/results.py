@@ -1,11 +1,13 @@
-"""What the API returns."""
+"""Traces as the API returns them. The other results are in `model.results`."""
 
 import json
-import sqlite3
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
+from noema_node.model.merge import divergence
 from noema_node.model.merge.fold import version_name
+from noema_node.model.results import TraceFields
+from noema_node.store.index.trace_rows import TraceRow
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,8 @@ class Trace:
 class FullTrace(Trace):
     """`text` is the whole file, and `body` what follows its frontmatter.
 
-    A trace that was just added has `duplicate_of` if an older one says nearly the same.
+    A trace that was just added has `duplicate_of` if an older one says nearly the same. A
+    proposed change has `amends`, which is the id of the trace that it would change.
     """
 
     derived_from: list[str]
@@ -43,6 +46,7 @@ class FullTrace(Trace):
     body: str
     text: str
     duplicate_of: str | None = None
+    amends: str | None = None
 
 
 @dataclass(frozen=True)
@@ -51,25 +55,42 @@ class Hit(Trace):
     snippet: str
 
 
-def fields(row: sqlite3.Row | dict[str, Any]) -> dict[str, Any]:
-    plain = (
-        "id",
-        "title",
-        "type",
-        "tier",
-        "author",
-        "origin",
-        "created",
-        "updated",
-        "area",
-        "path",
-        "project",
-        "status",
-        "sensitivity",
-    )
-    return {key: row[key] for key in plain} | {
-        "tags": json.loads(row["tags"]),
-        "version": version_name(row["shown"].split()),
-        "locked": bool(row["locked_by"]),
-        "diverged": bool(row["diverged"]),
+class Side(NamedTuple):
+    """One of the versions in a divergence."""
+
+    hash: str
+    origin: str
+    text: str
+
+
+class Divergence(NamedTuple):
+    """The side that the trace shows comes first."""
+
+    version: str
+    sides: list[Side]
+
+    def with_markers(self) -> str:
+        """All sides in one text for an editor, with markers around what differs."""
+        return divergence.with_markers([(side.origin, side.text) for side in self.sides])
+
+
+def fields(row: TraceRow) -> TraceFields:
+    return {
+        "id": row.id,
+        "title": row.title,
+        "type": row.type,
+        "tier": row.tier,
+        "author": row.author,
+        "origin": row.origin,
+        "created": row.created,
+        "updated": row.updated,
+        "area": row.area,
+        "path": row.path,
+        "project": row.project,
+        "status": row.status,
+        "sensitivity": row.sensitivity,
+        "tags": json.loads(row.tags),
+        "version": version_name(row.shown.split()),
+        "locked": bool(row.locked_by),
+        "diverged": bool(row.diverged),
     }

@@ -1,29 +1,24 @@
-"""What needs the user's attention, and how each peer is doing."""
+"""What needs the user's attention."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from noema_node.engine.engine import Engine
 from noema_node.engine.peer_status import peer_statuses
 from noema_node.engine.receive_events import SKEW_MS
-from noema_node.model import names
 from noema_node.model.log.event import NEWER
-from noema_node.store.db import members, notices, streams
-from noema_node.store.fs import system
+from noema_node.model.results import Status
+from noema_node.store.db import log_queries, members, notices, streams
+from noema_node.store.fs import process_lock, system
 from noema_node.store.index import trace_rows
-
-_PENDING = (
-    "SELECT count(*) FROM traces WHERE status != '' AND status = 'pending' AND area = 'active'"
-)
+from noema_node.store.index.filters import Filter
+from noema_node.store.index.trace_rows import TraceRow
 
 
-def status(engine: Engine) -> dict[str, Any]:
+def status(engine: Engine) -> Status:
     with engine.reading():
         db, settings = engine.db, engine.settings
-        query = "SELECT area, count(*) FROM traces WHERE id NOT GLOB ? GROUP BY area"
-        areas = dict(db.execute(query, (names.DIVERGENCE + "*",)).fetchall())
-        query = "SELECT id FROM traces WHERE diverged != '' AND area != 'trash' ORDER BY id"
-        diverged = [row[0] for row in db.execute(query)]
+        areas, clashes = trace_rows.count_by_area(db), trace_rows.diverged(db)
+        diverged = [row.id for row in clashes if row.area != "trash"]
         held = [
             (path, hold.reason)
             for path, hold in engine.files.held_files().items()
@@ -33,20 +28,23 @@ def status(engine: Engine) -> dict[str, Any]:
             "id": settings.id,
             "name": settings.name,
             "path": str(engine.root),
+            "running": process_lock.is_locked(engine.root, "node"),
             "traces": areas.get("active", 0),
             "archived": areas.get("archive", 0),
             "trashed": areas.get("trash", 0),
             "events": streams.end(db),
             "divergences": len(diverged),
             "diverged": diverged,
-            "pending": db.execute(_PENDING).fetchone()[0],
+            "pending": trace_rows.count(db, Filter(statuses=["pending"])),
             "held": [{"path": path, "reason": reason} for path, reason in held],
-            "warnings": [{"path": path, "reason": reason} for path, reason in _warnings(engine)],
+            "warnings": [
+                {"path": path, "reason": reason} for path, reason in _warnings(engine, clashes)
+            ],
             "peers": peer_statuses(engine),
         }
 
 
-def _warnings(engine: Engine) -> Iterator[tuple[str, str]]:
+def _warnings(engine: Engine, clashes: list[TraceRow]) -> Iterator[tuple[str, str]]:
     db = engine.db
     problems = (engine.settings_error, *engine.settings.warnings)
     yield from (("cortex.md", problem) for problem in problems if problem)
@@ -55,9 +53,7 @@ def _warnings(engine: Engine) -> Iterator[tuple[str, str]]:
     for file in engine.root.glob("noema-*.key"):
         if not system.is_private(file):
             yield file.name, "other users can read it; run `chmod 600` on it"
-    for path, diverged in db.execute(
-        "SELECT path, diverged FROM traces WHERE diverged != '' AND locked_by != ''"
-    ).fetchall():
+    for path, diverged in ((row.path, row.diverged) for row in clashes if row.locked_by):
         with engine.reading() as log:
             events = [log.version(hash).event for hash in diverged.split()]
         for rival in (event.origin for event in events if event.locked):
@@ -68,28 +64,23 @@ def _warnings(engine: Engine) -> Iterator[tuple[str, str]]:
     yield from (
         (p, hold.reason) for p, hold in engine.files.held_files().items() if hold.kind == "unknown"
     )
-    query = "SELECT path, warning FROM traces WHERE warning != '' AND area != 'trash' ORDER BY path"
-    yield from ((path, warning) for path, warning in db.execute(query))
+    yield from ((row.path, row.warning) for row in trace_rows.with_warnings(db))
     for trace_id, reason in engine.files.blocked_writes().items():
         row, tracked = trace_rows.row(db, trace_id), engine.files.of(trace_id)
-        path = row["path"] if row else tracked.path if tracked else trace_id
+        path = row.path if row else tracked.path if tracked else trace_id
         yield path, f"its latest state is in the log and cannot be written: {reason}"
-    query = (
-        "SELECT reason, count(*), group_concat(DISTINCT nullif(trace_id, '')) FROM events"
-        " WHERE state != 'live' GROUP BY reason"
-    )
-    for reason, count, trace_ids in db.execute(query):
+    for reason, count, trace_ids in log_queries.ineffective(db):
         if reason == NEWER:
             yield "log", f"{count} events need a newer version of Noema; upgrade it"
         elif reason:
-            named = ", ".join(trace_ids.split(",")[:5]) if trace_ids else ""
+            named = ", ".join(trace_ids[:5])
             see = f". See `noema events` for {named}" * bool(named)
             yield "log", f"{count} of its events had no effect: {reason}{see}"
         else:
             yield "log", f"{count} events wait for an earlier version; sync with more peers"
-    if lacking := db.execute("SELECT count(*) FROM events WHERE content = 'lacking'").fetchone()[0]:
+    if lacking := log_queries.count_lacking_payloads(db):
         yield "log", f"versions whose text has not arrived: {lacking}; peers are asked for it"
-    for (trace_id,) in db.execute("SELECT * FROM deferred"):
+    for trace_id in log_queries.deferred_merges(db):
         yield trace_id, "its merge needs an offloaded version, and waits until the bucket answers"
     yield from notices.current(db)
     for peer in peer_statuses(engine):

@@ -15,7 +15,7 @@ from noema_node.model.merge.fold import State, fold
 from noema_node.model.team import roster
 from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.trace import Doc
-from noema_node.store.db import database, members, streams
+from noema_node.store.db import database, log_queries, members, streams
 from noema_node.store.db.event_log import EventLog
 from noema_node.store.db.streams import Streams
 from noema_node.store.index import trace_rows
@@ -44,8 +44,7 @@ class Transaction:
         self.stream = database.get_meta(engine.db, "stream")
         self.logged = False
         self._changed: dict[str, None] = {}
-        query = "SELECT id, role FROM members WHERE role != 'writer'"
-        self._restricted = dict(engine.db.execute(query).fetchall())
+        self._restricted = members.non_writers(engine.db)
         self.team_changed = self.team_rebuilt = False
 
     @cached_property
@@ -160,7 +159,7 @@ class Transaction:
                 try:
                     found[trace_id] = self.entries(trace_id)
                 except OffloadedError:
-                    self.engine.db.execute("REPLACE INTO deferred VALUES (?)", (trace_id,))
+                    log_queries.defer_merge(self.engine.db, trace_id)
         indexer = Indexer(self.engine.db, [*found, *map(divergence.id_for, found)])
         files, changed = self.engine.files, list[str]()
         for trace_id, entries in found.items():
@@ -197,9 +196,8 @@ class Transaction:
 
 
 def reindex(engine: Engine) -> None:
-    """Draw every conclusion again from the log."""
-    query = "SELECT DISTINCT trace_id FROM events WHERE trace_id != ''"
-    trace_ids = [row[0] for row in engine.db.execute(query)]
+    """Rebuild the index, the team and every event's state from the log."""
+    trace_ids = log_queries.trace_ids(engine.db)
     with database.transaction(engine.db):
         trace_rows.clear(engine.db)
         members.refresh(engine.db, engine.settings.founder)

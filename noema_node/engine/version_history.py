@@ -1,8 +1,8 @@
 """List a trace's versions, and compare two of them."""
 
 import difflib
-from typing import Any
 
+from noema_node.engine.access import Right
 from noema_node.engine.engine import Engine
 from noema_node.engine.lookup import find
 from noema_node.engine.reads import at
@@ -11,17 +11,21 @@ from noema_node.model.log import history
 from noema_node.model.log.history import Version
 from noema_node.model.merge import diff3
 from noema_node.model.merge.fold import version_name
+from noema_node.model.results import Diff, LoggedEvent
 from noema_node.store.db.event_log import EventLog
 from noema_node.store.index import trace_rows
 
 
-def events(engine: Engine, ref: str | None, limit: int | None) -> list[dict[str, Any]]:
+def events(engine: Engine, ref: str | None, limit: int | None) -> list[LoggedEvent]:
     """Events, newest first: of one trace, which may be purged, or of the whole cortex."""
     with engine.reading() as log:
         if ref is None:
+            engine.access.require(Right.MANAGE, "Listing every event")
             versions = list(log.newest(-1 if limit is None else limit))
         else:
-            trace_id = ref if log.knows(ref) else find(engine, ref)["id"]
+            # What a purged trace's level was is no longer known.
+            known = engine.access.has(Right.MANAGE) and log.knows(ref)
+            trace_id = ref if known else find(engine, ref).id
             versions = log.versions(trace_id.removeprefix(names.DIVERGENCE))
             versions = sorted(versions, key=lambda v: (v.depth, v.rank), reverse=True)[:limit]
         concurrent: set[str] = set()
@@ -29,14 +33,15 @@ def events(engine: Engine, ref: str | None, limit: int | None) -> list[dict[str,
         for trace_id in {version.event.trace_id for version in versions} - {""}:
             concurrent |= history.concurrent([v.event for v in log.versions(trace_id)])
             row = trace_rows.row(engine.db, trace_id)
-            diverged.update(row["diverged"].split() if row else ())
+            diverged.update(row.diverged.split() if row else ())
         return [_event(log, version, concurrent, diverged) for version in versions]
 
 
 def _event(
     log: EventLog, version: Version, concurrent: set[str], diverged: set[str]
-) -> dict[str, Any]:
+) -> LoggedEvent:
     event = version.event
+    state, reason = log.state_of(event.hash)
     return {
         "id": event.id,
         "version": version_name([event.hash]),
@@ -51,20 +56,23 @@ def _event(
         "concurrent": event.hash in concurrent,
         "diverged": event.hash in diverged,
         "erased": version.erased,
-        **log.state_of(event.hash),
+        "state": state,
+        "reason": reason,
     }
 
 
-def diff(engine: Engine, ref: str, old: str | None, new: str | None) -> dict[str, str]:
+def diff(engine: Engine, ref: str, old: str | None, new: str | None) -> Diff:
     """Compare two versions. The defaults are the current one, and the one that it replaced."""
     with engine.reading() as log:
         row = find(engine, ref)
-        trace_id = row["id"].removeprefix(names.DIVERGENCE)
+        trace_id = row.id.removeprefix(names.DIVERGENCE)
         row = find(engine, trace_id)
-        after = log.named(trace_id, new) if new else row["shown"].split()
-        rival = [] if new else row["diverged"].split()[:1]
+        after = log.named(trace_id, new) if new else row.shown.split()
+        rival = [] if new else row.diverged.split()[:1]
         before = log.named(trace_id, old) if old else rival or _before(log, after)
         texts = [at(log, heads).text if heads else "" for heads in (before, after)]
+        for text in filter(None, texts):
+            engine.access.require_text(row, text)
     labels = [version_name(heads) or "nothing" for heads in (before, after)]
     lines = difflib.unified_diff(diff3.lines(texts[0]), diff3.lines(texts[1]), labels[0], labels[1])
     text = "".join(line if line.endswith("\n") else line + "\n" for line in lines)

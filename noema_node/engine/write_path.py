@@ -1,6 +1,5 @@
 """The one write path: lock, finish what an unclean stop left, commit, write the files."""
 
-import sqlite3
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
@@ -11,6 +10,7 @@ from noema_node.engine.files.write_to_disk import STILL_OPEN, write_pending
 from noema_node.engine.transaction import reindex
 from noema_node.model.errors import NoemaError
 from noema_node.store.db import database
+from noema_node.store.db.failures import STORAGE_ERRORS
 from noema_node.store.index import trace_rows
 
 
@@ -28,13 +28,13 @@ def writing(engine: Engine) -> Iterator[None]:
         try:
             yield
         except Exception:
-            with suppress(NoemaError, sqlite3.Error, OSError):
+            with suppress(NoemaError, *STORAGE_ERRORS):
                 write_pending(engine)
             raise
         try:
             write_pending(engine)
             database.scrub(engine.db)
-        except (sqlite3.Error, OSError) as error:
+        except STORAGE_ERRORS as error:
             raise NoemaError(
                 f"The change is in the log, but writing its file failed ({error}). Free some space "
                 "or check the disk, then run `noema sync`; do not repeat the change."

@@ -57,11 +57,11 @@ def _long(txn: Transaction, trace_id: str, doc: Doc) -> str:
     """A long trace keeps its body. To settle its divergence, one of the bodies is chosen."""
     heads = txn.log.heads(trace_id)
     row = trace_rows.row(txn.engine.db, trace_id) if heads and doc.path else None
-    if row is None or row["tier"] != "long":
+    if row is None or row.tier != "long":
         return ""
-    texts = [trace_rows.text(txn.engine.db, row["n"])]
+    texts = [trace_rows.text(txn.engine.db, row.n)]
     with suppress(MissingPayloadError):
-        texts += [old.text for hash in row["diverged"].split() if (old := txn.log.doc(hash))]
+        texts += [old.text for hash in row.diverged.split() if (old := txn.log.doc(hash))]
     bodies = [frontmatter.split(text).body.strip().splitlines() for text in (doc.text, *texts)]
     if bodies[0] in bodies[1:]:
         return ""

@@ -8,12 +8,8 @@ from pathlib import Path
 
 import click
 
-from noema_node.api.cortex import Cortex
-from noema_node.engine import resolve
-from noema_node.engine.results import FullTrace
-from noema_node.model.errors import NoemaError
-from noema_node.model.merge import divergence
-from noema_node.model.text import trace
+from noema_node.api import Cortex, FullTrace, NoemaError
+from noema_node.api.vocabulary import decoded
 
 
 @contextmanager
@@ -24,7 +20,7 @@ def edited(name: str, text: str) -> Iterator[str]:
     draft.write_bytes(text.encode())
     try:
         click.edit(filename=str(draft))
-        saved = trace.decoded(draft.read_bytes())
+        saved = decoded(draft.read_bytes())
         if saved is None:
             raise NoemaError("Nothing was saved: the text is not UTF-8.")
         yield saved
@@ -47,12 +43,14 @@ def edit_trace(cortex: Cortex, ref: str, allow_secret: bool = False) -> tuple[Fu
 def edit_divergence(
     cortex: Cortex, ref: str, base: str | None = None, allow_secret: bool = False
 ) -> list[FullTrace]:
-    version, versions = resolve.versions(cortex._engine, ref)
-    draft = divergence.with_markers([(origin, text) for _, origin, text in versions])
+    divergence = cortex.divergence(ref)
+    draft = divergence.with_markers()
     markers = set(draft.splitlines()).difference(
-        ["======="], *(text.splitlines() for *_, text in versions)
+        ["======="], *(side.text.splitlines() for side in divergence.sides)
     )
     with edited("divergence", draft) as text:
         if markers & set(text.splitlines()):
             raise NoemaError("Nothing was resolved: the text still has <<<<<<< markers.")
-        return cortex.resolve(ref, text=text, base=base or version, allow_secret=allow_secret)
+        return cortex.resolve(
+            ref, text=text, base=base or divergence.version, allow_secret=allow_secret
+        )

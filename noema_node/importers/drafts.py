@@ -2,22 +2,24 @@
 
 import json
 import os
-import sqlite3
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from noema_node.engine import edits, reads
 from noema_node.engine.engine import Engine
 from noema_node.engine.write_path import writing
 from noema_node.model import names
 from noema_node.model.errors import NoemaError
+from noema_node.model.results import ImportedTrace
 from noema_node.model.text import frontmatter, secrets
 from noema_node.model.text.frontmatter import Value
 from noema_node.recall.pack import one_line
+from noema_node.store.db import log_queries
 from noema_node.store.index import trace_rows
+from noema_node.store.index.trace_rows import TraceRow
 
 UNDATED = "00000000"
 _EXCERPT_BYTES = 240
@@ -101,9 +103,8 @@ class Draft:
 
 def relatives(engine: Engine, draft: Draft) -> list[str]:
     """The log knows them, so one that was purged or forgotten still counts."""
-    query = "SELECT DISTINCT trace_id FROM events WHERE trace_id > ?1 AND trace_id < ?1 || '~'"
     with engine.reading():
-        return [row[0] for row in engine.db.execute(query, (draft.family,))]
+        return log_queries.trace_ids(engine.db, draft.family)
 
 
 def _reverted(engine: Engine, draft: Draft, known: list[str]) -> str:
@@ -111,20 +112,20 @@ def _reverted(engine: Engine, draft: Draft, known: list[str]) -> str:
 
     Another node's trace is left alone: its copy of the file may simply be newer.
     """
-    rows = [row for row in trace_rows.rows(engine.db, known).values() if row["area"] != "trash"]
+    rows = [row for row in trace_rows.rows(engine.db, known).values() if row.area != "trash"]
     replaced = {old for row in rows for old in reads.listed(engine, row, "supersedes")}
-    for row in (row for row in rows if row["id"] not in replaced and draft.id in replaced):
-        ours = row["origin"] == engine.settings.name and reads.listed(
+    for row in (row for row in rows if row.id not in replaced and draft.id in replaced):
+        ours = row.origin == engine.settings.name and reads.listed(
             engine, row, "evidence_from"
         ) == [*draft.origins]
         if ours and not draft.created:
             # It is itself the result of this going back.
-            again = row["id"] in draft.ids_following(known)
-            return "" if again else str(row["id"])
+            again = row.id in draft.ids_following(known)
+            return "" if again else row.id
     return ""
 
 
-def _is_behind(engine: Engine, draft: Draft, earlier: list[sqlite3.Row]) -> bool:
+def _is_behind(engine: Engine, draft: Draft, earlier: list[TraceRow]) -> bool:
     """Whether this is a shorter copy of a transcript that was imported before."""
 
     def last(evidence: Sequence[Evidence]) -> int:
@@ -134,25 +135,25 @@ def _is_behind(engine: Engine, draft: Draft, earlier: list[sqlite3.Row]) -> bool
     return any(last(evidence) > last(draft.evidence) for evidence in cited)
 
 
-def _is_as_made(engine: Engine, row: sqlite3.Row, draft: Draft, known: list[str]) -> bool:
+def _is_as_made(engine: Engine, row: TraceRow, draft: Draft, known: list[str]) -> bool:
     """A correction that someone made in review is not the importer's to throw away.
 
     A rebuilt log has no history, so the text is checked against its id as well.
     """
-    edits.refresh(engine, row["id"])
+    edits.refresh(engine, row.id)
     with engine.reading() as log:
-        edited = any(log.version(hash).depth for hash in log.heads(row["id"]))
-        if edited or row["path"] in engine.files.held_files():
+        edited = any(log.version(hash).depth for hash in log.heads(row.id))
+        if edited or row.path in engine.files.held_files():
             return False
-        body = frontmatter.split(trace_rows.text(engine.db, row["n"])).body
-    return row["id"] in replace(draft, title=row["title"], body=body).ids_following(["", *known])
+        body = frontmatter.split(trace_rows.text(engine.db, row.n)).body
+    return row.id in replace(draft, title=row.title, body=body).ids_following(["", *known])
 
 
 def save(
     engine: Engine, draft: Draft, source: str, *, apply: bool = True, accept: bool = False
-) -> dict[str, Any]:
+) -> ImportedTrace:
     """Returns what became of it, or would: new, changed, unchanged, forgotten or refused."""
-    result = {"id": draft.id, "title": draft.title, "type": draft.type}
+    result = ImportedTrace(id=draft.id, title=draft.title, type=draft.type, action="")
     with writing(engine) if apply else engine.reading():
         known = relatives(engine, draft)
         with engine.reading() as log:
@@ -167,7 +168,7 @@ def save(
                 row
                 for row in trace_rows.rows(engine.db, known).values()
                 if draft.created
-                or row["project"]
+                or row.project
                 or {*draft.origins} & {*reads.listed(engine, row, "evidence_from")}
             ]
             if _is_behind(engine, draft, earlier):
@@ -176,7 +177,7 @@ def save(
             "title": draft.title,
             "type": draft.type,
             **draft.fields,
-            "supersedes": sorted(row["id"] for row in earlier),
+            "supersedes": sorted(row.id for row in earlier),
             "source": source,
             "status": None if accept else "pending",
             "created": draft.created or None,
@@ -189,13 +190,13 @@ def save(
         except NoemaError as error:
             return result | {"action": "refused", "reason": str(error)}
         for row in earlier if apply else ():
-            waiting = (row["status"], row["area"]) == ("pending", "active")
+            waiting = (row.status, row.area) == ("pending", "active")
             if waiting and _is_as_made(engine, row, draft, known):
-                edits.move(engine, row["id"], "trash", ["active"])
+                edits.move(engine, row.id, "trash", ["active"])
     return result | {"action": "changed" if earlier else "new"}
 
 
-def inherited(row: sqlite3.Row) -> dict[str, Value]:
+def inherited(row: TraceRow) -> dict[str, Value]:
     """What a trace takes over from the one that it is derived from."""
-    level = "" if row["sensitivity"] == "internal" else row["sensitivity"]
-    return {"derived_from": [row["id"]], "project": row["project"], "sensitivity": level}
+    level = "" if row.sensitivity == "internal" else row.sensitivity
+    return {"derived_from": [row.id], "project": row.project, "sensitivity": level}

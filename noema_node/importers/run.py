@@ -14,6 +14,7 @@ from noema_node.importers import drafts, git, notes, records, transcript
 from noema_node.importers.drafts import Citation, Evidence
 from noema_node.model import names
 from noema_node.model.errors import NoemaError, NotFoundError
+from noema_node.model.results import CitedRecord, Imported
 from noema_node.model.text import secrets
 from noema_node.recall import project as projects
 
@@ -29,7 +30,7 @@ _SHOWN_CHARS = 4000
 
 def run(
     engine: Engine, kind: str, path: Path, *, apply: bool, accept: bool, project: str | None
-) -> dict[str, Any]:
+) -> Imported:
     if kind not in KINDS:
         raise NoemaError(f"{kind!r} cannot be imported. Use one of: {', '.join(KINDS)}.")
     if not (path.is_file() or path.is_dir()):
@@ -75,7 +76,7 @@ def _in_source(path: Path, wanted: set[Citation]) -> Iterator[tuple[str, str]]:
                 yield citation.hash, json.dumps(_redacted(data), ensure_ascii=False)
 
 
-def evidence(engine: Engine, ref: str) -> list[dict[str, Any]]:
+def evidence(engine: Engine, ref: str) -> list[CitedRecord]:
     """Each citation with its `state`: verified, and then with the record, or changed, or gone."""
     with engine.reading():
         row = lookup.find(engine, ref)

@@ -12,12 +12,12 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from noema_node.engine.engine import Engine
 from noema_node.model import names
 from noema_node.model.errors import NoemaError
 from noema_node.model.team.roster import Member
 from noema_node.store.config import keys
 from noema_node.store.db import members
+from noema_node.store.store import Store
 from noema_node.sync.http import certificates
 from noema_node.sync.local_node import LocalNode
 from noema_node.sync.team import revocation
@@ -38,14 +38,14 @@ def _names_loopback(host: str) -> bool:
         return False
 
 
-def _holder(engine: Engine, fingerprint: str) -> Member | None:
-    with engine.reading():
-        return members.with_fingerprint(engine.db, engine.root, fingerprint)
+def _holder(store: Store, fingerprint: str) -> Member | None:
+    with store.reading():
+        return members.with_fingerprint(store.db, store.root, fingerprint)
 
 
-def _certificates(engine: Engine) -> set[str]:
-    with engine.reading():
-        team = members.remembered(engine.root) | members.everyone(engine.db)
+def _certificates(store: Store) -> set[str]:
+    with store.reading():
+        team = members.last_known(store.db, store.root)
     return {member.certificate for member in team.values()}
 
 

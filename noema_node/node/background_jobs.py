@@ -10,11 +10,12 @@ from contextlib import closing
 from pathlib import Path
 
 from noema_node.curation import consolidate
-from noema_node.engine.engine import Engine, translating_errors
+from noema_node.engine.engine import Engine
 from noema_node.model.errors import NoemaError
 from noema_node.recall import semantic_search
 from noema_node.store.config.cortex_md import Peer
 from noema_node.store.db import streams
+from noema_node.store.db.failures import translating_errors
 
 log = logging.getLogger("noema")
 

@@ -6,20 +6,18 @@ import logging
 import os
 import signal
 import socket
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from noema_node.frontends.mcp.agent import Agent
-from noema_node.frontends.mcp.http import McpRoute
 from noema_node.model.errors import NoemaError
 from noema_node.node.authentication import Authenticator
 from noema_node.node.connection_limits import ConnectionLimiter
 from noema_node.node.node import Node
-from noema_node.node.routes import make_app
+from noema_node.node.routes import McpRoute, make_app
 from noema_node.sync.local_node import LocalNode
 
 log = logging.getLogger("noema")
@@ -111,15 +109,12 @@ async def serving(
     *,
     follow: bool = False,
     watch: bool = True,
-    read_only: bool = False,
     tls: tuple[str | None, str | None] = (None, None),
-    ceiling: str | None = None,
-    also: Sequence[str] = (),
+    mcp: McpRoute | None = None,
 ) -> AsyncIterator[str]:
     """Listen, watch and sync. Yields the node's address."""
     authenticator = Authenticator(local, *tls)
     listener = _Listener(local, authenticator, (host, port), follow)
-    mcp = McpRoute(local, lambda: Agent(local.reader.root, ceiling, "", also), read_only)
     app = make_app(local, authenticator, listener.limiter, mcp)
     # A malformed request is not worth a line in the log.
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
@@ -155,13 +150,10 @@ async def until_stopped() -> None:
     await stop.wait()
 
 
-async def serve(
-    local: LocalNode, host: str, port: int, ready: Callable[[str], None], **options: Any
+async def until_signalled(
+    site: AbstractAsyncContextManager[str], ready: Callable[[str], None]
 ) -> None:
     stopped = asyncio.create_task(until_stopped())
-    try:
-        async with serving(local, host, port, **options) as address:
-            ready(address)
-            await stopped
-    finally:
-        local.close()
+    async with site as address:
+        ready(address)
+        await stopped

@@ -21,10 +21,10 @@ _OF_PEER = {
 
 def render(engine: Engine) -> str:
     found = status.status(engine)
-    found |= {"held_files": len(found["held"]), "warnings": len(found["warnings"])}
+    counts = {**found, "held_files": len(found["held"]), "warnings": len(found["warnings"])}
     lines = []
     for name, help in _OF_CORTEX.items():
-        lines += [*_about(name, help), f"noema_{name} {found[name]}"]
+        lines += [*_about(name, help), f"noema_{name} {counts[name]}"]
     peers = {}
     for peer in found["peers"]:
         label = peer["name"].replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")

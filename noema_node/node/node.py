@@ -2,24 +2,22 @@
 
 import asyncio
 import logging
-import sqlite3
 import time
 from collections.abc import Callable, Coroutine, Hashable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import aiosqlite
-
 from noema_node.engine import write_path
-from noema_node.engine.engine import COMMIT_SIGNAL, Engine
+from noema_node.engine.engine import Engine
 from noema_node.engine.files.fs_events import FolderEvents
 from noema_node.engine.files.watcher import Watcher
 from noema_node.model.errors import NoemaError
 from noema_node.node import background_jobs
 from noema_node.store.config.cortex_md import Peer, Settings
-from noema_node.store.db import database, notices
+from noema_node.store.db import database, notices, streams
 from noema_node.store.fs.process_lock import ProcessLock
+from noema_node.store.store import COMMIT_SIGNAL
 from noema_node.sync.local_node import LocalNode
 from noema_node.sync.session import keep_in_sync
 
@@ -39,6 +37,11 @@ def _poll(engine: Engine) -> tuple[Settings, str, str, bool]:
             write_path.closed_since_blocked(engine)
         )
         return engine.settings, engine.settings_error, resets, pending
+
+
+def _log_end(engine: Engine) -> tuple[int, int]:
+    with engine.reading():
+        return engine.openings, streams.end(engine.db)
 
 
 def _note_watching(engine: Engine, problem: str) -> None:
@@ -63,6 +66,8 @@ class Node:
     async def run(self) -> None:
         on_commit = partial(asyncio.get_running_loop().call_soon_threadsafe, self._committed.set)
         self.local.writer.on_commit = on_commit
+        for warning in self.local.reader.settings.warnings:
+            log.warning("cortex.md: %s", warning)
         listener = asyncio.create_task(self._listen())
         try:
             while True:
@@ -92,20 +97,15 @@ class Node:
         self._complaint = problem
 
     async def _listen(self) -> None:
-        """Wake pollers and links when any process has made the log grow."""
-        reader, end = self.local.reader, None
+        """Wake long polls and sync sessions when any process has made the log grow."""
+        last = None
         while True:
-            opening, address = reader.openings, (reader.root / database.PATH).as_uri() + "?mode=rw"
-            with suppress(sqlite3.Error):
-                async with aiosqlite.connect(address, uri=True) as db:
-                    while opening == reader.openings:
-                        self._committed.clear()
-                        found = opening, *await db.execute_fetchall("SELECT max(n) FROM events")
-                        if found != end:
-                            end = found
-                            self.local.wake_waiters()
-                        await self._committed.wait()
-            await asyncio.sleep(_TICK / 10)
+            self._committed.clear()
+            with suppress(NoemaError):
+                if (found := await self.local.read(_log_end)) != last:
+                    last = found
+                    self.local.wake_waiters()
+            await self._committed.wait()
 
     async def _tick(self, on_commit: Callable[[], object]) -> None:
         settings, problem, resets, pending = await self.local.read(_poll)

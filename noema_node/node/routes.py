@@ -2,11 +2,11 @@
 
 import logging
 from collections.abc import Awaitable, Callable
+from typing import Protocol
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from noema_node.frontends.mcp.http import McpRoute
 from noema_node.model import limits
 from noema_node.model.errors import NoemaError
 from noema_node.model.team.roster import Member
@@ -23,6 +23,14 @@ log = logging.getLogger("noema")
 
 _TOO_LARGE = "The request is over the limit of 32 MiB"
 _JOIN_BYTES = 128 * 1024
+
+
+class McpRoute(Protocol):
+    """What a front end gives the node to serve at `/mcp`, to callers that are authenticated."""
+
+    async def handle(self, request: web.Request) -> web.StreamResponse: ...
+
+    async def close(self, app: web.Application) -> None: ...
 
 
 def reply(message: Message, status: int = 200) -> web.Response:
@@ -88,7 +96,7 @@ def _signed(message: Message, member: Member | None) -> Message:
 
 
 def make_app(
-    local: LocalNode, authenticator: Authenticator, limiter: ConnectionLimiter, mcp: McpRoute
+    local: LocalNode, authenticator: Authenticator, limiter: ConnectionLimiter, mcp: McpRoute | None
 ) -> web.Application:
     def posted(route: Callable[[Message], Awaitable[Message]]) -> Handler:
         async def handle(request: web.Request) -> web.Response:
@@ -129,9 +137,10 @@ def make_app(
     app.router.add_post(ROUTE + "sync_events", posted(local.sync_events))
     app.router.add_post(ROUTE + "offer_events", posted(local.offer_events))
     app.router.add_post(JOIN, join)
-    app.router.add_post("/mcp", mcp.handle)
     app.router.add_get("/healthz", health)
     app.router.add_get("/metrics", measures)
     app.on_shutdown.append(end_polls)
-    app.on_cleanup.append(mcp.close)
+    if mcp:
+        app.router.add_post("/mcp", mcp.handle)
+        app.on_cleanup.append(mcp.close)
     return app

@@ -1,7 +1,6 @@
 """Cards: fixed views of what is current, computed on demand and rendered as packs."""
 
 import re
-import sqlite3
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,8 +13,9 @@ from noema_node.recall import pack
 from noema_node.recall.pack import Pack
 from noema_node.recall.rank_passages import Passage, Source, passages_of
 from noema_node.recall.scope import Scope
-from noema_node.store.index import search
+from noema_node.store.index import search, trace_rows
 from noema_node.store.index.filters import Filter
+from noema_node.store.index.trace_rows import TraceRow
 
 
 class Card(NamedTuple):
@@ -45,17 +45,19 @@ _WHEN = {
 }
 
 
-def _rows(engine: Engine, name: str, subject: str) -> list[sqlite3.Row]:
+def _rows(engine: Engine, name: str, subject: str) -> list[TraceRow]:
     if name != "subject":
-        rows = [row for only in CARDS[name].kinds for row in search.listing(engine.db, only, 500)]
-        return [*{row["id"]: row for row in rows}.values()]
+        rows = [
+            row for only in CARDS[name].kinds for row in trace_rows.newest(engine.db, only, 500)
+        ]
+        return [*{row.id: row for row in rows}.values()]
     if not subject.strip():
         raise NoemaError("Name the subject, as in `noema card subject Postgres`.")
     found = [row for row, *_ in search.search(engine.db, f'"{subject}"', Filter(), 100)]
-    return [row for row in found if not row["id"].startswith(names.DIVERGENCE)]
+    return [row for row in found if not row.id.startswith(names.DIVERGENCE)]
 
 
-def _usage(engine: Engine, row: sqlite3.Row, texts: list[str]) -> list[str]:
+def _usage(engine: Engine, row: TraceRow, texts: list[str]) -> list[str]:
     """A procedure leads with when to use it and when not."""
     parts, lead, rest = frontmatter.split(reads.current(engine, row).text), [], [*texts]
     for label, (keys, phrase) in _WHEN.items():
@@ -79,8 +81,8 @@ def passages(engine: Engine, name: str, scope: Scope, subject: str = "") -> list
 
 def _gather(engine: Engine, name: str, scope: Scope, subject: str) -> Iterator[Passage]:
     rows = _rows(engine, name, subject)
-    superseded = scope.successors(engine.db, [row["id"] for row in rows])
-    rows = [row for row in rows if not scope.why_withheld(row, row["id"] in superseded)]
+    superseded = scope.successors(engine.db, [row.id for row in rows])
+    rows = [row for row in rows if not scope.why_withheld(row, row.id in superseded)]
     for row in sorted(rows, key=lambda row: not scope.owns(row))[: CARDS[name].most]:
         marks = [mark for mark in scope.marks(row, False) if mark != "old"]
         source = Source(row, marks + ["stale"] * (scope.age_days(row) > CARDS[name].stale_days))

@@ -7,8 +7,7 @@ from noema_node.engine import links, lookup, reads
 from noema_node.engine.engine import Engine
 from noema_node.model import names
 from noema_node.model.text import frontmatter, terms
-from noema_node.store.db import database
-from noema_node.store.index import trace_rows
+from noema_node.store.index import postings, trace_rows
 
 _ALIKE = 0.75
 _PROBES = 6
@@ -29,25 +28,19 @@ def duplicate_of(engine: Engine, trace_id: str) -> str | None:
     """Candidates share the title or the longest words, which are as a rule the rarest."""
     with engine.reading():
         db, row = engine.db, trace_rows.row(engine.db, trace_id) or lookup.find(engine, trace_id)
-        parts = frontmatter.split(trace_rows.text(db, row["n"]))
-        mine = words(row["title"], parts.body)
+        parts = frontmatter.split(trace_rows.text(db, row.n))
+        mine = words(row.title, parts.body)
         votes = Counter(
-            {
-                r["n"]: _PROBES
-                for r in links.labelled(engine, "name", names.fold_case(row["title"]), 3)
-            }
+            {r.n: _PROBES for r in links.labelled(engine, "name", names.fold_case(row.title), 3)}
         )
         for word in sorted(mine, key=lambda word: (-len(word), word))[:_PROBES]:
-            query = "SELECT rowid FROM passages WHERE passages MATCH ? ORDER BY rowid DESC LIMIT 50"
-            votes.update(
-                {r >> trace_rows.PASSAGE_BITS for (r,) in db.execute(query, (f'"{word}"',))}
-            )
-        del votes[row["n"]]
+            votes.update(postings.newest_traces_with(db, word, 50))
+        del votes[row.n]
         likely = [n for n, count in votes.most_common(5) if 2 * count >= min(len(mine), _PROBES)]
-        query = "SELECT * FROM traces WHERE n IN ? AND area != 'trash' ORDER BY n"
+        only = engine.access.readable(links.OUTSIDE_TRASH)
         replaced = reads.listed(engine, row, "supersedes")
-        for other in filter(engine.may_show, database.execute_in(db, query, likely).fetchall()):
-            theirs = words(other["title"], frontmatter.split(trace_rows.text(db, other["n"])).body)
-            if are_alike(mine, theirs) and other["id"] not in replaced:
-                return str(other["id"])
+        for other in trace_rows.numbered(db, likely, only):
+            theirs = words(other.title, frontmatter.split(trace_rows.text(db, other.n)).body)
+            if are_alike(mine, theirs) and other.id not in replaced:
+                return other.id
     return None

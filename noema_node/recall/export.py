@@ -21,6 +21,7 @@ TARGETS = {
     "markdown": False,
     "json": False,
 }
+_JSON_KEYS = ("id", "title", "type", "date", "marks", "passages")
 _CARDS = ("preferences", "workspace", "procedures", "gotchas")
 
 
@@ -32,8 +33,7 @@ def render(engine: Engine, target: str, scope: Scope, budget: int) -> str:
     made = pack.fit(found, budget - len(BEGIN + END) // CHARS_PER_TOKEN - 1)
     if target == "json":
         items = [
-            {key: item[key] for key in ("id", "title", "type", "date", "marks", "passages")}
-            for item in made.items
+            {key: value for key, value in item.items() if key in _JSON_KEYS} for item in made.items
         ]
         while len(text := json.dumps(items, ensure_ascii=False) + "\n") > budget * CHARS_PER_TOKEN:
             items.pop()

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
 
 from noema_node.model.merge.fold import version_name
+from noema_node.model.results import PackItem
 from noema_node.recall.rank_passages import Passage, Source
 
 CHARS_PER_TOKEN = 4
@@ -20,7 +20,7 @@ class Pack:
     """`items` has each trace in the text with its passages. `withheld` counts matches by reason."""
 
     text: str
-    items: list[dict[str, Any]]
+    items: list[PackItem]
     withheld: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -40,13 +40,13 @@ def one_line(text: str, width: int) -> str:
 
 
 def _date(source: Source) -> str:
-    return str(source.row["updated"][:10])
+    return str(source.row.updated[:10])
 
 
 def heading(source: Source) -> str:
     row = source.row
-    facts = ", ".join([row["id"], _date(source), one_line(row["origin"], 40), *source.marks])
-    return f"\n## {one_line(row['title'], 120)} ({facts})\n"
+    facts = ", ".join([row.id, _date(source), one_line(row.origin, 40), *source.marks])
+    return f"\n## {one_line(row.title, 120)} ({facts})\n"
 
 
 def quoted(text: str) -> str:
@@ -60,7 +60,7 @@ def fit(passages: Iterable[Passage], budget: int, explain: bool = False) -> Pack
     chosen: dict[str, list[Passage]] = {}
     said = set()
     for passage in passages:
-        trace_id = passage.source.row["id"]
+        trace_id = passage.source.row.id
         if (group := chosen.get(trace_id)) is None:
             lead = heading(passage.source)
         else:
@@ -82,13 +82,21 @@ def _section(group: list[Passage]) -> str:
     return heading(group[0].source) + quoted(group[0].text) + "".join(rest)
 
 
-def _item(group: list[Passage], explain: bool) -> dict[str, Any]:
+def _item(group: list[Passage], explain: bool) -> PackItem:
     source, best = group[0].source, max(group, key=lambda passage: passage.score)
-    item = {key: source.row[key] for key in ("id", "title", "type", "origin", "path")} | {
+    row = source.row
+    item: PackItem = {
+        "id": row.id,
+        "title": row.title,
+        "type": row.type,
+        "origin": row.origin,
+        "path": row.path,
         "date": _date(source),
-        "version": version_name(source.row["shown"].split()),
+        "version": version_name(row.shown.split()),
         "marks": source.marks,
         "score": best.score,
         "passages": [passage.text for passage in group],
     }
-    return item | ({"explain": best.shares} if explain else {})
+    if explain:
+        item["explain"] = best.shares
+    return item

@@ -6,7 +6,6 @@ from dataclasses import replace
 from noema_node.engine.engine import Engine
 from noema_node.model import clock
 from noema_node.model.errors import NoemaError
-from noema_node.model.text import trace
 from noema_node.recall import project as projects
 from noema_node.recall import semantic_search
 from noema_node.recall.modes import MODES
@@ -21,18 +20,16 @@ _STRICT = 0.4
 
 def scope_for(
     engine: Engine,
-    project: str | None,
-    ceiling: str | None,
+    project: str | None = None,
+    max_sensitivity: str | None = None,
     as_of: str | None = None,
     history: bool = False,
 ) -> Scope:
     now = clock.parse(as_of, end_of_day=True) if as_of else clock.now_ms()
     if now is None:
         raise NoemaError(f"{as_of!r} is not a time. Write it like 2026-03-29 or 2026-03-29T14:23Z.")
-    if ceiling and ceiling not in trace.SENSITIVITIES:
-        raise NoemaError(f"{ceiling!r} is no level. Use one of: {', '.join(trace.SENSITIVITIES)}.")
-    ceiling = ceiling or engine.settings.access.max_sensitivity
-    return Scope(now, projects.normalise(project or ""), ceiling, bool(as_of), history)
+    access = engine.access.for_model(max_sensitivity)
+    return Scope(access, now, projects.normalise(project or ""), bool(as_of), history)
 
 
 def recall(
@@ -56,7 +53,7 @@ def recall(
     withheld, shown, notes = [], [], list[str]()
     for engine in engines:
         closeness = (
-            semantic_search.near(engine, query, notes)
+            semantic_search.near(engine, query, notes.append)
             if engine.settings.search.enabled and not lexical
             else None
         )
@@ -71,7 +68,7 @@ def recall(
             )
             passages += [p for p in ranking.run() if not strict or ranking.is_sure_of(p.source)]
         withheld.append(ranking.withheld)
-        shown.append({source.row["id"] for source in ranking.sources.values()})
+        shown.append({source.row.id for source in ranking.sources.values()})
     scored = sorted(((passage.score, passage) for passage in passages), key=lambda pair: -pair[0])
     floor = max(_STRICT * strict, _FLOOR * scored[0][0]) if scored else 0
     pack = fit((p for score, p in scored if score >= floor), budget or MODES[mode].budget, explain)

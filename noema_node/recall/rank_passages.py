@@ -2,7 +2,6 @@
 
 import json
 import re
-import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,9 +12,9 @@ from noema_node.model.text import entities, frontmatter, terms
 from noema_node.recall import graph
 from noema_node.recall.modes import Mode
 from noema_node.recall.scope import Scope
-from noema_node.store.db import database
 from noema_node.store.index import postings, trace_rows
-from noema_node.store.index.trace_rows import PASSAGE_BITS
+from noema_node.store.index.filters import Filter
+from noema_node.store.index.trace_rows import PASSAGE_BITS, TraceRow
 
 # Shares of other scores. The benchmark's ablation shows what each is worth.
 WEIGHTS = {"nearby": 0.5, "trace": 0.6, "title": 1.0, "entities": 0.6, "meaning": 0.5}
@@ -35,7 +34,7 @@ Shares = dict[str, float]
 class Source:
     """A trace that may be shown. `gains` are scores that it has from elsewhere than its words."""
 
-    row: sqlite3.Row
+    row: TraceRow
     marks: list[str]
     gains: Shares = field(default_factory=dict)
 
@@ -52,9 +51,9 @@ class Passage:
         return sum(self.shares.values())
 
 
-def passages_of(engine: Engine, row: sqlite3.Row) -> list[str]:
+def passages_of(engine: Engine, row: TraceRow) -> list[str]:
     """A trace with no body says all in its title, and has one empty passage."""
-    return terms.passages(frontmatter.split(trace_rows.text(engine.db, row["n"])).body) or [""]
+    return terms.passages(frontmatter.split(trace_rows.text(engine.db, row.n)).body) or [""]
 
 
 class Ranking:
@@ -102,7 +101,7 @@ class Ranking:
 
     def is_sure_of(self, source: Source) -> bool:
         """Whether a trace has two of the query's words, or one that names something."""
-        found = [term.word for term in self.terms if source.row["n"] in term.traces]
+        found = [term.word for term in self.terms if source.row.n in term.traces]
         return len(found) > 1 or bool({*found} & {*self.entities}) or "supersedes" in source.gains
 
     def rough_scores(self) -> dict[int, float]:
@@ -119,23 +118,22 @@ class Ranking:
 
     def add_sources(self, scores: dict[int, float], gain: str = "", hops: int = 20) -> None:
         """Take in the traces that may be shown. A superseded one hands its score on."""
-        query = "SELECT * FROM traces WHERE n IN ? AND area = 'active'"
-        rows = database.execute_in(self.engine.db, query, scores).fetchall()
-        successors = self.scope.successors(self.engine.db, [row["id"] for row in rows])
+        rows = trace_rows.numbered(self.engine.db, scores, Filter())
+        successors = self.scope.successors(self.engine.db, [row.id for row in rows])
         successor_scores: dict[int, float] = {}
         for row in rows:
-            successor, score = successors.get(row["id"]), scores[row["n"]]
-            if row["id"].startswith(names.DIVERGENCE):
+            successor, score = successors.get(row.id), scores[row.n]
+            if row.id.startswith(names.DIVERGENCE):
                 continue
             if reason := self.scope.why_withheld(row, successor is not None):
-                self.withheld[row["id"]] = reason
+                self.withheld[row.id] = reason
             else:
                 made = Source(row, self.scope.marks(row, successor is not None))
-                gains = self.sources.setdefault(row["n"], made).gains
+                gains = self.sources.setdefault(row.n, made).gains
                 if gain:
                     gains[gain] = max(score, gains.get(gain, 0))
             if successor and reason in ("", "superseded"):
-                successor_scores[successor["n"]] = score
+                successor_scores[successor.n] = score
         if successor_scores and hops:
             self.add_sources(successor_scores, "supersedes", hops - 1)
 
@@ -145,7 +143,7 @@ class Ranking:
             near = graph.adjacent(self.engine, self.sources[n].row, _LINKS_EACH)
             # A page that links to everything says little about any of it.
             share = rough.get(n, 0) * self.mode.links / max(1, len(near) - 1) ** 0.5
-            self.add_sources({row["n"]: share for _, row in near}, "links")
+            self.add_sources({row.n: share for _, row in near}, "links")
 
     def score(self, source: Source, own: dict[int, float]) -> Iterator[Passage]:
         texts = passages_of(self.engine, source.row)
@@ -160,7 +158,7 @@ class Ranking:
                 continue
             text, meaning = (
                 texts[slot - 1],
-                self.closeness.get(source.row["n"] << PASSAGE_BITS | slot, 0),
+                self.closeness.get(source.row.n << PASSAGE_BITS | slot, 0),
             )
             shares = {
                 "words": own.get(slot, 0) - meaning,
@@ -172,7 +170,7 @@ class Ranking:
             }
             if slot == best or not own:
                 shares |= source.gains
-                if source.row["n"] in self.on_files:
+                if source.row.n in self.on_files:
                     shares["files"] = self.mode.files / 2
             found = sum(shares.values())
             shares["entities"] = WEIGHTS["entities"] * self.mentions(text) * found
@@ -191,12 +189,12 @@ class Ranking:
                 return 2
         return 0
 
-    def lifts(self, row: sqlite3.Row) -> Shares:
-        mode, kinds = self.mode, (row["type"], *(f"#{t.lower()}" for t in json.loads(row["tags"])))
+    def lifts(self, row: TraceRow) -> Shares:
+        mode, kinds = self.mode, (row.type, *(f"#{t.lower()}" for t in json.loads(row.tags)))
         fading = 0.5 ** (self.scope.age_days(row) / _GOTCHA_HALF_LIFE_DAYS)
         return {
             "project": mode.project * self.scope.owns(row),
-            "files": mode.files * (row["n"] in self.on_files),
+            "files": mode.files * (row.n in self.on_files),
             "mode": max(
                 mode.kinds.get(kind, 0) * (fading if kind == "#gotcha" else 1) for kind in kinds
             ),

@@ -1,21 +1,22 @@
-"""Search by meaning. Whatever is missing or down, the answer falls back to words, with a note."""
+"""Search by meaning. If anything is missing or down, it falls back to words, and warns."""
 
 import heapq
-import sqlite3
 from collections.abc import Callable
 from typing import Any
 
 from noema_node.engine import lookup
 from noema_node.engine.engine import Engine
+from noema_node.engine.links import OUTSIDE_TRASH
 from noema_node.model.errors import NoemaError, missing_extra
+from noema_node.model.results import EmbeddingStatus
 from noema_node.model.text import terms
 from noema_node.recall.rank_passages import passages_of
+from noema_node.store.config import cortex_md
 from noema_node.store.config.cortex_md import SEARCH_MODES
 from noema_node.store.db import database
-from noema_node.store.index import postings, search, trace_rows
+from noema_node.store.index import embeddings, postings, search, trace_rows
 from noema_node.store.index.filters import Filter
-
-Found = list[tuple[sqlite3.Row, float, str]]
+from noema_node.store.index.search import Match
 
 _OFF = "semantic search is off. Turn it on with `noema embeddings backfill --enable`"
 # Reciprocal rank fusion's usual constant.
@@ -32,7 +33,13 @@ def _vectors(engine: Engine) -> Any:
     return vector_index
 
 
-def near(engine: Engine, query: str, notes: list[str], most: int = 200) -> dict[int, float] | None:
+def _words_alone(why: NoemaError) -> str:
+    return f"These results are by words alone: {str(why).rstrip('.')}."
+
+
+def near(
+    engine: Engine, query: str, warn: Callable[[str], None], most: int = 200
+) -> dict[int, float] | None:
     """The passages closest to a query, by rowid. None if that cannot be known now."""
     try:
         vector_index = _vectors(engine)
@@ -40,34 +47,33 @@ def near(engine: Engine, query: str, notes: list[str], most: int = 200) -> dict[
             return {}
         text = query[:2000].encode(errors="replace").decode()
         (vector,) = vector_index.embedders.embed(engine.settings.search, [text], may_wait=False)
-        index = vector_index.current_index(engine, notes)
+        index = vector_index.current_index(engine, warn)
         with engine.reading():
             return dict(index.nearest(engine, vector, most))
     except NoemaError as error:
-        notes.append(f"These results are by words alone: {str(error).rstrip('.')}.")
+        warn(_words_alone(error))
         return None
 
 
 def _traces(
     engine: Engine, closeness: dict[int, float], only: Filter, limit: int, words: str = ""
-) -> Found:
+) -> list[Match]:
     best: dict[int, tuple[float, int]] = {}
     for rowid, score in sorted(closeness.items(), key=lambda pair: -pair[1]):
         n, slot = divmod(rowid, 1 << trace_rows.PASSAGE_BITS)
         best.setdefault(n, (score, slot))
-    where, values = only.sql()
-    query = f"SELECT * FROM traces WHERE {where} AND n IN ({', '.join(map(str, best))})"
-    rows = sorted(engine.db.execute(query, values), key=lambda row: -best[row["n"]][0])[:limit]
+    rows = sorted(trace_rows.numbered(engine.db, best, only), key=lambda row: -best[row.n][0])[
+        :limit
+    ]
     pattern = terms.finder(words)
-    passages = (passages_of(engine, row)[: best[row["n"]][1] or 1][-1] for row in rows)
+    passages = (passages_of(engine, row)[: best[row.n][1] or 1][-1] for row in rows)
     return [
-        (r, best[r["n"]][0], terms.snippet(p, pattern)) for r, p in zip(rows, passages, strict=True)
+        Match(r, best[r.n][0], terms.snippet(p, pattern))
+        for r, p in zip(rows, passages, strict=True)
     ]
 
 
-def find(
-    engine: Engine, query: str, only: Filter, limit: int, mode: str | None, notes: list[str]
-) -> Found:
+def find(engine: Engine, query: str, only: Filter, limit: int, mode: str | None) -> list[Match]:
     """`mode` is lexical, semantic or hybrid. The default is the one in `cortex.md`."""
     settings = engine.settings.search
     mode = mode or (settings.default_mode if settings.enabled else "lexical")
@@ -76,7 +82,7 @@ def find(
     terms.words(query)
     # A filter may leave few of the nearest, so then it looks further.
     most = 10 * min(limit, 1000) + (200 if only == Filter() else 2000)
-    closeness = None if mode == "lexical" else near(engine, query, notes, most)
+    closeness = None if mode == "lexical" else near(engine, query, engine.warn, most)
     with engine.reading():
         if closeness is None:
             return search.search(engine.db, query, only, limit)
@@ -87,34 +93,34 @@ def find(
         scores = postings.combined(postings.look_up_all(engine.db, query))
         best = dict(heapq.nlargest(most, scores.items(), key=lambda pair: pair[1]))
         rankings.append(_traces(engine, best, only, limit, query))
-    fused: dict[str, tuple[sqlite3.Row, float, str]] = {}
+    fused: dict[str, Match] = {}
     for ranking in rankings:
         for place, (row, _, snippet) in enumerate(ranking, _DAMPING + 1):
-            so_far = fused[row["id"]][1] if row["id"] in fused else 0
-            fused[row["id"]] = row, so_far + 1 / place, snippet
-    return sorted(fused.values(), key=lambda hit: -hit[1])[:limit]
+            so_far = fused[row.id].score if row.id in fused else 0
+            fused[row.id] = Match(row, so_far + 1 / place, snippet)
+    return sorted(fused.values(), key=lambda hit: -hit.score)[:limit]
 
 
-def similar(engine: Engine, ref: str, limit: int, notes: list[str]) -> Found:
+def similar(engine: Engine, ref: str, limit: int) -> list[Match]:
     with engine.reading():
-        row = lookup.find(engine, ref)
+        row, only = lookup.find(engine, ref), engine.access.listable(Filter())
     try:
         vector_index = _vectors(engine)
-        index = vector_index.current_index(engine, notes)
+        index = vector_index.current_index(engine, engine.warn)
         with engine.reading():
             most = len(passages_of(engine, row)) + 20 * min(limit, 500)
             found = _traces(
                 engine,
-                index.nearest(engine, vector_index.centre(engine, row["id"]), most),
-                Filter(),
+                index.nearest(engine, vector_index.centre(engine, row.id), most),
+                only,
                 limit + 1,
             )
     except NoemaError as error:
-        notes.append(f"These results are by words alone: {str(error).rstrip('.')}.")
+        engine.warn(_words_alone(error))
         with engine.reading():
-            words = " ".join([row["title"], *passages_of(engine, row)]).replace('"', " ")[:2000]
-            found = search.search(engine.db, words, Filter(), limit + 1, every=False)
-    return [hit for hit in found if hit[0]["id"] != row["id"]][:limit]
+            words = " ".join([row.title, *passages_of(engine, row)]).replace('"', " ")[:2000]
+            found = search.search(engine.db, words, only, limit + 1, every=False)
+    return [hit for hit in found if hit.row.id != row.id][:limit]
 
 
 def backfill(
@@ -124,25 +130,16 @@ def backfill(
     vector_index = _vectors(engine)
     if force:
         with engine.locked(), database.transaction(engine.db):
-            for table in ("vectors", "embedded"):
-                engine.db.execute(f"DELETE FROM {table}")
-            database.set_meta(engine.db, "vectors", database.get_meta(engine.db, "vectors") + ".")
+            embeddings.clear(engine.db)
     if not engine.settings.search.endpoint:
         vector_index.embedders.load(engine.settings.search.model, download=True)
     return int(vector_index.backfill(engine, vector_index.stale(engine), go_on=go_on))
 
 
-def status(engine: Engine) -> dict[str, Any]:
+def status(engine: Engine) -> EmbeddingStatus:
     with engine.reading():
-        settings = engine.settings.search
-
-        def count(query: str, *values: str) -> int:
-            return int(engine.db.execute(f"SELECT count(*) {query}", values).fetchone()[0])
-
-        traces, missing = (
-            count("FROM traces WHERE area != 'trash'"),
-            count(trace_rows.UNEMBEDDED, settings.model),
-        )
+        settings, traces = engine.settings.search, trace_rows.count(engine.db, OUTSIDE_TRASH)
+        missing = len(embeddings.missing(engine.db, settings.model))
         return {
             "enabled": settings.enabled,
             "model": settings.model,
@@ -150,5 +147,13 @@ def status(engine: Engine) -> dict[str, Any]:
             "traces": traces,
             "embedded": traces - missing,
             "missing": missing,
-            "passages": count("FROM vectors WHERE model = ?", settings.model),
+            "passages": embeddings.count_passages(engine.db, settings.model),
         }
+
+
+def enable(engine: Engine) -> None:
+    with engine.locked():
+        with cortex_md.editing(engine.root) as settings:
+            block = cortex_md.child(settings, "search", {})
+            block[cortex_md.key_as_written(block, "semantic_enabled")] = True
+        engine.follow_settings()

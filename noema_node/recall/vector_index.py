@@ -1,6 +1,5 @@
 """The index of passage embeddings: keep it fresh, and find the passages nearest to a vector."""
 
-import sqlite3
 from collections.abc import Callable, Sequence
 from weakref import WeakKeyDictionary
 
@@ -13,7 +12,8 @@ from noema_node.recall import embedders
 from noema_node.recall.embedders import Matrix
 from noema_node.recall.rank_passages import passages_of
 from noema_node.store.db import database, streams
-from noema_node.store.index import trace_rows
+from noema_node.store.index import embeddings, trace_rows
+from noema_node.store.index.trace_rows import TraceRow
 
 _RESIZED = "the model's vectors have changed in size. Run `noema embeddings backfill --force`"
 _BATCH = 64
@@ -22,17 +22,14 @@ _NEAREST = 200
 _UNRELATED = 0.2
 
 
-def _texts(engine: Engine, row: sqlite3.Row) -> list[str]:
+def _texts(engine: Engine, row: TraceRow) -> list[str]:
     first, *rest = passages_of(engine, row)
-    return [f"{row['title'][:200]}\n{first}", *(text[:2000] for text in rest)]
+    return [f"{row.title[:200]}\n{first}", *(text[:2000] for text in rest)]
 
 
 def stale(engine: Engine, limit: int = -1) -> list[str]:
     with engine.reading():
-        rows = engine.db.execute(
-            f"SELECT id {trace_rows.UNEMBEDDED} LIMIT ?", (engine.settings.search.model, limit)
-        )
-        return [trace_id for (trace_id,) in rows]
+        return embeddings.missing(engine.db, engine.settings.search.model, limit)
 
 
 def backfill(
@@ -60,16 +57,14 @@ def backfill(
 
 def _store(
     engine: Engine,
-    group: list[tuple[sqlite3.Row, list[str]]],
+    group: list[tuple[TraceRow, list[str]]],
     may_wait: bool,
     go_on: Callable[[], bool],
 ) -> int:
     settings = engine.settings.search
     digests = {text: names.sha256(text.encode())[:32] for _, texts in group for text in texts}
     with engine.reading():
-        query = "SELECT digest, model, vector FROM vectors WHERE digest IN ? GROUP BY digest, model"
-        rows = database.execute_in(engine.db, query, digests.values())
-        known = {digest: vector for digest, model, vector in rows if model == settings.model}
+        known = embeddings.by_digest(engine.db, settings.model, digests.values())
     # Texts of one length go together, because a batch is padded to its longest.
     new = sorted((text for text, digest in digests.items() if digest not in known), key=len)
     for start in range(0, len(new), _BATCH):
@@ -83,19 +78,9 @@ def _store(
     with engine.locked(), database.without_fsync(engine.db), database.transaction(engine.db):
         for row, texts in group:
             # It may have been changed or forgotten while the model worked.
-            if (now := trace_rows.row(engine.db, row["id"])) and now["digest"] == row["digest"]:
-                engine.db.execute("DELETE FROM vectors WHERE trace_id = ?", (row["id"],))
-                engine.db.executemany(
-                    "INSERT INTO vectors VALUES (NULL, ?, ?, ?, ?, ?)",
-                    [
-                        (row["id"], slot, settings.model, digests[t], known[digests[t]])
-                        for slot, t in enumerate(texts, 1)
-                    ],
-                )
-                engine.db.execute(
-                    "REPLACE INTO embedded VALUES (?, ?, ?)",
-                    (row["id"], settings.model, row["digest"]),
-                )
+            if (now := trace_rows.row(engine.db, row.id)) and now.digest == row.digest:
+                vectors = [(digests[text], known[digests[text]]) for text in texts]
+                embeddings.put(engine.db, settings.model, row, vectors)
     return len(new)
 
 
@@ -109,9 +94,7 @@ class VectorIndex:
         self._count = self._last = 0
 
     def _grow(self, engine: Engine, width: int) -> None:
-        query = "SELECT id, vector FROM vectors WHERE id > ? AND model = ? ORDER BY id"
-        rows = engine.db.execute(query, (self._last, engine.settings.search.model))
-        while page := rows.fetchmany(8192):
+        for page in embeddings.pages_after(engine.db, engine.settings.search.model, self._last):
             if any(len(vector) != 4 * width for _, vector in page):
                 raise NoemaError(_RESIZED)
             start, self._count, self._last = self._count, self._count + len(page), page[-1][0]
@@ -134,32 +117,26 @@ class VectorIndex:
         floor = min(0.9, max(_UNRELATED, float(scores.mean()))) if self._count > 50 else _UNRELATED
         places = np.argpartition(-scores, min(most, self._count - 1))[:most]
         best = {int(self._ids[place]): place for place in places if scores[place] > floor}
-        query = (
-            "SELECT vectors.id, n, slot, embedded.digest = traces.digest FROM vectors"
-            " JOIN embedded USING (trace_id) JOIN traces ON traces.id = trace_id"
-            " WHERE vectors.id IN ?"
-        )
-        rows = database.execute_in(engine.db, query, best).fetchall()
-        if gone := best.keys() - {row[0] for row in rows}:
+        rowids = embeddings.passages_of(engine.db, best)
+        if gone := best.keys() - rowids.keys():
             self._matrix[[best[vector_id] for vector_id in gone]] = 0
             return self.nearest(engine, vector, most)
         return {
-            n << trace_rows.PASSAGE_BITS | slot: (float(scores[best[vector_id]]) - floor)
-            / (1 - floor)
-            for vector_id, n, slot, is_current in rows
-            if is_current
+            rowid: (float(scores[best[vector_id]]) - floor) / (1 - floor)
+            for vector_id, rowid in rowids.items()
+            if rowid is not None
         }
 
 
 _indexes: WeakKeyDictionary[Engine, VectorIndex] = WeakKeyDictionary()
 
 
-def current_index(engine: Engine, notes: list[str]) -> VectorIndex:
+def current_index(engine: Engine, warn: Callable[[str], None]) -> VectorIndex:
     """A few changed traces are embedded on the spot, so that a search needs no running node."""
     with engine.reading():
         end, key = (
             streams.end(engine.db),
-            (engine.openings, engine.settings.search, database.get_meta(engine.db, "vectors")),
+            (engine.openings, engine.settings.search, embeddings.generation(engine.db)),
         )
     if engine not in _indexes or _indexes[engine].key != key:
         _indexes[engine] = VectorIndex(key)
@@ -167,10 +144,9 @@ def current_index(engine: Engine, notes: list[str]) -> VectorIndex:
     if found.fresh_at != end:
         waiting = stale(engine, 21)
         with engine.reading():
-            query = "SELECT total(length(text)) FROM traces JOIN texts USING (n) WHERE id IN ?"
-            size = database.execute_in(engine.db, query, waiting).fetchone()[0]
+            size = embeddings.text_length(engine.db, waiting)
         if len(waiting) > 20 or size > 30_000:
-            notes.append("Some traces have no embedding yet. Run `noema embeddings backfill`.")
+            warn("Some traces have no embedding yet. Run `noema embeddings backfill`.")
         else:
             backfill(engine, waiting, may_wait=False)
             found.fresh_at = end
@@ -179,10 +155,9 @@ def current_index(engine: Engine, notes: list[str]) -> VectorIndex:
 
 def centre(engine: Engine, trace_id: str) -> Matrix:
     """A trace as one vector: the mean of its passages."""
-    query = "SELECT vector FROM vectors WHERE trace_id = ? AND model = ?"
-    rows = engine.db.execute(query, (trace_id, engine.settings.search.model)).fetchall()
+    rows = embeddings.of_trace(engine.db, engine.settings.search.model, trace_id)
     if not rows:
         raise NoemaError(f"{trace_id} has no embedding yet. Run `noema embeddings backfill`")
-    mean: Matrix = np.mean([np.frombuffer(vector, np.float32) for (vector,) in rows], axis=0)
+    mean: Matrix = np.mean([np.frombuffer(vector, np.float32) for vector in rows], axis=0)
     mean /= max(float(np.linalg.norm(mean)), 1e-12)
     return mean

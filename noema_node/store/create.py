@@ -70,10 +70,10 @@ def has_identity(root: Path, settings: Settings) -> bool:
     return bool(CORTEX_ID.fullmatch(settings.id)) and (root / keys.FILE).exists()
 
 
-def take_identity(root: Path) -> list[str]:
+def take_identity(root: Path) -> str:
     """The id changes before the key appears: peers would refuse a new key under the old id."""
     if has_identity(root, cortex_md.read(root)):
-        return []
+        return ""
     with cortex_md.editing(root) as settings:
         settings[cortex_md.key_as_written(settings, "id")] = new_ulid()
         # A clone is on another machine, and does not have the original's address.
@@ -81,15 +81,23 @@ def take_identity(root: Path) -> list[str]:
         for key in ("address", "listen") if isinstance(federation, dict) else ():
             federation.pop(cortex_md.key_as_written(federation, key), None)
     if (root / keys.FILE).exists():
-        return [f"{cortex_md.FILE} had no valid id, so this cortex took a new one."]
+        return f"{cortex_md.FILE} had no valid id, so this cortex took a new one."
     _ignore_private_files(root)
     keys.create(root)
-    return [f"{keys.FILE} was missing, so this cortex took a new id and key. Its traces are kept."]
+    return f"{keys.FILE} was missing, so this cortex took a new id and key. Its traces are kept."
 
 
-def make_database(root: Path) -> list[str]:
+def make_database(root: Path) -> str:
     if not (root / database.PATH).exists():
         make_folders(root)
     (root / "db/bell").mkdir(exist_ok=True)
-    warning = database.migrate(root)
-    return [warning] if warning else []
+    return database.migrate(root)
+
+
+def machine_name() -> str:
+    """The name that a cortex gets when it is given none."""
+    import socket
+
+    return (
+        re.sub(r"[^A-Za-z0-9-]+", "-", socket.gethostname().split(".")[0])[:40].strip("-") or "home"
+    )

@@ -1,23 +1,23 @@
 """Decide whether the node at a peer's address is the one that was there before."""
 
-from noema_node.engine.engine import Engine
 from noema_node.model.errors import NoemaError
 from noema_node.model.log.event import CORTEX_ID
 from noema_node.model.team import statements
 from noema_node.store.config.cortex_md import Peer
 from noema_node.store.db import database, members, notices, streams
+from noema_node.store.store import Store
 from noema_node.sync.protocol import BadMessageError, Message, text_in
 
 
-def check_and_pin(engine: Engine, peer: Peer, identity: Message, fingerprint: str) -> str:
+def check_and_pin(store: Store, peer: Peer, identity: Message, fingerprint: str) -> str:
     """Pin a peer's key on first use, and refuse a change. Returns its cortex id."""
     cortex_id, key = text_in(identity, "id"), text_in(identity, "public_key")
     if not CORTEX_ID.fullmatch(cortex_id) or not key:
         raise BadMessageError("it gives no cortex id and key")
-    with engine.reading():
-        pins, last = streams.pinned(engine.db, cortex_id), notices.peer(engine.db, peer.name)
+    with store.reading():
+        pins, last = streams.pinned(store.db, cortex_id), notices.peer(store.db, peer.name)
         member = (
-            members.with_fingerprint(engine.db, engine.root, fingerprint) if fingerprint else None
+            members.with_fingerprint(store.db, store.root, fingerprint) if fingerprint else None
         )
     if member and member.id != cortex_id:
         raise NoemaError(
@@ -31,16 +31,16 @@ def check_and_pin(engine: Engine, peer: Peer, identity: Message, fingerprint: st
         )
     replaced = last.get("endpoint") == peer.endpoint and last.get("id", cortex_id) != cortex_id
     if not peer.pubkey and (replaced or (pins and not pins & {*shown, ""})):
-        if engine.settings.verify != "enforce":
+        if store.settings.verify != "enforce":
             return cortex_id
         raise NoemaError(
             f"it has another {'id' if replaced else 'key'} than before. If you expected that, "
             f"run `noema federation reset-peer {peer.name}`"
         )
     if not shown <= pins:
-        with engine.locked(), database.transaction(engine.db):
+        with store.locked(), database.transaction(store.db):
             if peer.pubkey and not pins & shown:
-                streams.unpin(engine.db, cortex_id)
+                streams.unpin(store.db, cortex_id)
             for trusted in shown:
-                streams.pin(engine.db, cortex_id, trusted)
+                streams.pin(store.db, cortex_id, trusted)
     return cortex_id

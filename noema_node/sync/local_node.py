@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from noema_node.engine import receive_events
-from noema_node.engine.engine import Engine, translating_errors
+from noema_node.engine.engine import Engine
 from noema_node.engine.receive_events import Receipt
 from noema_node.engine.write_path import writing
 from noema_node.model import clock
 from noema_node.store.db import database, notices, streams
+from noema_node.store.db.failures import translating_errors
 from noema_node.sync import protocol
 from noema_node.sync.protocol import Message, Request, field, text_in
 
@@ -100,7 +101,7 @@ class LocalNode:
         return bool(node) and (recent or self._polls[node] > 0)
 
     async def cortex_identity(self) -> Message:
-        return await self.read(protocol.identity) | {"node": self.name}
+        return {**await self.read(protocol.identity), "node": self.name}
 
     async def sync_events(self, message: Message) -> Message:
         request = Request.read(message, self.cursor_prefix)
@@ -127,7 +128,7 @@ class LocalNode:
             )
             left = deadline - time.monotonic()
             if answer["events"] or answer["more"] or moved or left <= 0 or self.closing:
-                return answer
+                return {**answer}
             with suppress(TimeoutError):
                 async with asyncio.timeout(left):
                     await log_changed.wait()
@@ -141,7 +142,7 @@ class LocalNode:
         await self.write(_after_offer, source, receipt)
         self._note_caller(caller)
         answer = {"stored": receipt.stored, "refused": receipt.refused}
-        return answer | await self.read(protocol.log_summary)
+        return {**answer, **await self.read(protocol.log_summary)}
 
     async def unpack(
         self, events: list[Any], keys: dict[str, str]

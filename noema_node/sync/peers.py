@@ -4,35 +4,35 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from noema_node.engine.engine import Engine
 from noema_node.model.errors import NoemaError, NotFoundError
 from noema_node.store import create
 from noema_node.store.bucket.segment_catalog import SegmentCatalog
 from noema_node.store.config import cortex_md, settings_schema
 from noema_node.store.config.cortex_md import Peer, child
 from noema_node.store.db import database, notices, streams
+from noema_node.store.store import Store
 
 
-def named(engine: Engine, name: str) -> Peer:
-    for peer in engine.settings.peers:
+def named(store: Store, name: str) -> Peer:
+    for peer in store.settings.peers:
         if peer.name == name:
             return peer
-    known = ", ".join(peer.name for peer in engine.settings.peers)
+    known = ", ".join(peer.name for peer in store.settings.peers)
     hint = f"Its peers are: {known}." if known else "See `noema federation --help`."
     raise NotFoundError(f"This cortex has no peer named {name!r}. {hint}")
 
 
 @contextmanager
-def _federation(engine: Engine) -> Iterator[Any]:
-    with engine.locked():
-        with cortex_md.editing(engine.root) as settings:
+def _federation(store: Store) -> Iterator[Any]:
+    with store.locked():
+        with cortex_md.editing(store.root) as settings:
             yield child(settings, "federation", {})
-        engine.follow_settings()
-    engine.notify_commit()
+        store.follow_settings()
+    store.notify_commit()
 
 
-def configure(engine: Engine, **values: str) -> None:
-    with _federation(engine) as federation:
+def configure(store: Store, **values: str) -> None:
+    with _federation(store) as federation:
         for key, value in values.items():
             federation[cortex_md.key_as_written(federation, key)] = value
 
@@ -43,52 +43,63 @@ def _entry(federation: Any, name: str) -> Any:
     )
 
 
-def add(engine: Engine, name: str, url: str, **more: str | None) -> None:
+def add(store: Store, name: str, url: str, **more: str | None) -> None:
     entry = {"name": create.check_name(name), "endpoint": settings_schema.check_peer(url)}
-    with _federation(engine) as federation:
-        if any(peer.name == name for peer in engine.settings.peers):
+    with _federation(store) as federation:
+        if any(peer.name == name for peer in store.settings.peers):
             raise NoemaError(f"There is a peer named {name!r} already. Remove it, or pick a name.")
         child(federation, "peers", []).append(entry | {k: v for k, v in more.items() if v})
 
 
-def remove(engine: Engine, name: str) -> None:
-    with _federation(engine) as federation:
-        catalog = SegmentCatalog(engine.db, named(engine, name).endpoint)
+def remove(store: Store, name: str) -> None:
+    with _federation(store) as federation:
+        catalog = SegmentCatalog(store.db, named(store, name).endpoint)
         if catalog.segments_with("offloaded"):
             raise NoemaError(f"{name} holds offloaded versions. Run `noema offload --undo` first.")
         catalog.drop(catalog.segments())
         child(federation, "peers", []).remove(_entry(federation, name))
-        notices.drop_peer(engine.db, name)
+        notices.drop_peer(store.db, name)
 
 
-def pause(engine: Engine, name: str, paused: bool) -> None:
-    with _federation(engine) as federation:
-        named(engine, name)
+def pause(store: Store, name: str, paused: bool) -> None:
+    with _federation(store) as federation:
+        named(store, name)
         entry = _entry(federation, name)
         entry.pop(cortex_md.key_as_written(entry, "mode"), None)
         if paused:
             entry["mode"] = "paused"
 
 
-def set_mode(engine: Engine, mode: str) -> None:
+def set_mode(store: Store, mode: str) -> None:
     if mode not in cortex_md.MODES:
         raise NoemaError(f"{mode!r} is not a mode. Use one of: {', '.join(cortex_md.MODES)}.")
-    configure(engine, mode=mode)
+    configure(store, mode=mode)
 
 
-def reset(engine: Engine, name: str) -> None:
+def reset(store: Store, name: str) -> None:
     """Trust the next key that a peer shows. A cortex that is only relayed is named by its id."""
-    with engine.locked(), database.transaction(engine.db):
-        if streams.pinned(engine.db, name):
+    with store.locked(), database.transaction(store.db):
+        if streams.pinned(store.db, name):
             cortex_id = name
         else:
-            cortex_id = notices.peer(engine.db, named(engine, name).name).get("id", "")
-            notices.drop_peer(engine.db, name)
-            catalog = SegmentCatalog(engine.db, named(engine, name).endpoint)
+            cortex_id = notices.peer(store.db, named(store, name).name).get("id", "")
+            notices.drop_peer(store.db, name)
+            catalog = SegmentCatalog(store.db, named(store, name).endpoint)
             catalog.drop(catalog.segments())
         if cortex_id:
-            streams.pin(engine.db, cortex_id, "")
+            streams.pin(store.db, cortex_id, "")
         database.set_meta(
-            engine.db, "resets", str(int(database.get_meta(engine.db, "resets") or 0) + 1)
+            store.db, "resets", str(int(database.get_meta(store.db, "resets") or 0) + 1)
         )
-    engine.notify_commit()
+    store.notify_commit()
+
+
+def to_sync_with(store: Store, name: str | None) -> list[Peer]:
+    """The named peer, or all that are not paused."""
+    store.refresh()
+    chosen = [named(store, name)] if name else [p for p in store.settings.peers if not p.paused]
+    if not store.settings.peers:
+        raise NoemaError("This cortex has no peers. Add one with `noema federation add-peer`.")
+    if name and chosen[0].paused:
+        raise NoemaError(f"{name} is paused. Run `noema federation resume-peer {name}` first.")
+    return chosen

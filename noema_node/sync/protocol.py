@@ -4,13 +4,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from noema_node.engine.engine import Engine
 from noema_node.model import clock, limits
 from noema_node.model.errors import NoemaError
 from noema_node.model.log.history import OffloadedError
+from noema_node.model.results import EventPage, Identity, LogSummary, SignedEvent
 from noema_node.store.config import keys
-from noema_node.store.db import notices, streams
+from noema_node.store.db import log_queries, notices, streams
 from noema_node.store.db.streams import Tip
+from noema_node.store.store import Store
 
 VERSION = 1
 PAGE_EVENTS = 1000
@@ -98,70 +99,68 @@ class Request:
         )
 
 
-def require(engine: Engine, unless_mode: str = "") -> None:
-    name = engine.settings.name
-    if not engine.settings.federated:
+def require(store: Store, unless_mode: str = "") -> None:
+    name = store.settings.name
+    if not store.settings.federated:
         raise RefusedError(f"{name} has federation off. Run `noema federation set-mode sync` there")
-    if engine.settings.mode == unless_mode:
+    if store.settings.mode == unless_mode:
         action = "serves no events" if unless_mode == "subscribe" else "accepts no events"
         raise RefusedError(f"{name} is in {unless_mode} mode, so it {action}")
 
 
-def require_unpaused(engine: Engine, caller: Message) -> None:
+def require_unpaused(store: Store, caller: Message) -> None:
     """Pausing a peer also turns it away when it dials. One never reached is known by its name."""
-    for peer in engine.settings.peers:
+    for peer in store.settings.peers:
         if peer.paused:
-            known = notices.peer(engine.db, peer.name).get("id")
+            known = notices.peer(store.db, peer.name).get("id")
             if text_in(caller, "id") == known if known else text_in(caller, "name") == peer.name:
                 raise RefusedError(
-                    f"{engine.settings.name} has paused this peer. "
+                    f"{store.settings.name} has paused this peer. "
                     f"Run `noema federation resume-peer {peer.name}` there"
                 )
 
 
-def log_summary(engine: Engine) -> Message:
+def log_summary(store: Store) -> LogSummary:
     """What this node holds and lacks. It goes with every answer."""
-    with engine.reading():
+    with store.reading():
         return {
-            "tips": [list(tip) for tip in streams.tips(engine.db)],
-            "vclock": streams.vclock(engine.db),
-            "want": streams.wanted(engine.db, MAX_WANTS),
+            "tips": [list(tip) for tip in streams.tips(store.db)],
+            "vclock": streams.vclock(store.db),
+            "want": streams.wanted(store.db, MAX_WANTS),
         }
 
 
-def identity(engine: Engine) -> Message:
-    with engine.reading():
-        require(engine)
+def identity(store: Store) -> Identity:
+    with store.reading():
+        require(store)
         return {
-            "id": engine.settings.id,
-            "name": engine.settings.name,
-            "public_key": engine.signer.key,
-            "endorsements": keys.endorsements(engine.root),
-            "mode": engine.settings.mode,
+            "id": store.settings.id,
+            "name": store.settings.name,
+            "public_key": store.signer.key,
+            "endorsements": keys.endorsements(store.root),
+            "mode": store.settings.mode,
             "protocol": VERSION,
             "time": clock.to_iso(clock.now_ms(), "milliseconds"),
-            **log_summary(engine),
+            **log_summary(store),
         }
 
 
 def fill(
-    engine: Engine, numbers: Iterable[int], limit: int, *, whole: bool = False
-) -> tuple[list[Message], int, bool]:
+    store: Store, numbers: Iterable[int], limit: int, *, whole: bool = False
+) -> tuple[list[SignedEvent], int, bool]:
     """A page of events, the number of its last, and whether more follow.
 
     A payload in a bucket that is out of reach is left for the peer to `want`, unless the page has
     to be `whole`.
     """
-    events: list[Message] = []
+    events: list[SignedEvent] = []
     last = size = 0
     for n in numbers:
         if len(events) == limit:
             return events, last, True
-        header, signature = engine.db.execute(
-            "SELECT header, signature FROM events WHERE n = ?", (n,)
-        ).fetchone()
+        header, signature = log_queries.signed_header(store.db, n)
         try:
-            payload = engine.payloads.get(n)
+            payload = store.payloads.get(n)
         except OffloadedError:
             if whole:
                 raise
@@ -176,40 +175,40 @@ def fill(
 
 
 def _page(
-    engine: Engine, new: Iterable[int], after: int, want: list[str], limit: int
-) -> tuple[list[Message], int, bool]:
+    store: Store, new: Iterable[int], after: int, want: list[str], limit: int
+) -> tuple[list[SignedEvent], int, bool]:
     """Wanted payloads come first, and on a page of their own, so that the cursor stays true."""
-    if wanted := streams.with_payloads(engine.db, want) if limit else []:
-        return fill(engine, wanted, limit)[0], after, True
-    events, last, more = fill(engine, new, limit)
-    return events, max(after, last) if more else streams.end(engine.db), more
+    if wanted := streams.with_payloads(store.db, want) if limit else []:
+        return fill(store, wanted, limit)[0], after, True
+    events, last, more = fill(store, new, limit)
+    return events, max(after, last) if more else streams.end(store.db), more
 
 
-def answer(engine: Engine, request: Request, cursor_prefix: str) -> Message:
-    with engine.reading():
-        require(engine, unless_mode="subscribe")
-        require_unpaused(engine, request.caller)
+def answer(store: Store, request: Request, cursor_prefix: str) -> EventPage:
+    with store.reading():
+        require(store, unless_mode="subscribe")
+        require_unpaused(store, request.caller)
         after = request.after or 0
-        new = streams.beyond(engine.db, request.have, after)
-        events, last, more = _page(engine, new, after, request.want, request.limit)
+        new = streams.beyond(store.db, request.have, after)
+        events, last, more = _page(store, new, after, request.want, request.limit)
         return {
             "events": events,
             "next": f"{cursor_prefix}:{last}",
             "more": more,
-            **log_summary(engine),
+            **log_summary(store),
         }
 
 
 def offer(
-    engine: Engine, tips: list[Tip], have: Mapping[str, int], after: int, want: list[str]
-) -> tuple[list[Message], int, bool]:
+    store: Store, tips: list[Tip], have: Mapping[str, int], after: int, want: list[str]
+) -> tuple[list[SignedEvent], int, bool]:
     """The next page of what a peer with these tips lacks."""
-    with engine.reading():
-        new = streams.not_behind(engine.db, tips, have, after)
-        return _page(engine, new, after, want, PAGE_EVENTS)
+    with store.reading():
+        new = streams.not_behind(store.db, tips, have, after)
+        return _page(store, new, after, want, PAGE_EVENTS)
 
 
-def unknown_tips(engine: Engine, tips: list[Tip]) -> list[Tip]:
-    with engine.reading():
-        known = streams.stored(engine.db, (hash for _, hash in tips))
+def unknown_tips(store: Store, tips: list[Tip]) -> list[Tip]:
+    with store.reading():
+        known = streams.stored(store.db, (hash for _, hash in tips))
     return [tip for tip in tips if tip[1] not in known]

@@ -15,7 +15,6 @@ from pathlib import Path
 
 from noema_node import Cortex
 from noema_node.store.fs import process_lock
-from noema_node.sync import peers
 
 NOEMA = [sys.executable, "-m", "noema_node"]
 HOST = "127.0.0.1"
@@ -67,13 +66,13 @@ def write_notes(folder, count):
 
 def make(path):
     with Cortex.init(path, path.name) as cortex:
-        peers.set_mode(cortex._engine, "sync")
+        cortex.set_mode("sync")
     return path
 
 
 def add_peer(path, name, port):
     with Cortex(path) as cortex:
-        peers.add(cortex._engine, name, f"http://{HOST}:{port}")
+        cortex.add_peer(name, f"http://{HOST}:{port}")
 
 
 def noema(path, *arguments):

@@ -18,7 +18,6 @@ from support import (
 )
 
 from noema_node.store.fs import process_lock
-from noema_node.sync import peers
 
 WRITES = {
     f"{verb}_trace"
@@ -130,7 +129,7 @@ def test_requests_that_are_piped_in_are_all_answered(a):
 
 def test_two_agents_on_two_nodes_share_a_change_of_mind(a, b, serve, home):
     repository(home)
-    peers.add(b._engine, "a", serve(a).url)
+    b.add_peer("a", serve(a).url)
     with sdk_stdio(a) as one, sdk_stdio(b) as other:
         decision = {"type": "decision", "title": "Job queue"}
         old = one("create_trace", body="Jobs go through Redis.", **decision)["id"]
@@ -154,7 +153,7 @@ def test_a_read_only_server_has_no_write_tools(a):
 
 def test_a_publisher_has_no_write_tools_over_http(a):
     a.add("Kiln")
-    peers.set_mode(a._engine, "publish")
+    a.set_mode("publish")
     with raw_http(a) as tools:
         assert not tools.listed().keys() & WRITES
         assert tools("cortex_identity")["id"] == a.id

@@ -14,7 +14,6 @@ from noema_node.frontends.tui import queries
 from noema_node.frontends.tui.app import NoemaApp
 from noema_node.store.fs import process_lock
 from noema_node.store.index import search
-from noema_node.sync import peers
 
 
 class Person:
@@ -133,7 +132,7 @@ async def test_a_divergence_is_settled_with_one_key_and_peers_edits_arrive(a, b,
     swap(a, trace.path, "blue", "green")
     a.sync()
     swap(b, trace.path, "blue", "white")
-    peers.add(a._engine, "b", serve(b).url)
+    a.add_peer("b", serve(b).url)
     async with opened(a) as person:
         await person.press("3")
         await person.sees("Divergence: Glaze", "s Settle")

@@ -13,7 +13,7 @@ from support import Forger, agree, configure, files, place, reasons, sync
 from noema_node.model.log.event import Signer
 from noema_node.node.http_server import serving
 from noema_node.store.config.cortex_md import Peer
-from noema_node.sync import peers, session
+from noema_node.sync import one_time, session
 from noema_node.sync.http import client
 from noema_node.sync.local_node import LocalNode
 
@@ -58,7 +58,7 @@ def test_f14_a_spoiled_event_stops_only_its_own_stream(a, b, c, cause):
     c.add("Behind it")
     sync(b, c)
     b.add("Good")
-    peers.add(a._engine, "b", "http://" + b.id)
+    a.add_peer("b", "http://" + b.id)
     spoil = tampering(lambda e: SPOILED[cause](e) if "title: Bad" in e["payload"] else [e])
     sync(a, b, through=spoil)
     assert [trace.title for trace in a.list()] == ["Good"]
@@ -175,7 +175,7 @@ async def test_f16_a_broken_peer_fails_alone(a, b, aiohttp_raw_server, monkeypat
     with closing(LocalNode(a.path)) as local, closing(LocalNode(b.path)) as remote:
         async with serving(remote, "127.0.0.1", 0, watch=False) as url:
             both = [Peer("broken", str(broken.make_url("")).rstrip("/")), Peer("b", url)]
-            bad, good = await client.sync_all(local, both)
+            bad, good = await one_time.sync_all(local, both)
     assert words in bad["error"] and good["error"] is None
     assert files(a) == files(b)
 

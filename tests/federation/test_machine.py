@@ -21,8 +21,6 @@ from noema_node.engine import write_policy
 from noema_node.engine.files import write_to_disk
 from noema_node.model import names
 from noema_node.store.fs.disk import Disk
-from noema_node.sync import peers
-from noema_node.sync.team import revocation
 
 PICK = st.integers(0, 59)
 NAMES = st.sampled_from(["x.md", "y.md", "X.md", "sub/x.md"])
@@ -42,7 +40,7 @@ class Cortexes(RuleBasedStateMachine):
         self.folder = Path(tempfile.mkdtemp())
         self.nodes = [Cortex.init(self.folder / name, name) for name in "abc"]
         for node in self.nodes:
-            peers.set_mode(node._engine, "sync")
+            node.set_mode("sync")
         self.numbers, self.owed, self.backups = count(), set(), {}
         # Each word's author and trace. What a revoked cortex wrote, or is forgotten, may go.
         self.origins, self.ended, self.focus = {}, set(), set()
@@ -179,7 +177,7 @@ class Cortexes(RuleBasedStateMachine):
     def revoke(self, pair):
         upper, lower = (self.nodes[place] for place in pair)
         with suppress(NoemaError):
-            self.ended.add(revocation.revoke(upper._engine, lower.id).id)
+            self.ended.add(upper.revoke(lower.id)["id"])
 
     @rule(one=PICK, other=PICK, pull_only=st.booleans())
     def exchange(self, one, other, pull_only):

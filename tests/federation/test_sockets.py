@@ -7,13 +7,11 @@ import socket
 import pytest
 from support import configure, data, files, place, read, run, save, swap, until
 
-from noema_node.sync import peers
-
 JSON = {"Content-Type": "application/json"}
 
 
 def link(ours, name, node):
-    peers.add(ours._engine, name, node.url)
+    ours.add_peer(name, node.url)
 
 
 def ask(node, route, body=None, headers=JSON):
@@ -38,11 +36,11 @@ def test_a_chain_of_three_syncs_diverges_and_resolves(a, b, c, serve):
     swap(c, path, "печь", "far")
     until(lambda: "far" in read(a, path))
 
-    peers.pause(b._engine, "a", True)
+    b.pause_peer("a")
     swap(a, path, "far", "left")
     swap(c, path, "far", "right")
     until(lambda: "right" in read(b, path) and len(a.events(path)) == 3)
-    peers.pause(b._engine, "a", False)
+    b.resume_peer("a")
     until(lambda: len(files(a)) == 31 and files(a) == files(b) == files(c))
 
     run(b, "resolve", path, "--accept", "a")

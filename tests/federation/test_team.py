@@ -36,7 +36,6 @@ from support import (
 from noema_node import Cortex
 from noema_node.node import authentication, connection_limits
 from noema_node.node.http_server import serving
-from noema_node.sync import peers
 from noema_node.sync.http import certificates
 from noema_node.sync.local_node import LocalNode
 from noema_node.sync.team.invitations import Token
@@ -138,7 +137,7 @@ def test_a_team_of_four(a, up, join, tmp_path):
     until(lambda: "another cortex has locked" in reasons(reader))
 
     # Its last write reaches the desk while the revocation is on its way there.
-    peers.pause(desk._engine, "a", True)
+    desk.pause_peer("a")
     raced = laptop.add("Raced")
     run(laptop, "federation", "sync", "desk")
     poll = connect(hub.port, laptop)
@@ -153,7 +152,7 @@ def test_a_team_of_four(a, up, join, tmp_path):
     assert "Only a" in run(desk, "revoke", "reader", code=1).stderr
     run(a, "revoke", "laptop")
     assert poll.getresponse().status == 403 and read(desk, raced.path)
-    peers.pause(desk._engine, "a", False)
+    desk.resume_peer("a")
     until(lambda: not read(desk, raced.path))
     assert run(laptop, "federation", "sync", code=1).stderr.count("revoked") == 2
 

@@ -10,7 +10,6 @@ from support import Forger, agree, data, enrol, files, place, read, reasons, run
 from noema_node import NoemaError
 from noema_node.model.log.event import Signer
 from noema_node.model.team import statements
-from noema_node.sync.team import revocation
 
 
 def roles(cortex):
@@ -141,7 +140,7 @@ def test_a_member_cannot_promote_itself_or_put_another_below_it(a, b, c):
 
 def test_a_revoked_cortex_cannot_join_again_as_itself(a, b):
     enrol(a, b)
-    revocation.revoke(a._engine, "b")
+    a.revoke("b")
     with pytest.raises(NoemaError, match="new identity"):
         enrol(a, b)
 

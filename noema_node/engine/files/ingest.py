@@ -1,6 +1,5 @@
 """Turn what changed on disk into events. No byte of a file changes here."""
 
-import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -26,6 +25,7 @@ from noema_node.model.text.trace import Doc
 from noema_node.store.db.tracked_files import Hold
 from noema_node.store.fs.disk import Listing, unreadable
 from noema_node.store.index import trace_rows
+from noema_node.store.index.trace_rows import TraceRow
 
 _MASS = Hold(
     "deleted",
@@ -197,7 +197,7 @@ class _Ingest:
         found: ScannedFile,
         trace_id: str,
         tracked: TrackedFile | None,
-        row: sqlite3.Row | None,
+        row: TraceRow | None,
     ) -> None:
         area, path = names.split(found.path)
         was_area, was_path = names.split(tracked.path) if tracked else ("", "")
@@ -212,9 +212,9 @@ class _Ingest:
             return
         if tracked and (tracked.digest, was_area, was_path) == (found.digest, area, path):
             self.taken.append(found.as_tracked(trace_id, doc.path, tracked.parents, tracked.seen))
-        elif row and (row["digest"], row["path"]) == (found.digest, names.join(area, path)):
-            heads = row["shown"].split(), row["diverged"].split()
-            self.taken.append(found.as_tracked(trace_id, row["claim"], *heads))
+        elif row and (row.digest, row.path) == (found.digest, names.join(area, path)):
+            heads = row.shown.split(), row.diverged.split()
+            self.taken.append(found.as_tracked(trace_id, row.wanted_path, *heads))
         else:
             parents, seen = (tracked.parents, tracked.seen) if tracked else ((), ())
             if (
@@ -228,7 +228,7 @@ class _Ingest:
                         doc.text, old.text, trace_id, self.engine.settings.name
                     ),
                 )
-            if tracked and row and not row["locked_by"]:
+            if tracked and row and not row.locked_by:
                 doc, parents = self.past_lock(doc, tracked, row)
             if reason := write_policy.refusal(self.txn, trace_id, doc, parents, found.path):
                 self.refuse(found.path, reason)
@@ -239,14 +239,14 @@ class _Ingest:
             self.discard_trashed_copy(tracked)
 
     def past_lock(
-        self, doc: Doc, tracked: TrackedFile, row: sqlite3.Row
+        self, doc: Doc, tracked: TrackedFile, row: TraceRow
     ) -> tuple[Doc, tuple[str, ...]]:
         """An edit of a locked version would be void, so it moves onto the unlocked one."""
         was_locked = any(self.txn.log.version(hash).event.locked for hash in tracked.parents)
         if was_locked and (old := self.doc(tracked)):
-            text = three_way.merge(old.text, doc.text, trace_rows.text(self.engine.db, row["n"]))
+            text = three_way.merge(old.text, doc.text, trace_rows.text(self.engine.db, row.n))
             if text is not None:
-                return replace(doc, text=text), tuple(row["shown"].split())
+                return replace(doc, text=text), tuple(row.shown.split())
         return doc, tracked.parents
 
     def discard_trashed_copy(self, tracked: TrackedFile) -> None:

@@ -1,6 +1,5 @@
 """Write each changed trace to its file, without overwriting anything that the log has not seen."""
 
-import sqlite3
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -17,13 +16,10 @@ from noema_node.store.db import database, notices
 from noema_node.store.db.event_log import EventLog
 from noema_node.store.fs import system
 from noema_node.store.index import trace_rows
+from noema_node.store.index.trace_rows import TraceRow
 
 _ROUNDS = 8
 _CHUNK = 1000
-_STATES = (
-    "SELECT n, id, path, claim, shown, diverged, text FROM traces LEFT JOIN texts USING (n)"
-    " WHERE id IN ?"
-)
 _IN_THE_WAY = "a file that is held or still changing is in the way"
 STILL_OPEN = "another program has it open, and it is written once that closes it"
 
@@ -84,9 +80,11 @@ class _Round:
         engine = self.engine
         with database.transaction(engine.db, "DEFERRED"):
             files = engine.files.by("trace_id", trace_ids)
-            rows = {row["id"]: row for row in database.execute_in(engine.db, _STATES, trace_ids)}
+            rows = trace_rows.rows(engine.db, trace_ids)
+            texts = trace_rows.texts(engine.db, rows.values())
             writes = [
-                self.plan_write(i, files.get(i), rows.get(i)) for i in dict.fromkeys(trace_ids)
+                self.plan_write(i, files.get(i), rows.get(i), texts)
+                for i in dict.fromkeys(trace_ids)
             ]
             self.held = engine.files.held_files()
         self.listing = self.disk.look(
@@ -107,19 +105,23 @@ class _Round:
                 self.disk.discard(write.replaced)
 
     def plan_write(
-        self, trace_id: str, tracked: TrackedFile | None, row: sqlite3.Row | None
+        self,
+        trace_id: str,
+        tracked: TrackedFile | None,
+        row: TraceRow | None,
+        texts: dict[int, str],
     ) -> _Write:
         write = _Write(trace_id, tracked)
         if row:
             # A name keeps the Unicode form that it has on this disk.
-            same = write.tracked and names.nfc(write.tracked.path) == row["path"]
+            same = write.tracked and names.nfc(write.tracked.path) == row.path
             write.target = (
                 write.tracked.path
                 if write.tracked and same
-                else self.disk.as_named_on_disk(row["path"])
+                else self.disk.as_named_on_disk(row.path)
             )
-            write.data = (row["text"] or trace_rows.text(self.engine.db, row["n"])).encode()
-            write.becomes = row["claim"], row["shown"].split(), row["diverged"].split()
+            write.data = texts[row.n].encode()
+            write.becomes = row.wanted_path, row.shown.split(), row.diverged.split()
         return write
 
     def attempt(self, step: Callable[[_Write], None], write: _Write) -> bool:

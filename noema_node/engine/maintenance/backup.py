@@ -14,7 +14,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import IO
 
-from noema_node.engine.engine import Engine, translating_errors
+from noema_node.engine.engine import Engine
 from noema_node.engine.maintenance.verify import stored_findings
 from noema_node.engine.write_path import ingest_changes, writing
 from noema_node.model import clock
@@ -23,6 +23,7 @@ from noema_node.store import create
 from noema_node.store.config import cortex_md
 from noema_node.store.db import database
 from noema_node.store.db.database import DamagedError
+from noema_node.store.db.failures import translating_errors
 from noema_node.store.fs import system
 from noema_node.store.fs.disk import TEMPORARY, is_temporary
 
@@ -71,7 +72,7 @@ def write_archive(engine: Engine, file: Path) -> None:
         if file.exists() and not _is_backup(file):
             raise NoemaError(f"{file} exists and is not a Noema backup. Choose another name.")
         ingest_changes(engine)
-        engine.db.execute("VACUUM INTO ?", (str(scratch / "db"),))
+        database.write_snapshot(engine.db, scratch / "db")
         label = {"format": _FORMAT, "id": engine.settings.id, "time": clock.to_iso(clock.now_ms())}
         (scratch / _LABEL).write_text(json.dumps(label), encoding="utf-8")
         found = [*_contents(engine.root)]
@@ -164,7 +165,7 @@ def _prepare(root: Path, file: Path) -> None:
         with closing(Engine(root)) as engine:
             if findings := stored_findings(engine):
                 raise DamagedError(f"{findings[0].subject}: {findings[0].problem}")
-            engine.db.execute("PRAGMA journal_mode = WAL")
+            database.use_wal(engine.db)
             with engine.locked(), database.transaction(engine.db):
                 # The old stream may have gone on since the backup, so writing on it would fork it.
                 database.set_meta(engine.db, "stream", "")

@@ -7,6 +7,7 @@ from noema_node.engine.write_path import ingest_changes, writing
 from noema_node.model import clock
 from noema_node.model.errors import NoemaError
 from noema_node.model.text.trace import Doc
+from noema_node.store.index import trace_rows
 
 
 def forget(engine: Engine, ref: str) -> str:
@@ -14,7 +15,7 @@ def forget(engine: Engine, ref: str) -> str:
     with writing(engine):
         edits.refresh(engine, ref)
         with transaction(engine) as txn:
-            trace_id = ref if txn.log.knows(ref) else lookup.find(engine, ref, prefix=False)["id"]
+            trace_id = ref if txn.log.knows(ref) else lookup.find(engine, ref, prefix=False).id
             if not txn.log.is_forgotten(trace_id):
                 heads = [*txn.log.heads(trace_id)]
                 if reason := write_policy.refusal(txn, trace_id, Doc("trash", "", ""), heads):
@@ -22,9 +23,7 @@ def forget(engine: Engine, ref: str) -> str:
                 txn.emit("forget", trace_id, None, heads)
     edits.confirm_written(engine, trace_id)
     if kept := sorted(path.name for path in engine.root.glob("db/noema.*-*.db")):
-        engine.warnings.append(
-            f"Old databases may still hold the text. Delete db/{', db/'.join(kept)}."
-        )
+        engine.warn(f"Old databases may still hold the text. Delete db/{', db/'.join(kept)}.")
     return trace_id
 
 
@@ -33,10 +32,10 @@ def purge(engine: Engine, days: float, only: str = "") -> list[str]:
     with writing(engine):
         ingest_changes(engine)
         latest = clock.now_ms() - days * clock.DAY_MS if days else clock.LAST_MS
-        query = "SELECT id FROM traces WHERE area = 'trash' AND changed <= ? AND ? IN ('', id)"
+        trashed = [i for i in trace_rows.trashed_by(engine.db, int(latest)) if only in ("", i)]
         purged = []
         with transaction(engine) as txn:
-            for (trace_id,) in sorted(map(tuple, engine.db.execute(query, (latest, only)))):
+            for trace_id in trashed:
                 heads = [*txn.log.heads(trace_id)]
                 if heads and not write_policy.refusal(txn, trace_id, Doc("trash", "", ""), heads):
                     txn.emit("purge", trace_id, None, heads)

@@ -1,25 +1,25 @@
 """Check a cortex from the bottom up: the database, the log, the index, and then the files."""
 
-import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from noema_node.engine.engine import Engine, Progress, translating_errors
+from noema_node.engine.engine import Engine, Progress
 from noema_node.engine.maintenance.salvage import salvage
 from noema_node.engine.transaction import Transaction, reindex
 from noema_node.engine.write_path import ingest_changes, writing
 from noema_node.model import limits, names
-from noema_node.model.log.event import MalformedError, decode
 from noema_node.model.log.history import MissingPayloadError
 from noema_node.model.merge import divergence
+from noema_node.model.results import Verification, VerifyFinding
 from noema_node.model.scan_plan import FileStat
-from noema_node.store.db import database, members, streams
+from noema_node.store.db import database, integrity, log_queries, members, streams
 from noema_node.store.db.database import DamagedError
-from noema_node.store.db.payloads import Payloads
+from noema_node.store.db.failures import translating_errors
 from noema_node.store.index import trace_rows
+from noema_node.store.index.filters import Filter
 
 _MOST = 100
 _REPAIR = "Run `noema verify --repair`. "
@@ -38,7 +38,7 @@ class Finding(NamedTuple):
     problem: str
 
 
-def verify(root: Path, repair: bool, progress: Progress) -> dict[str, Any]:
+def verify(root: Path, repair: bool, progress: Progress) -> Verification:
     repaired = []
     findings, counts = _check(root, progress)
     # A fault in one layer hides those above it.
@@ -46,8 +46,17 @@ def verify(root: Path, repair: bool, progress: Progress) -> dict[str, Any]:
         if damaged := [finding.subject for finding in findings if finding.check == layer]:
             repaired.append(_repair(root, layer, damaged, progress))
             findings, counts = _check(root, progress)
-    listed = [finding._asdict() | {"fix": _FIXES[finding.check]} for finding in findings[:_MOST]]
-    return {"ok": not findings, **counts, "findings": listed, "repaired": repaired}
+    listed = [
+        VerifyFinding(check=check, subject=subject, problem=problem, fix=_FIXES[check])
+        for check, subject, problem in findings[:_MOST]
+    ]
+    return Verification(
+        ok=not findings,
+        events=counts["events"],
+        traces=counts["traces"],
+        findings=listed,
+        repaired=repaired,
+    )
 
 
 def _check(root: Path, progress: Progress) -> tuple[list[Finding], dict[str, int]]:
@@ -61,7 +70,7 @@ def _check(root: Path, progress: Progress) -> tuple[list[Finding], dict[str, int
                     findings = [*_files(engine)]
             with engine.reading():
                 counts["events"] = streams.end(engine.db)
-                counts["traces"] = engine.db.execute("SELECT count(*) FROM traces").fetchone()[0]
+                counts["traces"] = trace_rows.count(engine.db, Filter(None))
     except DamagedError as error:
         findings = [Finding("log", database.PATH, f"it is damaged ({error.how})")]
     return findings, counts
@@ -70,70 +79,29 @@ def _check(root: Path, progress: Progress) -> tuple[list[Finding], dict[str, int
 def stored_findings(engine: Engine) -> list[Finding]:
     """What is wrong within the database. Nothing is changed."""
     with engine.reading():
-        findings = [*_pages(engine)] or [*islice(_events(engine), _MOST)]
-    if findings:
-        return findings
-    with engine.locked():
-        # Conclusions are drawn again in a transaction that is never committed.
-        engine.db.execute("BEGIN IMMEDIATE")
-        try:
-            return [*islice(_index(engine), _MOST)]
-        finally:
-            engine.db.rollback()
-
-
-def _pages(engine: Engine) -> Iterator[Finding]:
-    for (problem,) in engine.db.execute("PRAGMA integrity_check(3)"):
-        if problem != "ok" and "FTS5" not in problem:
-            yield Finding("log", database.PATH, f"it is damaged ({' '.join(problem.split())})")
-
-
-def _events(engine: Engine) -> Iterator[Finding]:
-    db, total = engine.db, streams.end(engine.db)
-    keys, payloads, tips = streams.keys(db), Payloads(db), set()
-    for row in db.execute("SELECT * FROM events"):
-        if row["n"] % 1000 == 0:
-            engine.progress("Checking events", row["n"], total)
-        try:
-            event = decode(row["header"], row["signature"])
-            payload = payloads.get(row["n"])
-        except (MalformedError, DamagedError) as error:
-            problem = error.how if isinstance(error, DamagedError) else str(error)
-        else:
-            filed = ("hash", "stream", "seq", "trace_id", "payload_hash")
-            if any(row[key] != getattr(event, key) for key in filed):
-                problem = "its header does not match its hash or its place in the log"
-            elif not event.is_signed_by(event.key or keys.get(event.stream, "")):
-                problem = "its signature is wrong"
-            elif event.prev and streams.position(db, event.prev) != (event.stream, event.seq - 1):
-                problem = "the event before it is missing from its chain"
-            elif (payload is not None) != (row["content"] in ("stored", "broken")):
-                problem = "its payload is missing" if payload is None else "it was not erased"
-            else:
-                problem = ""
-            tips.discard((event.stream, event.prev))
-        tips.add((row["stream"], row["hash"]))
-        if problem:
-            yield Finding("log", f"event {row['seq']} of stream {row['stream']}", problem)
-    for stream, _ in set(streams.tips(db)) - tips:
-        yield Finding("log", f"stream {stream}", "its last event is missing")
+        pages = [
+            (database.PATH, f"it is damaged ({how})") for how in integrity.page_problems(engine.db)
+        ]
+        problems = pages or [*islice(integrity.event_problems(engine.db, engine.progress), _MOST)]
+    if problems:
+        return [Finding("log", *problem) for problem in problems]
+    with engine.locked(), database.rolled_back(engine.db):
+        return [*islice(_index(engine), _MOST)]
 
 
 def _index(engine: Engine) -> Iterator[Finding]:
     db = engine.db
     if database.get_meta(db, "rules") != trace_rows.RULES:
         return
-    try:
-        db.execute("INSERT INTO passages (passages) VALUES ('integrity-check')")
-    except sqlite3.DatabaseError:
+    if not integrity.is_search_index_sound(db):
         yield Finding("index", "search", "its word list is damaged")
         return
     before = db.total_changes
     members.refresh(db, engine.settings.founder)
     if db.total_changes != before:
         yield Finding("index", "members", "the index does not match the log")
-    not_in_log = {row[0] for row in db.execute("SELECT id FROM traces")}
-    trace_ids = [row[0] for row in db.execute("SELECT DISTINCT trace_id FROM events") if row[0]]
+    not_in_log = set(trace_rows.ids(db))
+    trace_ids = log_queries.trace_ids(db)
     for done, trace_id in enumerate(trace_ids):
         if done % 1000 == 0:
             engine.progress("Checking the index", done, len(trace_ids))
@@ -157,10 +125,10 @@ def _files(engine: Engine) -> Iterator[Finding]:
     """Every byte is read, so this sees a change that left the size and times as they were."""
     tracked_files = engine.files
     held, blocked = tracked_files.held_files(), tracked_files.blocked_writes()
-    for row in engine.db.execute("SELECT id, path, digest FROM traces ORDER BY path"):
-        tracked = tracked_files.of(row["id"])
-        path = tracked.path if tracked else row["path"]
-        if reason := held[path].reason if path in held else blocked.get(row["id"]):
+    for row in trace_rows.by_path(engine.db):
+        tracked = tracked_files.of(row.id)
+        path = tracked.path if tracked else row.path
+        if reason := held[path].reason if path in held else blocked.get(row.id):
             yield Finding("held", path, reason)
             continue
         try:
@@ -169,7 +137,7 @@ def _files(engine: Engine) -> Iterator[Finding]:
             yield Finding("files", path, f"it cannot be read ({error.strerror})")
         else:
             saved_just_now = not stat.ctime and tracked and stat[:3] != tracked.stat[:3]
-            if names.sha256(data) != row["digest"] and not saved_just_now:
+            if names.sha256(data) != row.digest and not saved_just_now:
                 yield Finding("files", path, "its bytes are not those in the index")
 
 
@@ -186,7 +154,5 @@ def _repair(root: Path, layer: str, subjects: list[str], progress: Progress) -> 
             return "The index was built again from the log."
         with writing(engine), database.transaction(engine.db):
             engine.files.update_stats(dict.fromkeys(subjects, FileStat(0, 0, 0, 0)))
-            engine.files.queue_writes_if_outdated(
-                [i for (i,) in engine.db.execute("SELECT id FROM traces")]
-            )
+            engine.files.queue_writes_if_outdated(trace_rows.ids(engine.db))
         return "The files that differed were taken in as they are."

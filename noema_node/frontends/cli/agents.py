@@ -3,19 +3,16 @@
 import difflib
 import json
 import sys
-from contextlib import ExitStack
 from pathlib import Path
 
 import click
 
-from noema_node.api.cortex import Cortex
+from noema_node.api import NoemaError, cortexes
+from noema_node.api.vocabulary import MESSAGE_BYTES
 from noema_node.frontends.cli.base import chosen, command
 from noema_node.frontends.cli.cortexes import ensure_cortex
 from noema_node.frontends.cli.output import line, say, show
 from noema_node.frontends.cli.recall import also_option, ceiling_option
-from noema_node.model import limits
-from noema_node.model.errors import NoemaError
-from noema_node.store.config import registry
 
 _HOSTS = ("claude-code", "codex", "cursor", "vscode", "claude-desktop", "gemini")
 
@@ -42,7 +39,7 @@ def connect(
 
     shared = None
     if not remove:
-        own, others = ensure_cortex(None, create=not dry_run), [*map(registry.find, also)]
+        own, others = ensure_cortex(None, create=not dry_run), [*map(cortexes.find, also)]
         if own in others:
             raise NoemaError(
                 f"The agent would save its memories in {own}, which `--also` is only to read. "
@@ -85,7 +82,5 @@ def hook(event: str, also: tuple[str, ...], max_sensitivity: str | None) -> None
     """Print context for Claude Code. EVENT is session-start or user-prompt-submit."""
     from noema_node.frontends.hosts.hook import context
 
-    given = b"" if sys.stdin.isatty() else sys.stdin.buffer.read(limits.MESSAGE_BYTES)
-    with ExitStack() as stack:
-        cortexes = [stack.enter_context(Cortex(choice)) for choice in (chosen(), *also)]
-        sys.stdout.write(context(cortexes, event, json.loads(given or "{}"), max_sensitivity))
+    given = b"" if sys.stdin.isatty() else sys.stdin.buffer.read(MESSAGE_BYTES)
+    sys.stdout.write(context([chosen(), *also], event, json.loads(given or "{}"), max_sensitivity))

@@ -2,24 +2,19 @@
 
 import functools
 import inspect
-import sqlite3
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import click
 from click.shell_completion import CompletionItem
 
 from noema_node import __version__
-from noema_node.api.cortex import Cortex
-from noema_node.engine.engine import Engine, translating_errors
+from noema_node.api import Cortex, NoemaError, Principal, cortexes, translating_errors
+from noema_node.api.vocabulary import TRACE_BYTES
 from noema_node.frontends.cli import output
-from noema_node.model import limits
-from noema_node.model.errors import NoemaError
-from noema_node.store.config import registry
-from noema_node.store.db import database
-from noema_node.store.index import trace_rows
 
 SECTIONS = {
     "Start": "up connect invite join demo init use cortex",
@@ -67,18 +62,13 @@ def _remember(ctx: click.Context, option: click.Parameter, value: Any) -> None:
 
 def cortex_names(ctx: click.Context, option: click.Parameter, begun: str) -> list[CompletionItem]:
     with suppress(NoemaError):
-        if known := [name for name in registry.load().cortexes if name.startswith(begun)]:
+        if known := [c["name"] for c in cortexes.known() if c["name"].startswith(begun)]:
             return [*map(CompletionItem, known)]
     return [CompletionItem(begun, "dir")]
 
 
 def trace_ids(ctx: click.Context, argument: click.Parameter, begun: str) -> list[str]:
-    """From the index as it stands. Opening the cortex could change it, and with nothing said."""
-    with suppress(NoemaError, sqlite3.Error):
-        path = registry.find(ctx.meta.get("cortex")) / database.PATH
-        with closing(database.read_only(path)) as db:
-            return [row["id"] for row in trace_rows.starting_with(db, begun, 200)]
-    return []
+    return cortexes.ids_starting_with(ctx.meta.get("cortex"), begun)
 
 
 id_argument = click.argument("id", shell_complete=trace_ids)
@@ -108,19 +98,16 @@ def chosen() -> str | None:
     return click.get_current_context().meta.get("cortex")
 
 
-def engine_of(cortex: Cortex) -> Engine:
-    return cortex._engine
-
-
 @contextmanager
-def reporting(engine: Engine) -> Iterator[None]:
-    """Show a cortex's progress and warnings while a command works on it."""
-    output.warnings(engine.warnings)
-    try:
-        with output.progress() as engine.progress:
-            yield
-    finally:
-        output.warnings(engine.warnings)
+def opened(choice: str | Path | None) -> Iterator[Cortex]:
+    """Open a cortex for the user, and show its progress and warnings."""
+    user = Principal.user("cli")
+    with output.progress() as progress, Cortex(choice, principal=user, progress=progress) as cortex:
+        output.warn(cortex.warnings())
+        try:
+            yield cortex
+        finally:
+            output.warn(cortex.warnings())
 
 
 def group(name: str, help: str) -> click.Group:
@@ -140,7 +127,7 @@ def command(
             if "cortex" not in inspect.signature(function).parameters:
                 function(**options)
                 return
-            with Cortex(chosen()) as cortex, reporting(engine_of(cortex)):
+            with opened(chosen()) as cortex:
                 function(cortex, **options)
 
         made: click.Command = under.command(name or function.__name__.replace("_", "-"))(run)
@@ -154,8 +141,8 @@ def from_stdin(ctx: click.Context, option: click.Parameter, value: str | None) -
     """Read `-` from stdin."""
     if value != "-":
         return value
-    data = sys.stdin.buffer.read(limits.TRACE_BYTES + 1)
-    if len(data) > limits.TRACE_BYTES:
+    data = sys.stdin.buffer.read(TRACE_BYTES + 1)
+    if len(data) > TRACE_BYTES:
         raise NoemaError("Nothing was saved: stdin is over the limit of 4 MiB for a trace.")
     try:
         return data.decode("utf-8-sig")

@@ -1,19 +1,22 @@
-"""Commands that make a cortex, choose one, and run its node."""
+"""Commands that make, choose and list cortexes."""
 
 import re
 import shlex
-import socket
 from pathlib import Path
 
 import click
 
-from noema_node.api.cortex import Cortex
-from noema_node.frontends.cli.base import chosen, command, cortex_names, engine_of, group, reporting
+from noema_node.api import Cortex, cortexes
+from noema_node.frontends.cli.base import (
+    chosen,
+    command,
+    cortex_names,
+    group,
+    opened,
+)
 from noema_node.frontends.cli.output import line, plural, say, show, table
-from noema_node.store import create
-from noema_node.store.config import registry
 
-cortexes = group("cortex", "List the cortexes on this machine.")
+cortex_group = group("cortex", "List the cortexes on this machine.")
 
 
 def describe(cortex: Cortex) -> dict[str, str]:
@@ -22,7 +25,7 @@ def describe(cortex: Cortex) -> dict[str, str]:
 
 def mention_default(root: Path) -> None:
     """Or the next command, perhaps an `invite`, would act on a cortex that was not meant."""
-    if (default := registry.load().default) != str(root):
+    if (default := cortexes.default()) != str(root):
         place = shlex.quote(line(root))
         say(
             f"The default cortex is still {line(default)}. For this one, work inside its folder, "
@@ -44,9 +47,10 @@ def _mention_strays(root: Path) -> None:
 )
 def init(name: str, path: str | None) -> None:
     """Create a cortex."""
-    folder = path or registry.default_folder(create.check_name(name))
-    with Cortex.init(folder, name) as cortex, reporting(engine_of(cortex)):
-        registry.remember(name, cortex.path)
+    folder = path or cortexes.default_folder(name)
+    (made := Cortex.init(folder, name)).close()
+    with opened(made.path) as cortex:
+        cortexes.remember(name, cortex.path)
         count = cortex.status()["traces"]
         found = f", with {plural(count, 'trace')}" * bool(count)
         show(describe(cortex), f"Created {name} in {line(cortex.path)}{found}.")
@@ -58,24 +62,15 @@ def init(name: str, path: str | None) -> None:
 @click.argument("choice", metavar="NAME|PATH", shell_complete=cortex_names)
 def use(choice: str) -> None:
     """Make a cortex the default."""
-    with Cortex(choice) as cortex, reporting(engine_of(cortex)):
-        registry.remember(cortex.name, cortex.path, default=True)
+    with opened(choice) as cortex:
+        cortexes.remember(cortex.name, cortex.path, default=True)
         show(describe(cortex), f"The default is now {line(cortex.name)}, in {line(cortex.path)}.")
 
 
-@command("list", under=cortexes)
+@command("list", under=cortex_group)
 def list_cortexes() -> None:
     """List the cortexes on this machine."""
-    known = registry.load()
-    found = [
-        {
-            "name": name,
-            "path": path,
-            "default": path == known.default,
-            "exists": registry.is_cortex(Path(path)),
-        }
-        for name, path in known.cortexes.items()
-    ]
+    found = cortexes.known()
     rows = [
         (c["name"], c["path"], "default" if c["default"] else "" if c["exists"] else "missing")
         for c in found
@@ -83,20 +78,17 @@ def list_cortexes() -> None:
     show(found, lambda: table(("Name", "Path", ""), rows, "None yet. Run `noema up`."))
 
 
-def machine_name() -> str:
-    return (
-        re.sub(r"[^A-Za-z0-9-]+", "-", socket.gethostname().split(".")[0])[:40].strip("-") or "home"
-    )
-
-
 def ensure_cortex(folder: str | None, *, create: bool = True) -> Path:
     """The cortex in a folder or the chosen one. A missing one is made, named after its place."""
-    root = Path(folder).expanduser().resolve() if folder else registry.locate(chosen())
-    name = re.sub(r"[^\w-]+", "-", root.name if root else "").strip("-")[:64] or machine_name()
-    root = root or registry.default_folder(name)
-    if create and not registry.is_cortex(root):
+    root = Path(folder).expanduser().resolve() if folder else cortexes.locate(chosen())
+    name = (
+        re.sub(r"[^\w-]+", "-", root.name if root else "").strip("-")[:64]
+        or cortexes.machine_name()
+    )
+    root = root or cortexes.default_folder(name)
+    if create and not cortexes.is_cortex(root):
         Cortex.init(root, name).close()
-        registry.remember(name, root.resolve())
+        cortexes.remember(name, root.resolve())
         say(f"Created a cortex in {line(root)}.", err=True)
         _mention_strays(root)
     return root

@@ -1,19 +1,15 @@
 """Commands for tiers, consolidation, embeddings and the TUI."""
 
 import sys
-from typing import Any
 
 import click
 
-from noema_node.api.cortex import Cortex
-from noema_node.curation import tiers
-from noema_node.frontends.cli.base import command, engine_of, group, id_argument
+from noema_node.api import Cortex, NoemaError, missing_extra, results
+from noema_node.api.vocabulary import TIERS
+from noema_node.frontends.cli import output
+from noema_node.frontends.cli.base import command, group, id_argument
 from noema_node.frontends.cli.output import line, say, show, table
 from noema_node.frontends.cli.read import LIMIT, print_hits
-from noema_node.model.errors import NoemaError, missing_extra
-from noema_node.model.text.trace import TIERS
-from noema_node.recall import semantic_search
-from noema_node.store.config import cortex_md
 
 memory = group("memory", "Count the tiers, and move a trace between them.")
 embeddings = group("embeddings", "See and fill the index for search by meaning.")
@@ -23,9 +19,8 @@ _to = click.option("--to", type=click.Choice(TIERS), help="The default is the ne
 @command(under=memory)
 def stats(cortex: Cortex) -> None:
     """Count the active traces in each tier."""
-    cortex.sync()
-    found = tiers.stats(engine_of(cortex))
-    counts = ", ".join(f"{found[tier]:,} {tier}" for tier in TIERS)
+    found = cortex.memory_stats()
+    counts = ", ".join(f"{count:,} {tier}" for tier, count in found.items() if tier in TIERS)
     show(
         found,
         f"{counts}. Reads here: {found['reads']:,}. Recalls: {found['recalls']:,}.",
@@ -71,15 +66,14 @@ def consolidate(cortex: Cortex, dry_run: bool, undo: str | None, allow_remote: b
         table(
             ("ID", "Would" if dry_run else "Action", "Tier", "Reason"), rows, "Nothing to change."
         )
-        for note in result["notes"]:
-            say(line(note), err=True, fg="yellow")
+        output.warn([*map(line, result["notes"])])
         if result["run"]:
             say(f"To take this back: noema consolidate --undo {result['run']}", err=True)
 
     show(result, summary)
 
 
-def _show_coverage(found: dict[str, Any]) -> None:
+def _show_coverage(found: results.EmbeddingStatus) -> None:
     said = (
         f"{found['embedded']:,} of {found['traces']:,} traces are embedded with {found['model']}."
     )
@@ -94,8 +88,7 @@ def _show_coverage(found: dict[str, Any]) -> None:
 @command("status", under=embeddings)
 def coverage(cortex: Cortex) -> None:
     """Show the model, and how many traces it has embedded."""
-    cortex.sync()
-    _show_coverage(semantic_search.status(engine_of(cortex)))
+    _show_coverage(cortex.embeddings_status())
 
 
 @command(under=embeddings)
@@ -103,19 +96,7 @@ def coverage(cortex: Cortex) -> None:
 @click.option("--force", is_flag=True, help="Embed every trace again.")
 def backfill(cortex: Cortex, enable: bool, force: bool) -> None:
     """Embed the traces that are new or changed. The first run downloads the model."""
-    engine = engine_of(cortex)
-    if enable:
-        with engine.locked(), cortex_md.editing(engine.root) as settings:
-            block = cortex_md.child(settings, "search", {})
-            block[cortex_md.key_as_written(block, "semantic_enabled")] = True
-    cortex.sync()
-    try:
-        made = semantic_search.backfill(engine, force=force)
-    except NoemaError as error:
-        raise NoemaError(
-            f"Not every trace is embedded. {str(error)[0].upper()}{str(error)[1:]}"
-        ) from error
-    _show_coverage(semantic_search.status(engine) | {"new_passages": made})
+    _show_coverage(cortex.backfill_embeddings(enable=enable, force=force))
 
 
 @command()

@@ -9,12 +9,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from noema_node.api.cortex import Cortex
-from noema_node.frontends.cli.base import engine_of
+from noema_node.api import Cortex, NoemaError
+from noema_node.api.vocabulary import AREAS
 from noema_node.frontends.cli.output import plural, say
-from noema_node.model import names
-from noema_node.model.errors import NoemaError
-from noema_node.sync import peers
 
 _TIMEOUT_SECONDS = 15
 
@@ -63,7 +60,7 @@ def _save(path: Path, old: str, new: str) -> None:
 
 
 def _files(cortex: Cortex) -> dict[str, str]:
-    found = (p for area in names.AREAS.values() for p in (cortex.path / area).rglob("*.md"))
+    found = (p for area in AREAS.values() for p in (cortex.path / area).rglob("*.md"))
     return {str(path.relative_to(cortex.path)): _text(path) for path in found}
 
 
@@ -83,11 +80,11 @@ def run() -> None:
             stack.enter_context(Cortex.init(Path(folder, name), name))
             for name in ("laptop", "desktop")
         )
-        peers.set_mode(engine_of(desktop), "sync")
+        desktop.set_mode("sync")
         _step("1. Start two nodes, each with its own folder and key.")
         with _node(desktop) as address:
             url = address()
-            peers.add(engine_of(laptop), "desktop", url)
+            laptop.add_peer("desktop", url)
             with _node(laptop) as other:
                 say(f"   laptop is at {other()} and desktop at {url}")
                 _story(laptop, desktop)
@@ -107,7 +104,7 @@ def _story(laptop: Cortex, desktop: Cortex) -> None:
     _until("the laptop's file says cone 10", lambda: "cone 10" in _text(laptop.path / kiln.path))
 
     _step("4. Cut the nodes off from each other, and edit both traces on both.")
-    peers.pause(engine_of(laptop), "desktop", True)
+    laptop.pause_peer("desktop")
     for cortex, trace, old, new in (
         (laptop, kiln, "Monday", "Friday"),
         (desktop, kiln, "overnight", "for two days"),
@@ -122,7 +119,7 @@ def _story(laptop: Cortex, desktop: Cortex) -> None:
     )
 
     _step("5. Connect them again.")
-    peers.pause(engine_of(laptop), "desktop", False)
+    laptop.resume_peer("desktop")
     _until(
         "the folders agree", lambda: _files(laptop) == _files(desktop) and len(_files(laptop)) == 3
     )

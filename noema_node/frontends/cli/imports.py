@@ -2,17 +2,13 @@
 
 import time
 from collections import Counter
-from contextlib import closing
-from typing import Any
 
 import click
 
-from noema_node.api.cortex import Cortex
-from noema_node.frontends.cli.base import command, engine_of, id_argument
+from noema_node.api import Cortex, NoemaError, NotFoundError, results
+from noema_node.frontends.cli import output
+from noema_node.frontends.cli.base import command, id_argument
 from noema_node.frontends.cli.output import line, plural, say, show, table
-from noema_node.model import names
-from noema_node.model.errors import NoemaError, NotFoundError
-from noema_node.store.fs.process_lock import ProcessLock
 
 _KINDS = ("transcript", "claude-memory", "codex-memory", "markdown", "git")
 _STATES = {
@@ -86,9 +82,7 @@ def evidence(cortex: Cortex, id: str) -> None:
 @click.option("--allow-remote", is_flag=True, help="Let a model on another machine read the facts.")
 def claims(cortex: Cortex, id: str, allow_remote: bool) -> None:
     """Have the model draw claims from an imported session."""
-    from noema_node.curation.claims import ask_model
-
-    result = ask_model(engine_of(cortex), id, allow_remote)
+    result = cortex.claims(id, allow_remote=allow_remote)
     rows = [
         ("admitted", c["label"], c["id"]) if c["admitted"] else ("rejected", c["category"], "")
         for c in result["claims"]
@@ -96,9 +90,8 @@ def claims(cortex: Cortex, id: str, allow_remote: bool) -> None:
     show(result, lambda: table(("Claim", "As", "ID"), rows, "The model made no claims."))
 
 
-def _report(result: dict[str, Any]) -> None:
-    for note in result["notes"]:
-        say(line(note), err=True, fg="yellow")
+def _report(result: results.WorkerRun) -> None:
+    output.warn([*map(line, result["notes"])])
     proposed = "".join(f"\n  {trace_id}" for trace_id in result["proposed"])
     show(
         result,
@@ -111,14 +104,10 @@ def _report(result: dict[str, Any]) -> None:
 @click.option("--once", is_flag=True, help="Stop when nothing is new.")
 def worker(cortex: Cortex, name: str, once: bool) -> None:
     """Hand new events to a worker: scout, or one from cortex.md."""
-    from noema_node.curation import workers
-
-    with closing(ProcessLock(cortex.path, f"worker-{names.path_id(name + '.md', 1)}")) as alone:
-        if not alone.acquire():
-            raise NoemaError(f"The worker {name} is running already. Stop that one first.")
+    with cortex.worker(name) as run:
         while True:
             try:
-                result = workers.run(cortex._current(), name)
+                result = run()
             except NoemaError as error:
                 if once or isinstance(error, NotFoundError):
                     raise

@@ -4,24 +4,19 @@ from pathlib import Path
 
 import click
 
-from noema_node.api.cortex import Cortex
+from noema_node.api import Cortex, NoemaError, cortexes
 from noema_node.frontends.cli import output
-from noema_node.frontends.cli.base import chosen, command, engine_of, group, reporting
+from noema_node.frontends.cli.base import chosen, command, group, opened
 from noema_node.frontends.cli.cortexes import describe, mention_default
 from noema_node.frontends.cli.output import line, plural, say, show
-from noema_node.model.errors import NoemaError
-from noema_node.store.config import registry
 
 
 @command()
 @click.option("--repair", is_flag=True, help="Repair what is found. No trace's text is lost.")
 def verify(repair: bool) -> None:
     """Check signatures, chains, the index and the files."""
-    from noema_node.engine.maintenance.verify import verify
-
-    # By its path, because a cortex with a damaged database does not open.
     with output.progress() as progress:
-        report = verify(registry.find(chosen()), repair, progress)
+        report = cortexes.verify(chosen(), repair, progress)
 
     def summary() -> None:
         for step in report["repaired"]:
@@ -54,8 +49,9 @@ def backup(cortex: Cortex, file: Path) -> None:
 @click.option("--path", required=True, type=click.Path(file_okay=False), help="A new folder.")
 def restore_backup(file: str, path: str) -> None:
     """Check a backup and unpack it."""
-    with Cortex.restore_backup(file, path) as cortex, reporting(engine_of(cortex)):
-        registry.remember(cortex.name, cortex.path)
+    (restored := Cortex.restore_backup(file, path)).close()
+    with opened(restored.path) as cortex:
+        cortexes.remember(cortex.name, cortex.path)
         count = plural(cortex.status()["traces"], "trace")
         show(
             describe(cortex),
@@ -70,12 +66,7 @@ def restore_backup(file: str, path: str) -> None:
 @click.option("--undo", is_flag=True, help="Fetch every offloaded version back.")
 def offload(cortex: Cortex, days: int, undo: bool) -> None:
     """Leave the text of old versions to the bucket."""
-    from noema_node.sync.bucket import offload
-
-    cortex.sync()
-    result = (
-        offload.take_back(engine_of(cortex)) if undo else offload.offload(engine_of(cortex), days)
-    )
+    result = cortex.offload(days, undo=undo)
     versions = plural(result["versions"], "version")
     show(
         result,

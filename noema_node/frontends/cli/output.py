@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import click
 
-from noema_node.engine.engine import Progress
+from noema_node.api import Progress
 from noema_node.frontends.terminal import CONTROL
 from noema_node.frontends.terminal import line as line
 from noema_node.frontends.terminal import safe as safe
@@ -40,9 +40,9 @@ def _styled(text: str, **style: Any) -> str:
     return click.style(text, **style) if style and not os.environ.get("NO_COLOR") else text
 
 
-def warnings(items: list[str]) -> None:
-    while items:
-        say(items.pop(0), err=True, fg="yellow")
+def warn(warnings: Sequence[str]) -> None:
+    for warning in warnings:
+        say(warning, err=True, fg="yellow")
 
 
 def show(value: Any, human: str | Callable[[], object]) -> None:

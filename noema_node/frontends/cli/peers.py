@@ -1,20 +1,11 @@
 """Commands for peers."""
 
-from pathlib import Path
-from typing import Any
-
 import click
 
-from noema_node.api.cortex import Cortex
-from noema_node.engine import peer_status
-from noema_node.frontends.cli.base import command, engine_of, group, reporting
+from noema_node.api import Cortex, NoemaError, results
+from noema_node.api.vocabulary import SYNC_MODES, is_bucket, now_ms, parse_time
+from noema_node.frontends.cli.base import command, group
 from noema_node.frontends.cli.output import line, plural, say, show, table
-from noema_node.model import clock
-from noema_node.model.errors import NoemaError
-from noema_node.store.bucket import segment_catalog
-from noema_node.store.config import settings_schema
-from noema_node.store.config.cortex_md import MODES, Peer
-from noema_node.sync import peers
 
 federation = group("federation", "Add peers, sync with them, and see how they are.")
 
@@ -22,21 +13,22 @@ federation = group("federation", "Add peers, sync with them, and see how they ar
 def ago(time: str | None) -> str:
     if time is None:
         return "never"
-    seconds = max(0, clock.now_ms() - (clock.parse(time) or 0)) // 1000
+    seconds = max(0, now_ms() - (parse_time(time) or 0)) // 1000
     for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60)):
         if seconds >= size:
             return f"{plural(seconds // size, unit)} ago"
     return "just now"
 
 
-def _lag(peer: dict[str, Any]) -> str:
+def _lag(peer: results.PeerStatus) -> str:
     if peer["behind"] is None:
         return "unknown"
-    gaps = [f"{plural(peer[way], 'event')} {way}" for way in ("behind", "ahead") if peer[way]]
+    counts = {"behind": peer["behind"], "ahead": peer["ahead"]}
+    gaps = [f"{plural(count, 'event')} {way}" for way, count in counts.items() if count]
     return ", ".join(gaps) or "in step"
 
 
-def print_peers(found: list[dict[str, Any]]) -> None:
+def print_peers(found: list[results.PeerStatus]) -> None:
     rows = [
         (p["name"], p["state"], ago(p["last_contact"]), _lag(p), p["endpoint"] or "dials in")
         for p in found
@@ -49,13 +41,13 @@ def print_peers(found: list[dict[str, Any]]) -> None:
 
 
 def _changed(cortex: Cortex, message: str) -> None:
-    show(peer_status.peer_statuses(engine_of(cortex)), message)
+    show(cortex.peers(), message)
 
 
 @command("status", under=federation)
 def show_peers(cortex: Cortex) -> None:
     """Show each peer's state, last contact, lag and last error."""
-    found = peer_status.peer_statuses(engine_of(cortex))
+    found = cortex.peers()
     show(found, lambda: print_peers(found))
 
 
@@ -70,10 +62,7 @@ def show_peers(cortex: Cortex) -> None:
 )
 def add_peer(cortex: Cortex, name: str, url: str, pubkey: str | None, ca: str | None) -> None:
     """Sync with the node at URL from now on."""
-    settings_schema.check_endpoint(url)
-    if ca and ca != "system":
-        ca = str(Path(ca).resolve(strict=True))
-    peers.add(engine_of(cortex), name, url, pubkey=pubkey, ca=ca)
+    cortex.add_peer(name, url, pubkey=pubkey, ca=ca)
     _changed(
         cortex, f"Added {name}. A running node syncs with it; `noema federation sync` does so once."
     )
@@ -84,15 +73,7 @@ def add_peer(cortex: Cortex, name: str, url: str, pubkey: str | None, ca: str | 
 @click.argument("url")
 def add_bucket(cortex: Cortex, name: str, url: str) -> None:
     """Sync through s3://BUCKET/PREFIX or file:///FOLDER from now on."""
-    from noema_node.sync.bucket import bucket_joining
-
-    if not settings_schema.is_bucket(url):
-        raise NoemaError("A bucket's address is like s3://bucket/prefix or file:///folder.")
-    if (url := settings_schema.check_peer(url)).startswith("file:"):
-        from urllib.request import url2pathname
-
-        Path(url2pathname(url.removeprefix("file://"))).mkdir(exist_ok=True)
-    bucket_joining.add(engine_of(cortex), name, url)
+    cortex.add_bucket(name, url)
     _changed(cortex, f"Added {name}. `noema invite --bucket {name}` lets another machine join.")
 
 
@@ -100,7 +81,7 @@ def add_bucket(cortex: Cortex, name: str, url: str) -> None:
 @click.argument("name")
 def remove_peer(cortex: Cortex, name: str) -> None:
     """Stop dialling a peer. Its traces stay."""
-    peers.remove(engine_of(cortex), name)
+    cortex.remove_peer(name)
     _changed(cortex, f"Removed {name}.")
 
 
@@ -108,7 +89,7 @@ def remove_peer(cortex: Cortex, name: str) -> None:
 @click.argument("name")
 def pause_peer(cortex: Cortex, name: str) -> None:
     """Stop syncing with a peer for now."""
-    peers.pause(engine_of(cortex), name, True)
+    cortex.pause_peer(name)
     _changed(cortex, f"Paused {name}.")
 
 
@@ -116,7 +97,7 @@ def pause_peer(cortex: Cortex, name: str) -> None:
 @click.argument("name")
 def resume_peer(cortex: Cortex, name: str) -> None:
     """Sync with a paused peer again."""
-    peers.pause(engine_of(cortex), name, False)
+    cortex.resume_peer(name)
     _changed(cortex, f"Resumed {name}.")
 
 
@@ -124,23 +105,18 @@ def resume_peer(cortex: Cortex, name: str) -> None:
 @click.argument("name")
 def reset_peer(cortex: Cortex, name: str) -> None:
     """Trust the id and key that a peer shows next, or fill a bucket anew."""
-    engine, said = engine_of(cortex), f"The next key that {name} shows will be trusted."
-    if any(peer.name == name and peer.is_bucket for peer in engine.settings.peers):
-        with engine.reading():
-            away = segment_catalog.count_offloaded(engine.db)
-        said = f"The next sync reads {name} anew, and uploads what it lacks." + bool(away) * (
-            f" The text of {plural(away, 'old version')} was offloaded, and what is no longer in "
-            "the bucket can come back only from a peer."
-        )
-    peers.reset(engine, name)
-    _changed(cortex, said)
+    cortex.reset_peer(name)
+    if any(p["name"] == name and is_bucket(p["endpoint"] or "") for p in cortex.peers()):
+        _changed(cortex, f"The next sync reads {name} anew, and uploads what it lacks.")
+    else:
+        _changed(cortex, f"The next key that {name} shows will be trusted.")
 
 
 @command(under=federation)
-@click.argument("mode", type=click.Choice(MODES))
+@click.argument("mode", type=click.Choice(SYNC_MODES))
 def set_mode(cortex: Cortex, mode: str) -> None:
     """Turn federation on: both ways, outward only, or inward only."""
-    peers.set_mode(engine_of(cortex), mode)
+    cortex.set_mode(mode)
     show({"mode": mode}, f"Federation is on, in {mode} mode.")
 
 
@@ -148,39 +124,16 @@ def set_mode(cortex: Cortex, mode: str) -> None:
 @click.argument("name", required=False)
 def sync_peers(cortex: Cortex, name: str | None) -> None:
     """Exchange events with one peer or all, once and both ways."""
-    engine = engine_of(cortex)
-    chosen = (
-        [peers.named(engine, name)] if name else [p for p in engine.settings.peers if not p.paused]
-    )
-    if not engine.settings.peers:
-        raise NoemaError("This cortex has no peers. Add one with `noema federation add-peer`.")
-    if name and chosen[0].paused:
-        raise NoemaError(f"{name} is paused. Run `noema federation resume-peer {name}` first.")
-    cortex.sync()
-    results = exchange(cortex, chosen)
+    synced = cortex.sync_peers(name)
 
     def summary() -> None:
-        for r in results:
+        for r in synced:
             if not r["error"] or r["pulled"] or r["offered"]:
                 say(
                     f"{line(r['name'])}: received {plural(r['pulled'], 'event')}, "
                     f"sent {r['offered']:,}."
                 )
 
-    show(results, summary if results else "Every peer is paused.")
-    if errors := [f"{r['name']}: {r['error']}" for r in results if r["error"]]:
+    show(synced, summary if synced else "Every peer is paused.")
+    if errors := [f"{r['name']}: {r['error']}" for r in synced if r["error"]]:
         raise NoemaError("\n".join(errors))
-
-
-def exchange(cortex: Cortex, chosen: list[Peer]) -> list[dict[str, Any]]:
-    import asyncio
-
-    from noema_node.sync.http.client import sync_all
-    from noema_node.sync.local_node import LocalNode
-
-    local = LocalNode(cortex.path)
-    try:
-        with reporting(local.writer):
-            return asyncio.run(sync_all(local, chosen))
-    finally:
-        local.close()

@@ -4,13 +4,12 @@ from typing import Any
 
 import click
 
-from noema_node.api.cortex import Cortex
-from noema_node.engine.results import Hit, Trace
+from noema_node.api import Cortex, Hit, Trace, results
+from noema_node.api.vocabulary import finder
 from noema_node.frontends.cli import output
 from noema_node.frontends.cli.base import Function, command, id_argument, trace_ids
 from noema_node.frontends.cli.output import line, say, show, table
 from noema_node.frontends.cli.write import TYPE
-from noema_node.model.text import terms
 
 LIMIT = click.IntRange(1, 10**9)
 
@@ -94,7 +93,7 @@ def print_hits(hits: list[Hit], query: str) -> None:
     from rich.padding import Padding
     from rich.text import Text
 
-    console, pattern = Console(), terms.finder(query)
+    console, pattern = Console(), finder(query)
     for hit in hits:
         console.print(Text.assemble((line(hit.title), "bold"), _marks(hit), "  ", (hit.id, "cyan")))
         snippet = Text(line(hit.snippet))
@@ -102,8 +101,8 @@ def print_hits(hits: list[Hit], query: str) -> None:
         console.print(Padding(snippet, (0, 0, 1, 2), expand=False))
 
 
-def _remarks(event: dict[str, Any]) -> str:
-    remarks = [key for key in ("concurrent", "diverged", "erased") if event[key]]
+def _remarks(event: results.LoggedEvent) -> str:
+    remarks = [key for key in ("concurrent", "diverged", "erased") if event.get(key)]
     if len(event["parents"]) > 1:
         remarks.append("joins " + " ".join(event["parents"]))
     if event["state"] != "live":
@@ -152,17 +151,17 @@ def diff(cortex: Cortex, id: str, old: str | None, new: str | None) -> None:
 def lineage(cortex: Cortex, id: str) -> None:
     """Show what a trace builds on and links to, and the reverse."""
     found = cortex.lineage(id)
-    words = {
-        "derived_from": "derived from",
-        "derived_by": "source of",
-        "supersedes": "supersedes",
-        "superseded_by": "superseded by",
-        "links": "links to",
-        "backlinks": "linked from",
+    related = {
+        "derived from": found["derived_from"],
+        "source of": found["derived_by"],
+        "supersedes": found["supersedes"],
+        "superseded by": found["superseded_by"],
+        "links to": found["links"],
+        "linked from": found["backlinks"],
     }
     rows = [
         (other["id"], relation, other["title"] or "(missing)")
-        for key, relation in words.items()
-        for other in found[key]
+        for relation, others in related.items()
+        for other in others
     ]
     show(found, lambda: table(("ID", "Relation", "Title"), rows, "It has no lineage or links."))

@@ -7,17 +7,19 @@ from typing import Any
 
 import click
 
-from noema_node.api.cortex import Cortex
+from noema_node.api import Cortex, Pack
+from noema_node.api.vocabulary import (
+    CARDS,
+    EXPORT_TARGETS,
+    RECALL_MODES,
+    SENSITIVITIES,
+    project_of,
+    write_export,
+)
 from noema_node.frontends.cli import output
-from noema_node.frontends.cli.base import command, id_argument
+from noema_node.frontends.cli.base import command, id_argument, opened
 from noema_node.frontends.cli.output import line, say, show, table
 from noema_node.frontends.cli.read import LIMIT
-from noema_node.model.text.trace import SENSITIVITIES
-from noema_node.recall import export as exporting
-from noema_node.recall import project as projects
-from noema_node.recall.cards import CARDS
-from noema_node.recall.modes import MODES
-from noema_node.recall.pack import Pack
 
 also_option = click.option(
     "--also", multiple=True, metavar="CORTEX", help="Recall from this cortex too."
@@ -29,7 +31,7 @@ project_option = click.option("--project", help="The default is this repository'
 
 
 def here(cortex: Cortex, project: str | None) -> str:
-    return projects.of(".", cortex.path) if project is None else project
+    return project_of(".", cortex.path) if project is None else project
 
 
 def print_pack(pack: Pack) -> None:
@@ -45,14 +47,13 @@ def print_pack(pack: Pack) -> None:
     if pack.withheld:
         counts = ", ".join(f"{n} {why.replace('_', ' ')}" for why, n in pack.withheld.items())
         say(f"Withheld: {counts}.", err=True, fg="yellow")
-    for note in pack.notes:
-        say(line(note), err=True, fg="yellow")
+    output.warn([*map(line, pack.notes)])
 
 
 @command()
 @click.argument("query", nargs=-1, required=True)
 @click.option("--budget", type=LIMIT, metavar="TOKENS", help="The default is the mode's: 1200.")
-@click.option("--mode", type=click.Choice([*MODES]), default="default")
+@click.option("--mode", type=click.Choice([*RECALL_MODES]), default="default")
 @project_option
 @click.option("--file", "files", multiple=True, help="A file in hand. Repeat for more.")
 @click.option("--as-of", metavar="TIME", help="Recall what was valid then.")
@@ -70,7 +71,7 @@ def recall(
 ) -> None:
     """Print the best passages for a task, within a budget."""
     with ExitStack() as stack:
-        others = [stack.enter_context(Cortex(choice)) for choice in also]
+        others = [stack.enter_context(opened(choice)) for choice in also]
         pack = cortex.recall(" ".join(query), project=here(cortex, project), also=others, **options)
     show(pack, lambda: print_pack(pack))
 
@@ -80,9 +81,9 @@ def recall(
 @click.option("--limit", type=LIMIT, default=50, show_default=True)
 def browse(cortex: Cortex, entity: str | None, limit: int) -> None:
     """List entities, or the traces that name one."""
-    found = cortex.browse(entity, limit)
+    found = cortex.browse(None, limit) if entity is None else cortex.browse(entity, limit)
     keys = ("entity", "traces") if entity is None else ("id", "type", "title")
-    rows = [[item[key] for key in keys] for item in found]
+    rows = [[item.get(key) for key in keys] for item in found]
     show(found, lambda: table([key.title() for key in keys], rows, "Nothing was found."))
 
 
@@ -112,7 +113,7 @@ def card(
 
 
 @command()
-@click.argument("target", type=click.Choice([*exporting.TARGETS]))
+@click.argument("target", type=click.Choice([*EXPORT_TARGETS]))
 @click.option(
     "--into",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -135,7 +136,7 @@ def export(
             err=True,
         )
     if into:
-        changed = exporting.write_into(into, text)
+        changed = write_export(into, text)
         state = "is updated" if changed else "is up to date" if text else "was not written"
         show({"path": str(into), "changed": changed}, f"{line(into)} {state}.")
     else:

@@ -1,22 +1,20 @@
 """Commands that show what needs attention, and repair it."""
 
 from collections import defaultdict
-from typing import Any
 
 import click
 
-from noema_node.api.cortex import Cortex
+from noema_node.api import Cortex, results
 from noema_node.frontends.cli.base import command, from_stdin, id_argument
 from noema_node.frontends.cli.output import line, plural, say, show
 from noema_node.frontends.cli.peers import print_peers
 from noema_node.frontends.cli.write import allow_secret_option, done
 from noema_node.frontends.editor import edit_divergence
-from noema_node.store.fs import process_lock
 
 _PATHS_SHOWN = 5
 
 
-def print_findings(heading: str, findings: list[dict[str, str]]) -> None:
+def print_findings(heading: str, findings: list[results.Problem]) -> None:
     """Paths with the same reason stand together, so that a mass delete does not fill the screen."""
     paths = defaultdict(list)
     for finding in findings:
@@ -30,13 +28,16 @@ def print_findings(heading: str, findings: list[dict[str, str]]) -> None:
         say(f"    {said}{'.' * (said[-1] not in '.?')}")
 
 
-def _print_status(cortex: Cortex, found: dict[str, Any]) -> None:
+def _print_status(found: results.Status) -> None:
     say(f"{line(found['name'])}  {line(found['path'])}", bold=True)
-    running = process_lock.is_locked(cortex.path, "node")
     say(
         f"{plural(found['traces'], 'trace')}, {found['archived']:,} archived, "
         f"{found['trashed']:,} in the trash. "
-        + ("The node is running." if running else "No node is running; `noema up` starts one.")
+        + (
+            "The node is running."
+            if found["running"]
+            else "No node is running; `noema up` starts one."
+        )
     )
     if found["pending"]:
         say(f"{found['pending']:,} to review: `noema review list`.")
@@ -55,7 +56,7 @@ def _print_status(cortex: Cortex, found: dict[str, Any]) -> None:
 def status(cortex: Cortex) -> None:
     """Show divergences, held files, warnings and peers."""
     found = cortex.status()
-    show(found, lambda: _print_status(cortex, found))
+    show(found, lambda: _print_status(found))
 
 
 @command()
@@ -68,14 +69,11 @@ def sync(
     """Take in the files on disk, once."""
     if restore_deleted and confirm_deletes:
         raise click.UsageError("Give one of --restore-deleted and --confirm-deletes.")
-    if restore_deleted or confirm_deletes or allow_secret:
-        cortex.sync(
-            restore_deleted=restore_deleted,
-            confirm_deletes=confirm_deletes,
-            allow_secret=allow_secret,
-        )
-    found = cortex.status()
-    show(found, lambda: _print_status(cortex, found))
+    cortex.sync(
+        restore_deleted=restore_deleted, confirm_deletes=confirm_deletes, allow_secret=allow_secret
+    )
+    found = cortex.status(scan=False)
+    show(found, lambda: _print_status(found))
 
 
 @command()
@@ -108,7 +106,7 @@ def resolve(
     base: str | None,
     allow_secret: bool,
 ) -> None:
-    """Settle a divergence."""
+    """Resolve a divergence."""
     if sum((accept is not None, custom is not None, keep_both, edit)) != 1:
         raise click.UsageError("Give one of --accept, --custom, --keep-both and --edit.")
     if edit:

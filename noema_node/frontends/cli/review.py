@@ -2,11 +2,11 @@
 
 import click
 
-from noema_node.api.cortex import Cortex
+from noema_node.api import Cortex
+from noema_node.api.vocabulary import STATUSES
 from noema_node.frontends.cli.base import command, from_stdin, group, id_argument, trace_ids
 from noema_node.frontends.cli.read import print_traces
 from noema_node.frontends.cli.write import done, edit_in_editor
-from noema_node.model.text.trace import STATUSES
 
 review = group("review", "Accept, reject or change what waits for your approval.")
 

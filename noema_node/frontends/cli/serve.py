@@ -3,28 +3,28 @@
 import gc
 import os
 import shlex
-import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import click
 
-from noema_node.api.cortex import Cortex
-from noema_node.frontends.cli.base import command, engine_of, reporting
+from noema_node.api import Cortex, Principal, cortexes
+from noema_node.api.vocabulary import DEFAULT_PORT, project_of
+from noema_node.frontends.cli.base import command, opened
 from noema_node.frontends.cli.cortexes import ensure_cortex
 from noema_node.frontends.cli.output import line, plural, say
 from noema_node.frontends.cli.recall import also_option, ceiling_option
-from noema_node.recall import project as projects
-from noema_node.store.config import registry
 
-PORT = 7340
 _port = click.option(
-    "--port", type=click.IntRange(0, 65535), help=f"The default is {PORT}; 0 picks a free one."
+    "--port",
+    type=click.IntRange(0, 65535),
+    help=f"The default is {DEFAULT_PORT}; 0 picks a free one.",
 )
 
 
-def _log_to_stderr(cortex: Cortex) -> None:
+def _log_to_stderr() -> None:
     import logging
 
     class Safe(logging.Formatter):
@@ -35,50 +35,30 @@ def _log_to_stderr(cortex: Cortex) -> None:
     handler.setFormatter(Safe("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("noema").setLevel(logging.INFO)
-    for warning in engine_of(cortex).settings.warnings:
-        say(f"cortex.md: {warning}", err=True, fg="yellow")
 
 
-def _run_http(
-    cortex: Cortex, host: str, port: int, ready: Callable[[str], None], **options: Any
-) -> None:
-    import asyncio
+def _run_http(path: Path, principal: Principal, also: Sequence[Path], **options: Any) -> None:
+    from noema_node.api.serving import serve_http
+    from noema_node.frontends.mcp.agent import Agent
+    from noema_node.frontends.mcp.http import McpRoute
 
-    from noema_node.node.http_server import serve
-    from noema_node.sync.local_node import LocalNode
-
-    _log_to_stderr(cortex)
-    cortex.close()
-    asyncio.run(serve(LocalNode(cortex.path), host, port, ready, **options))
+    _log_to_stderr()
+    serve_http(path, mcp=McpRoute(lambda: Agent(path, principal, "", also)), **options)
 
 
-def _run_stdio(cortex: Cortex, ceiling: str | None, also: tuple[str, ...], **options: bool) -> None:
+def _run_stdio(path: Path, principal: Principal, also: Sequence[Path], watch: bool) -> None:
     # The SDK builds hundreds of classes, and collecting among them only delays the agent's start.
     gc.disable()
     import asyncio
 
     from noema_node.frontends.mcp.agent import Agent
     from noema_node.frontends.mcp.stdio import serve_stdio
-    from noema_node.sync.local_node import LocalNode
 
     gc.freeze()
     gc.enable()
-    _log_to_stderr(cortex)
-    cortex.close()
-    project = projects.of(os.environ.get("CLAUDE_PROJECT_DIR") or ".", cortex.path)
-    agent = Agent(cortex.path, ceiling, project, also)
-    asyncio.run(serve_stdio(LocalNode(cortex.path), agent, **options))
-
-
-def _free_port(host: str) -> int:
-    """The usual port, or the next that is free, so that a second cortex starts as easily."""
-    for port in range(PORT, PORT + 20):
-        try:
-            socket.create_server((host, port)).close()
-        except OSError:
-            continue
-        return port
-    return 0
+    _log_to_stderr()
+    project = project_of(os.environ.get("CLAUDE_PROJECT_DIR") or ".", path)
+    asyncio.run(serve_stdio(Agent(path, principal, project, also), watch=watch))
 
 
 @command(data=False)
@@ -86,27 +66,21 @@ def _free_port(host: str) -> int:
 @_port
 def up(folder: str | None, port: int | None) -> None:
     """Watch, sync and serve a cortex, creating it if need be."""
-    with Cortex(ensure_cortex(folder)) as cortex:
-        with reporting(engine_of(cortex)):
-            registry.remember(cortex.name, cortex.path)
-            count = cortex.status()["traces"]
-        noema = os.environ.get("NOEMA_COMMAND", "noema")
-        if registry.load().default != str(cortex.path):
-            noema += f" --cortex {shlex.quote(str(cortex.path))}"
+    with opened(ensure_cortex(folder)) as cortex:
+        cortexes.remember(cortex.name, cortex.path)
+        count = cortex.status()["traces"]
+    noema = os.environ.get("NOEMA_COMMAND", "noema")
+    if cortexes.default() != str(cortex.path):
+        noema += f" --cortex {shlex.quote(str(cortex.path))}"
 
-        def ready(address: str) -> None:
-            say(
-                f"{line(cortex.name)} is up at {address}, with {plural(count, 'trace')}.", bold=True
-            )
-            say(f"Put markdown in {line(cortex.path / 'traces')}, or in another terminal try:\n")
-            say(f'  {noema} add --title "Kiln" --body "The kiln fires at dawn."', fg="cyan")
-            say(f"  {noema} search kiln\n  {noema} connect claude-code\n  {noema} demo", fg="cyan")
-            say("\nCtrl-C stops the node.")
+    def ready(address: str) -> None:
+        say(f"{line(cortex.name)} is up at {address}, with {plural(count, 'trace')}.", bold=True)
+        say(f"Put markdown in {line(cortex.path / 'traces')}, or in another terminal try:\n")
+        say(f'  {noema} add --title "Kiln" --body "The kiln fires at dawn."', fg="cyan")
+        say(f"  {noema} search kiln\n  {noema} connect claude-code\n  {noema} demo", fg="cyan")
+        say("\nCtrl-C stops the node.")
 
-        recorded = engine_of(cortex).settings.listen
-        host = recorded[0] if recorded else "127.0.0.1"
-        first = _free_port("127.0.0.1") if port is None else port
-        _run_http(cortex, host, first, ready, follow=port is None or not recorded)
+    _run_http(cortex.path, Principal.agent(over_http=True), (), host=None, port=port, ready=ready)
 
 
 @command(data=False)
@@ -134,21 +108,26 @@ def serve(
     also: tuple[str, ...],
 ) -> None:
     """Serve agents over MCP, and run the node."""
-    if transport == "stdio":
-        if host or port is not None or tls_cert or tls_key:
-            raise click.UsageError("--host, --port and the TLS files need --transport http.")
-        _run_stdio(cortex, max_sensitivity, also, watch=not no_watch, read_only=read_only)
-        return
-    if not host:
+    over_http = transport == "http"
+    if not over_http and (host or port is not None or tls_cert or tls_key):
+        raise click.UsageError("--host, --port and the TLS files need --transport http.")
+    if over_http and not host:
         raise click.UsageError("HTTP needs an explicit --host, such as --host 127.0.0.1.")
+    principal = Principal.agent(
+        max_sensitivity=max_sensitivity, read_only=read_only, over_http=over_http
+    )
+    others = [*map(cortexes.find, also)]
+    cortex.close()
+    if not over_http:
+        _run_stdio(cortex.path, principal, others, watch=not no_watch)
+        return
     _run_http(
-        cortex,
-        host,
-        PORT if port is None else port,
-        lambda address: say(f"{line(cortex.name)} is up at {address}", err=True),
+        cortex.path,
+        principal,
+        others,
+        host=host,
+        port=port,
+        ready=lambda address: say(f"{line(cortex.name)} is up at {address}", err=True),
         watch=not no_watch,
-        read_only=read_only,
         tls=(tls_cert, tls_key),
-        ceiling=max_sensitivity,
-        also=[str(registry.find(other)) for other in also],
     )

@@ -5,13 +5,11 @@ from typing import Any
 
 import click
 
-from noema_node.api.cortex import Cortex
-from noema_node.engine.results import FullTrace
+from noema_node.api import Cortex, FullTrace
+from noema_node.api.vocabulary import SENSITIVITIES, TYPES, project_of
 from noema_node.frontends.cli import output
 from noema_node.frontends.cli.base import Function, command, confirm, from_stdin, id_argument
 from noema_node.frontends.editor import edit_trace
-from noema_node.model.text.trace import SENSITIVITIES, TYPES
-from noema_node.recall import project as projects
 
 TYPE = click.Choice(TYPES, case_sensitive=False)
 
@@ -53,7 +51,7 @@ def _validity(function: Function) -> Function:
 def add(cortex: Cortex, tags: tuple[str, ...], project: str | None, **given: Any) -> None:
     """Create a trace. Unless it is a preference, it belongs to the repository that you are in."""
     if project is None and given["type"] != "preference":
-        project = projects.of(".", cortex.path)
+        project = project_of(".", cortex.path)
     done("Added", cortex.add(tags=",".join(tags), project=project, **given))
 
 

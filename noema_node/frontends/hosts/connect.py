@@ -13,9 +13,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from noema_node.api import NoemaError
+from noema_node.api.vocabulary import write_whole
 from noema_node.frontends.hosts import jsonc
-from noema_node.model.errors import NoemaError
-from noema_node.store.fs.disk import write_whole
 
 NAME = "noema"
 HOOKS = {"SessionStart": "session-start", "UserPromptSubmit": "user-prompt-submit"}

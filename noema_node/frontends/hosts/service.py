@@ -1,5 +1,6 @@
 """Run `noema up` from login on, with systemd or launchd."""
 
+import hashlib
 import os
 import plistlib
 import subprocess
@@ -7,10 +8,9 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from noema_node.api import NoemaError
+from noema_node.api.vocabulary import write_whole
 from noema_node.frontends.hosts.connect import program
-from noema_node.model import names
-from noema_node.model.errors import NoemaError
-from noema_node.store.fs.disk import write_whole
 
 
 class Service(NamedTuple):
@@ -65,7 +65,7 @@ def describe(root: Path, manager: str | None) -> Service:
             "There is no service for this system. Have Task Scheduler run `noema up` at logon."
         )
     # Named by its path, so that each cortex on a machine has its own.
-    name = f"noema-{names.sha256(os.fsencode(root))[:8]}"
+    name = f"noema-{hashlib.sha256(os.fsencode(root)).hexdigest()[:8]}"
     return (_systemd if manager == "systemd" else _launchd)(
         name, [*program(), "--cortex", str(root), "up"]
     )

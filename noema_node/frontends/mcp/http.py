@@ -3,30 +3,28 @@
 import asyncio
 import importlib
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from aiohttp import web
 from aiohttp_asgi.resource import ASGIContext
 
+from noema_node.api.vocabulary import MESSAGE_BYTES
 from noema_node.frontends.mcp.agent import Agent
 from noema_node.frontends.mcp.feed_tools import feed_tools
-from noema_node.frontends.mcp.schema import Tool
 from noema_node.frontends.mcp.tools import tools
-from noema_node.model import limits
-from noema_node.sync.local_node import LocalNode
 
 
 class McpRoute:
     """It keeps no sessions, so a client outlives a restart of the node."""
 
-    def __init__(self, local: LocalNode, make_agent: Callable[[], Agent], read_only: bool) -> None:
-        self._local, self._make_agent, self._read_only = local, make_agent, read_only
-        self._ready: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+    def __init__(self, make_agent: Callable[[], Agent]) -> None:
+        self._make_agent = make_agent
         self._running: asyncio.Task[None] | None = None
 
-    def _offered(self) -> dict[str, Tool]:
-        closed = self._read_only or self._local.reader.settings.mode == "publish"
-        return {n: tool for n, tool in (tools | feed_tools).items() if not (closed and tool.writes)}
+    @cached_property
+    def _ready(self) -> "asyncio.Future[Any]":
+        return asyncio.get_running_loop().create_future()
 
     async def _run(self) -> None:
         await asyncio.to_thread(importlib.import_module, "mcp")
@@ -36,10 +34,10 @@ class McpRoute:
 
         agent = await asyncio.to_thread(self._make_agent)
         manager = StreamableHTTPSessionManager(
-            make_server(agent, self._offered),
+            make_server(agent, tools | feed_tools),
             json_response=True,
             stateless=True,
-            max_request_body_size=limits.MESSAGE_BYTES,
+            max_request_body_size=MESSAGE_BYTES,
         )
         try:
             async with manager.run():
@@ -56,7 +54,7 @@ class McpRoute:
             running.result()
         return await ASGIContext(self._ready.result(), request, "").get_response()
 
-    async def close(self, _: web.Application) -> None:
+    async def close(self, app: web.Application) -> None:
         if self._running:
             self._running.cancel()
             await asyncio.gather(self._running, return_exceptions=True)

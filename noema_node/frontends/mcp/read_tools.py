@@ -1,27 +1,20 @@
 """The tools that read. Each is a thin call of the API, with its result cut to size."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from noema_node.engine import lookup, peer_status
-from noema_node.engine.results import fields
+from noema_node.api import Trace
+from noema_node.api.vocabulary import RECALL_MODES, SEARCH_MODES, TYPES, one_line
 from noema_node.frontends.mcp.agent import Agent
 from noema_node.frontends.mcp.schema import Result, Toolbox, flag, number, text, texts
-from noema_node.model.errors import NoemaError
-from noema_node.model.text import trace
-from noema_node.recall import graph, semantic_search
-from noema_node.recall import query as recalling
-from noema_node.recall.modes import MODES
-from noema_node.recall.pack import one_line
-from noema_node.store.config.cortex_md import SEARCH_MODES
-from noema_node.store.index import search
 
 # Hosts cut a result at about 25,000 tokens, and some show it twice: as text and as structure.
 _PAGE_CHARS = 20_000
 
+_ALWAYS = ("tags", "snippet")
 read_tools = Toolbox()
 ID = text("A trace's id.")
-TYPE = text("", trace.TYPES)
+TYPE = text("", TYPES)
 PROJECT = text("Such as github.com/owner/repo. The default is the server's repository.")
 FILTERS = {
     "type": TYPE,
@@ -30,9 +23,10 @@ FILTERS = {
 }
 
 
-def brief(found: dict[str, Any]) -> Result:
+def brief(found: Mapping[str, Any]) -> Result:
     """What is known of a trace, without what is empty and with no field of unbounded length."""
-    kept = {key: value for key, value in found.items() if value or key == "tags"}
+    kept = {key: value for key, value in found.items() if value or key in _ALWAYS}
+    kept.pop("score", None)
     short = {
         k: one_line(v, 300)
         for k, v in kept.items()
@@ -41,32 +35,31 @@ def brief(found: dict[str, Any]) -> Result:
     return kept | short | {"tags": [tag[:60] for tag in found["tags"][:20]]}
 
 
-def _page(items: Sequence[Result], limit: int) -> list[Result]:
+def _page(items: Sequence[Mapping[str, Any]], limit: int) -> list[Result]:
     page, size = list[Result](), 0
     for item in items[:limit]:
         size += len(str(item))
         if size > _PAGE_CHARS and page:
             break
-        page.append(item)
+        page.append({**item})
     return page
 
 
-def _listed(agent: Agent, items: list[Result], limit: int, offset: int) -> Result:
-    page = _page(items, limit)
-    successors = recalling.scope_for(agent.reader._engine, None, None).successors(
-        agent.reader._engine.db, [item["id"] for item in page]
-    )
+def _listed(agent: Agent, traces: Sequence[Trace], limit: int, offset: int) -> Result:
+    """`traces` has one more than the limit if there is a next page."""
+    page = _page([brief(vars(trace)) for trace in traces], limit)
+    successors = agent.reader.successors([item["id"] for item in page])
     for item in page:
-        if (successor := successors.get(item["id"])) and agent.reader._engine.may_show(successor):
-            item["superseded_by"] = successor["id"]
-    more = {"truncated": True, "next_offset": offset + len(page)} if len(page) < len(items) else {}
-    return agent.noted({"traces": page, **more})
+        if item["id"] in successors:
+            item["superseded_by"] = successors[item["id"]]
+    more = {"truncated": True, "next_offset": offset + len(page)} if len(page) < len(traces) else {}
+    return {"traces": page, **more}
 
 
 @read_tools.reading(
     query=text("The task or question, in plain words."),
     budget_tokens=number("The default is 1200.", 1, 10_000),
-    mode=text("", tuple(MODES)),
+    mode=text("", tuple(RECALL_MODES)),
     project=text(PROJECT["description"] + " * means all."),
     files=texts("Paths of the files in hand."),
     as_of=text("A date: what was valid then."),
@@ -84,12 +77,12 @@ def recall_context(
         query,
         budget=budget_tokens,
         project=agent.project if project is None else project,
-        max_sensitivity=agent.reader._engine.ceiling,
         also=agent.also,
         **rest,
     )
-    items = [{key: item[key] for key in ("id", "version")} for item in pack.items]
-    return agent.noted({"text": pack.text, "items": items, "withheld": pack.withheld}, pack.notes)
+    items = [{"id": item["id"], "version": item["version"]} for item in pack.items]
+    note = {"note": " ".join(pack.notes)} if pack.notes else {}
+    return {"text": pack.text, "items": items, "withheld": pack.withheld, **note}
 
 
 @read_tools.reading(
@@ -103,13 +96,8 @@ def search_traces(
     agent: Agent, query: str, mode: str = "", limit: int = 10, offset: int = 0, **only: Any
 ) -> Result:
     """Find traces, each with a snippet. Use get_trace for the whole text."""
-    engine = agent.reader._current()
-    found = semantic_search.find(
-        engine, query, agent.only(**only), offset + limit + 1, mode, engine.warnings
-    )
-    with engine.reading():
-        hits = [brief(fields(row)) | {"snippet": snippet} for row, _, snippet in found[offset:]]
-        return _listed(agent, hits, limit, offset)
+    hits = agent.reader.search(query, mode=mode, limit=limit + 1, offset=offset, **only)
+    return _listed(agent, hits, limit, offset)
 
 
 @read_tools.reading(
@@ -117,9 +105,7 @@ def search_traces(
 )
 def get_trace(agent: Agent, id: str, version: str | None = None, offset: int = 0) -> Result:
     """Read one trace. A long body comes in pages."""
-    found = dict(vars(agent.get(id, version)))
-    if found["status"] == "quarantined":
-        raise NoemaError(f"{found['id']} is quarantined. The user can run `noema review accept`.")
+    found = dict(vars(agent.reader.get(id, version, also=agent.also)))
     body, end = found.pop("body"), offset + _PAGE_CHARS
     del found["text"]
     result = brief(found) | {"body": body[offset:end]}
@@ -132,26 +118,24 @@ def get_trace(agent: Agent, id: str, version: str | None = None, offset: int = 0
 @read_tools.reading(limit=number("The default is 30.", 1, 200), offset=number("", 0), **FILTERS)
 def list_traces(agent: Agent, limit: int = 30, offset: int = 0, **only: Any) -> Result:
     """List traces, newest first."""
-    with agent.looking():
-        rows = search.listing(agent.reader._engine.db, agent.only(**only), limit + 1, offset)
-        return _listed(agent, [brief(fields(row)) for row in rows], limit, offset)
+    return _listed(agent, agent.reader.list(limit=limit + 1, offset=offset, **only), limit, offset)
 
 
 @read_tools.reading(id=ID, limit=number("The default is 20.", 1, 100))
 def trace_history(agent: Agent, id: str, limit: int = 20) -> Result:
     """List a trace's versions, newest first."""
-    with agent.looking():
-        trace_id = lookup.find(agent.reader._engine, id)["id"]
-    events = agent.reader.events(trace_id, limit + 1)
+    events = agent.reader.events(id, limit + 1)
     keys = ("version", "timestamp", "action", "origin", "parents", "concurrent", "diverged")
-    shown = [{key: event[key] for key in keys} for event in events[:limit]]
-    return {"id": trace_id, "events": shown, "truncated": len(events) > limit}
+    shown = [
+        {key: value for key, value in event.items() if key in keys} for event in events[:limit]
+    ]
+    return {"id": events[0]["trace_id"], "events": shown, "truncated": len(events) > limit}
 
 
 @read_tools.reading(id=ID)
 def trace_lineage(agent: Agent, id: str) -> Result:
     """Show what a trace derives from, supersedes and links to, and the reverse."""
-    found = agent.reader.lineage(id)
+    found: Result = {**agent.reader.lineage(id)}
     cut = {key: value[:40] for key, value in found.items() if isinstance(value, list)}
     return found | cut | {"truncated": any(cut[key] != found[key] for key in cut)}
 
@@ -161,7 +145,9 @@ def trace_lineage(agent: Agent, id: str) -> Result:
 )
 def browse(agent: Agent, entity: str | None = None, limit: int = 30) -> Result:
     """List the names, paths and identifiers in memory, or the traces that mention one."""
-    found = graph.browse(agent.reader._current(), entity or None, agent.only(), limit + 1)
+    found = (
+        agent.reader.browse(entity, limit + 1) if entity else agent.reader.browse(None, limit + 1)
+    )
     page = _page([*map(brief, found)] if entity else found, limit)
     return {"traces" if entity else "entities": page, "truncated": len(page) < len(found)}
 
@@ -169,4 +155,4 @@ def browse(agent: Agent, entity: str | None = None, limit: int = 30) -> Result:
 @read_tools.reading()
 def federation_status(agent: Agent) -> Result:
     """Show how sync with each peer is going."""
-    return {"peers": _page(peer_status.peer_statuses(agent.reader._engine), 100)}
+    return {"peers": _page(agent.reader.peers(), 100)}

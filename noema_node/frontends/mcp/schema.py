@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from noema_node.model.errors import NoemaError
+from noema_node.api import NoemaError
 
 Schema = dict[str, Any]
 Result = dict[str, Any]

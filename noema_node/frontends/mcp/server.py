@@ -3,7 +3,6 @@
 import asyncio
 import json
 import logging
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -11,11 +10,10 @@ import mcp_types as types
 from mcp.server.lowlevel import Server
 
 from noema_node import __version__
-from noema_node.engine.engine import translating_errors
+from noema_node.api import NoemaError
 from noema_node.frontends.mcp.agent import Agent
 from noema_node.frontends.mcp.schema import Result, Tool
 from noema_node.frontends.mcp.tools import INSTRUCTIONS
-from noema_node.model.errors import NoemaError
 
 log = logging.getLogger("noema")
 
@@ -24,28 +22,31 @@ def _said(words: str, **more: Any) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(type="text", text=words)], **more)
 
 
-def make_server(agent: Agent, offered: Callable[[], dict[str, Tool]]) -> Server[Any]:
+def make_server(agent: Agent, tools: dict[str, Tool]) -> Server[Any]:
     """Writes take turns on one thread, and reads on another."""
     threads = {writes: ThreadPoolExecutor(1, "tools") for writes in (False, True)}
 
-    def run(tool: Tool, arguments: dict[str, Any], client: str) -> Result:
-        with translating_errors():
-            agent.begin()
-            if tool.writes:
-                agent.name = client
-            result: Result = tool.function(agent, **tool.read(arguments))
-            return result
+    def run(name: str, arguments: dict[str, Any], client: str) -> Result:
+        tool = tools.get(name)
+        if tool is None or (tool.writes and not agent.writer.may_write):
+            raise NoemaError(f"This server has no tool {name[:60]!r}.")
+        if tool.writes:
+            agent.write_as(client)
+        result: Result = {**tool.function(agent, **tool.read(arguments))}
+        used = [agent.writer] if tool.writes else [agent.reader, *agent.also]
+        notes = [result.get("note"), *(said for cortex in used for said in cortex.warnings())]
+        return result | ({"note": " ".join(filter(None, notes))} if any(notes) else {})
 
     async def list_tools(ctx: Any, params: Any) -> types.ListToolsResult:
-        listed = [types.Tool.model_validate(tool.listing()) for tool in offered().values()]
-        return types.ListToolsResult(tools=listed)
+        may_write = await asyncio.wrap_future(threads[False].submit(lambda: agent.reader.may_write))
+        offered = (tool.listing() for tool in tools.values() if may_write or not tool.writes)
+        return types.ListToolsResult(tools=[*map(types.Tool.model_validate, offered)])
 
     async def call_tool(ctx: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
-        if (tool := offered().get(params.name)) is None:
-            return _said(f"This server has no tool {params.name[:60]!r}.", is_error=True)
         greeting = ctx.session.client_params
         client = greeting.client_info.name[:60] if greeting and greeting.client_info else "agent"
-        job = threads[tool.writes].submit(run, tool, params.arguments or {}, client)
+        writes = params.name in tools and tools[params.name].writes
+        job = threads[writes].submit(run, params.name, params.arguments or {}, client)
         agent.calls += 1
         try:
             result = await asyncio.wrap_future(job)

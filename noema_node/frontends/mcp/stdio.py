@@ -10,11 +10,10 @@ from typing import Any, BinaryIO, NoReturn, cast
 import anyio
 from mcp.server.stdio import stdio_server
 
+from noema_node.api.serving import running_node
 from noema_node.frontends.mcp.agent import Agent
 from noema_node.frontends.mcp.server import make_server
 from noema_node.frontends.mcp.tools import tools
-from noema_node.node.node import Node
-from noema_node.sync.local_node import LocalNode
 
 
 def _leave(*_: object) -> NoReturn:
@@ -42,16 +41,12 @@ async def _lines(agent: Agent) -> AsyncIterator[str]:
             return
 
 
-async def serve_stdio(local: LocalNode, agent: Agent, *, watch: bool, read_only: bool) -> None:
-    offered = {name: tool for name, tool in tools.items() if not (read_only and tool.writes)}
-    server = make_server(agent, lambda: offered)
+async def serve_stdio(agent: Agent, *, watch: bool) -> None:
+    server = make_server(agent, tools)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _leave)
-    async with asyncio.TaskGroup() as tasks:
-        node = Node(local, watch=watch)
-        tasks.create_task(node.run())
-        # By then the watcher has its flag up, and a tool will not start a scan of its own.
-        await node.started.wait()
+    # The node starts first, so that a tool sees its watcher and starts no scan of its own.
+    async with running_node(agent.reader.path, watch=watch):
         async with stdio_server(cast(Any, _lines(agent))) as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
         _leave()

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext
+from contextlib import AsyncExitStack, nullcontext
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -13,17 +13,13 @@ from textual import work
 from textual.app import App
 from textual.binding import Binding, BindingType
 
-from noema_node.api.cortex import Cortex
-from noema_node.engine import reads, resolve
-from noema_node.engine.results import Trace
+from noema_node.api import Cortex, NoemaError, Principal, Trace
+from noema_node.api.serving import running_node
+from noema_node.api.vocabulary import DIVERGENCE
 from noema_node.frontends import editor
 from noema_node.frontends.terminal import line, safe
 from noema_node.frontends.tui.browser import Browser
 from noema_node.frontends.tui.dialogs import Ask, History, Pick, Versions, clipped, coloured
-from noema_node.model import names
-from noema_node.model.errors import NoemaError
-from noema_node.node.node import Node
-from noema_node.sync.local_node import LocalNode
 
 T = TypeVar("T")
 
@@ -35,7 +31,7 @@ n e t     new trace, edit in $EDITOR, tags
 a d u     archive, trash, bring back
 h l       history and restore, lineage
 y x       accept or reject what waits for review
-s         settle a divergence
+s         resolve a divergence
 Tab       scroll the page        q  quit"""
 
 
@@ -60,7 +56,7 @@ class NoemaApp(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         ("y", "do('accept')", "Accept"),
         ("x", "do('reject')", "Reject"),
-        ("s", "do('settle')", "Settle"),
+        ("s", "do('resolve')", "Resolve"),
         ("n", "do('new')", "New"),
         ("e", "do('edit')", "Edit"),
         Binding("t", "do('tag')", "Tag", show=False),
@@ -75,24 +71,23 @@ class NoemaApp(App[None]):
 
     def __init__(self, path: Path) -> None:
         super().__init__()
-        self.cortex, self.browser = Cortex(path), Browser(Cortex(path))
-        self.browser.cortex._rescanner.max_wait = 0.2
+        user = Principal.user("tui")
+        self.cortex = Cortex(path, principal=user)
+        self.browser = Browser(Cortex(path, principal=user, max_wait=0.2))
         self._asking = False
         self._node: asyncio.Task[None] | None = None
 
     async def on_mount(self) -> None:
         # A peer's trouble is on its tab, and a line on stderr would tear the screen.
         logging.getLogger("noema").addHandler(logging.NullHandler())
-        node = Node(LocalNode(self.cortex.path))
+        node = AsyncExitStack()
+        await node.enter_async_context(running_node(self.cortex.path))
         self._node = asyncio.create_task(self._keep_running(node))
-        await node.started.wait()
         await self.push_screen(self.browser)
 
-    async def _keep_running(self, node: Node) -> None:
-        try:
-            await node.run()
-        finally:
-            await asyncio.to_thread(node.local.close)
+    async def _keep_running(self, node: AsyncExitStack) -> None:
+        async with node:
+            await asyncio.Event().wait()
 
     async def action_quit(self) -> None:
         """The screen stays up meanwhile, since a first index can take a while to finish."""
@@ -125,11 +120,11 @@ class NoemaApp(App[None]):
         trace, what = self.browser.current, parameters[0]
         if trace is None or what == "new":
             return what == "new"
-        derived = trace.id.startswith(names.DIVERGENCE)
+        derived = trace.id.startswith(DIVERGENCE)
         applies = {
             "accept": bool(trace.status),
             "reject": trace.status == "pending",
-            "settle": derived or trace.diverged,
+            "resolve": derived or trace.diverged,
             "back": trace.area != "active",
             "trash": trace.area != "trash" and not (derived or trace.status == "pending"),
             "archive": trace.area == "active" and not derived,
@@ -146,7 +141,7 @@ class NoemaApp(App[None]):
 
     @work(group="change")
     async def _do(self, what: str) -> None:
-        simple = {
+        simple: dict[str, Callable[[Cortex, str], object]] = {
             "accept": Cortex.accept,
             "reject": Cortex.reject,
             "archive": Cortex.archive,
@@ -228,9 +223,7 @@ class NoemaApp(App[None]):
         near = await self.browser.read(Cortex.neighbors, trace.id)
 
         async def text(place: int) -> Text:
-            found = await self.browser.read(
-                lambda cortex: reads.get(cortex._engine, near[place]["id"])
-            )
+            found = await self.browser.read(lambda cortex: cortex.get(near[place]["id"], peek=True))
             return Text(clipped(found.body))
 
         entries = [f"{other['relation'].replace('_', ' ')}: {other['title']}" for other in near]
@@ -241,8 +234,8 @@ class NoemaApp(App[None]):
         ) is not None:
             await self._lineage(await self._call(Cortex.get, near[place]["id"]))
 
-    async def _settle(self, trace: Trace) -> None:
-        base, versions = await self._call(lambda cortex: resolve.versions(cortex._engine, trace.id))
+    async def _resolve(self, trace: Trace) -> None:
+        base, versions = await self._call(Cortex.divergence, trace.id)
         choice = await self.push_screen_wait(Versions(trace.title, versions))
         if choice == "edit":
             self._in_editor(editor.edit_divergence, trace.id)

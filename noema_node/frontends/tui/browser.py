@@ -16,13 +16,10 @@ from textual.containers import Horizontal, VerticalScroll
 from textual.screen import Screen
 from textual.widgets import Footer, Input, Label, OptionList, Static, Tab, Tabs
 
-from noema_node.api.cortex import Cortex
-from noema_node.engine import reads, status
-from noema_node.engine.results import FullTrace, Trace
+from noema_node.api import Cortex, FullTrace, NoemaError, Trace, results
 from noema_node.frontends.terminal import line
 from noema_node.frontends.tui import queries
 from noema_node.frontends.tui.dialogs import clipped
-from noema_node.model.errors import NoemaError
 
 T = TypeVar("T")
 
@@ -51,7 +48,7 @@ def _page(trace: FullTrace) -> Group:
     )
 
 
-def _peers(peers: list[dict[str, Any]]) -> Table | str:
+def _peers(peers: list[results.PeerStatus]) -> Table | str:
     grid = Table("Peer", "State", "Behind", "Ahead", "Last contact", "Problem", box=None)
     for p in peers:
         contact = (p["last_contact"] or "never").replace("T", " ")
@@ -73,7 +70,7 @@ class Browser(Screen[None]):
     def __init__(self, cortex: Cortex) -> None:
         super().__init__()
         self.cortex, self.tab, self.traces = cortex, "traces", list[Trace]()
-        self._limit, self._more, self._end = queries.PAGE, False, -1
+        self._limit, self._more, self._revision = queries.PAGE, False, ""
         # A trace to select as soon as it is listed.
         self.wanted = ""
         self._turn = asyncio.Lock()
@@ -119,15 +116,14 @@ class Browser(Screen[None]):
         """Show what any process or peer has changed."""
         while True:
             with suppress(NoemaError):
-                end, peers = await self.read(queries.log_end_and_peers)
-                self._peers.update(_peers(peers))
-                if end != self._end:
-                    self._end = end
+                self._peers.update(_peers(await self.read(Cortex.peers)))
+                if (revision := await self.read(Cortex.revision)) != self._revision:
+                    self._revision = revision
                     self.reload()
-                    self._summarise(await self.read(lambda cortex: status.status(cortex._engine)))
+                    self._summarise(await self.read(lambda cortex: cortex.status(scan=False)))
             await asyncio.sleep(0.5)
 
-    def _summarise(self, found: dict[str, Any]) -> None:
+    def _summarise(self, found: results.Status) -> None:
         counts = {
             "to review": found["pending"],
             "diverged": found["divergences"],
@@ -173,8 +169,8 @@ class Browser(Screen[None]):
             self.reload()
         if trace := self.current:
             with suppress(NoemaError):
-                # Not `Cortex.get`: to pass over a trace is not to read it.
-                page = await self.read(lambda cortex: _page(reads.get(cortex._engine, trace.id)))
+                # To pass over a trace is not to read it.
+                page = await self.read(lambda cortex: _page(cortex.get(trace.id, peek=True)))
                 self._page.update(page)
 
     @on(Input.Changed)

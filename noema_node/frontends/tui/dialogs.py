@@ -11,8 +11,8 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.screen import ModalScreen, Screen
 from textual.widgets import Footer, Input, Label, OptionList, Static
 
+from noema_node.api.vocabulary import hunks
 from noema_node.frontends.terminal import line, safe
-from noema_node.model.merge import diff3
 
 SHOWN_CHARS = 20_000
 
@@ -120,7 +120,7 @@ def _against(text: str, other: str) -> Text:
         for side in (text, other)
     )
     shown = Text()
-    for start, end, _ in diff3.hunks(mine, theirs)[:50]:
+    for start, end, _ in hunks(mine, theirs)[:50]:
         shown.append("…\n" * bool(shown), "dim")
         shown.append("".join(f"{row}\n" for row in mine[max(0, start - 3) : start]), "dim")
         shown.append(

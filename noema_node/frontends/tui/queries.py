@@ -1,15 +1,9 @@
 """What each tab lists. These run on a thread, and never on the screen's loop."""
 
 import re
-from dataclasses import replace
 from typing import Any, NamedTuple
 
-from noema_node.api.cortex import Cortex
-from noema_node.engine import peer_status
-from noema_node.engine.files import rescan
-from noema_node.engine.results import Trace, fields
-from noema_node.store.db import streams
-from noema_node.store.index import search
+from noema_node.api import Cortex, Trace
 
 PAGE = 100
 _FILTER = re.compile(r"(?:^|\s)(type|tag|author|origin|in):(\S*)")
@@ -26,23 +20,14 @@ def traces(cortex: Cortex, tab: str, typed: str, limit: int) -> Listing:
     given, words = dict(filters), _FILTER.sub(" ", typed)
     tags = [value for key, value in filters if key == "tag"]
     kind = "divergence" if tab == "divergences" else given.get("type")
-    only = rescan.only(
-        kind, tags, given.get("author"), given.get("origin"), given.get("in", "active")
-    )
-    if tab == "review":
-        only = replace(only, statuses=["pending"])
-    engine = cortex._current()
-    with engine.reading():
-        if words.strip():
-            rows = [
-                row for row, *_ in search.search(engine.db, words, only, limit + 1, unfinished=True)
-            ]
-        else:
-            rows = search.listing(engine.db, only, limit + 1)
-    return Listing([Trace(**fields(row)) for row in rows[:limit]], len(rows) > limit)
-
-
-def log_end_and_peers(cortex: Cortex) -> tuple[int, list[dict[str, Any]]]:
-    """How far the log has grown, and the peers. It is cheap enough to ask twice a second."""
-    with cortex._engine.reading():
-        return streams.end(cortex._engine.db), peer_status.peer_statuses(cortex._engine)
+    only: dict[str, Any] = {
+        "type": kind,
+        "tags": tags,
+        "author": given.get("author"),
+        "origin": given.get("origin"),
+        "area": given.get("in", "active"),
+        "status": "pending" if tab == "review" else None,
+        "limit": limit + 1,
+    }
+    found = cortex.search(words, typing=True, **only) if words.strip() else cortex.list(**only)
+    return Listing([*found[:limit]], len(found) > limit)

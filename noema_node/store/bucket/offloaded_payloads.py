@@ -1,7 +1,7 @@
-"""Fetch back the text of a version that was offloaded to a bucket."""
+"""Drop the text of old versions that a bucket holds, and fetch it when it is needed."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +9,9 @@ from noema_node.model import names
 from noema_node.model.errors import NoemaError
 from noema_node.model.log.history import OffloadedError
 from noema_node.store.bucket import bucket_client, keyring
-from noema_node.store.bucket.segment_catalog import SegmentCatalog
-from noema_node.store.db.database import Database
+from noema_node.store.bucket.segment_catalog import NOT_HERE, SegmentCatalog
+from noema_node.store.db.database import Database, execute_in
+from noema_node.store.db.payloads import Payloads
 
 _RETRY_SECONDS = 5
 
@@ -71,3 +72,39 @@ class OffloadedPayloads:
                 )
             except (bucket_encryption.UnreadableError, bucket_encryption.NoKeyError):
                 continue
+
+
+def count_offloaded(db: Database) -> int:
+    query = f"SELECT count(*) FROM events WHERE {NOT_HERE} AND content = 'offloaded'"
+    return int(db.execute(query).fetchone()[0])
+
+
+def offloadable(db: Database, segment: int, until: str) -> dict[int, str]:
+    """The payload hashes of a segment's old versions, by event number.
+
+    A trace with several heads is left out, because each of its merges needs its older versions.
+    """
+    query = (
+        "SELECT n, payload_hash FROM shelved CROSS JOIN events AS old USING (n)"
+        " WHERE segment = ? AND has_payload AND content = 'stored' AND state = 'live' AND NOT head"
+        " AND json_extract(header, '$.timestamp') <= ?"
+        " AND (SELECT count(*) FROM events"
+        "  WHERE trace_id = old.trace_id AND (head OR state = 'waiting')) = 1"
+    )
+    return dict(db.execute(query, (segment, until)).fetchall())
+
+
+def offload(db: Database, payloads: Payloads, numbers: set[int]) -> None:
+    payloads.erase(numbers)
+    execute_in(db, "UPDATE events SET content = 'offloaded' WHERE n IN ?", numbers)
+
+
+def take_back(db: Database, payloads: Payloads, progress: Callable[[str, int, int], None]) -> int:
+    query = "SELECT n, payload_hash, trace_id FROM events WHERE content = 'offloaded' ORDER BY n"
+    rows, last = db.execute(query).fetchall(), dict[str, int]()
+    for done, (n, hash, trace_id) in enumerate(rows):
+        progress("Fetching", done, len(rows))
+        payloads.put(n, hash, payloads.get(n) or b"", last.get(trace_id))
+        db.execute("UPDATE events SET content = 'stored' WHERE n = ?", (n,))
+        last[trace_id] = n
+    return len(rows)

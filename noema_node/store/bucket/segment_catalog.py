@@ -1,20 +1,30 @@
 """Which segments a bucket has, and which events are in each, as far as this node knows."""
 
-import sqlite3
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from noema_node.store.db.database import Database, execute_in
 
-_NOT_HERE = "content IN ('erased', 'lacking', 'offloaded')"
+NOT_HERE = "content IN ('erased', 'lacking', 'offloaded')"
+
+
+class Segment(NamedTuple):
+    """`mark` changes when the object does. `state` is whole, partial or damaged."""
+
+    id: int
+    mark: str
+    state: str
+    events: int
+    bytes: int
 
 
 class SegmentCatalog:
     def __init__(self, db: Database, bucket: str) -> None:
         self._db, self._bucket = db, bucket
 
-    def segments(self) -> dict[str, sqlite3.Row]:
-        rows = self._db.execute("SELECT * FROM segments WHERE bucket = ?", (self._bucket,))
-        return {row["name"]: row for row in rows}
+    def segments(self) -> dict[str, Segment]:
+        query = "SELECT name, id, mark, state, events, bytes FROM segments WHERE bucket = ?"
+        return {name: Segment(*rest) for name, *rest in self._db.execute(query, (self._bucket,))}
 
     def note(self, name: str, mark: str, held: dict[str, bool] | None, size: int = 0) -> None:
         """`held` has each event's hash, and whether with its payload. None means damaged."""
@@ -41,7 +51,7 @@ class SegmentCatalog:
         """The segments with the payload of an event that is erased, lacking or offloaded here."""
         query = (
             "SELECT DISTINCT name FROM events CROSS JOIN shelved USING (n)"
-            f" CROSS JOIN segments ON segments.id = segment WHERE {_NOT_HERE}"
+            f" CROSS JOIN segments ON segments.id = segment WHERE {NOT_HERE}"
             " AND content = ? AND has_payload AND bucket = ?"
         )
         return {name for (name,) in self._db.execute(query, (content, self._bucket))}
@@ -58,16 +68,11 @@ class SegmentCatalog:
     def events_of(self, segments: Iterable[str]) -> list[int]:
         known = self.segments()
         query = "SELECT n FROM shelved WHERE segment IN ?"
-        return [n for (n,) in execute_in(self._db, query, (known[name]["id"] for name in segments))]
+        return [n for (n,) in execute_in(self._db, query, (known[name].id for name in segments))]
 
     def give_up(self) -> None:
         """Have peers asked for the offloaded payloads that no bucket is known to hold any more."""
         self._db.execute(
-            f"UPDATE events SET content = 'lacking' WHERE {_NOT_HERE} AND content = 'offloaded'"
+            f"UPDATE events SET content = 'lacking' WHERE {NOT_HERE} AND content = 'offloaded'"
             " AND NOT EXISTS (SELECT 1 FROM shelved WHERE shelved.n = events.n AND has_payload)"
         )
-
-
-def count_offloaded(db: Database) -> int:
-    query = f"SELECT count(*) FROM events WHERE {_NOT_HERE} AND content = 'offloaded'"
-    return int(db.execute(query).fetchone()[0])

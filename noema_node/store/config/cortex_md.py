@@ -18,6 +18,7 @@ from noema_node.store.fs.disk import write_whole
 FILE = "cortex.md"
 MODES = ("sync", "publish", "subscribe")
 SEARCH_MODES = ("lexical", "semantic", "hybrid")
+DEFAULT_PORT = 7340
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 

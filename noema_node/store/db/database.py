@@ -8,7 +8,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from noema_node.model.errors import NoemaError
-from noema_node.store.fs import system
 
 PATH = "db/noema.db"
 _APPLICATION_ID = 0x4E6F4E64
@@ -169,21 +168,20 @@ def set_meta(db: Database, key: str, value: str) -> None:
     db.execute("REPLACE INTO meta VALUES (?, ?)", (key, value))
 
 
-def explain(error: sqlite3.Error | OSError) -> NoemaError:
-    """Turn a failure of the disk or the database into a message with a next step."""
-    if isinstance(error, OSError):
-        where = f"{error.filename}: " if error.filename else ""
-        if system.means_in_use(error):
-            return NoemaError(f"{where}it is open in another program or node. Close that first.")
-        return NoemaError(
-            f"{where}{error.strerror or error}. Check the path, its permissions and free space."
-        )
-    name = getattr(error, "sqlite_errorname", "")
-    if name.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")):
-        return NoemaError(
-            f"Cannot write {PATH} ({error}), so this was not saved. "
-            "Free some space or check the folder's permissions, then try again."
-        )
-    if name.startswith("SQLITE_BUSY"):
-        return NoemaError(f"Another program keeps {PATH} locked. Close it and try again.")
-    return DamagedError(str(error))
+@contextmanager
+def rolled_back(db: Database) -> Iterator[None]:
+    """A transaction that is never committed, to see what a change would do."""
+    db.execute("BEGIN IMMEDIATE")
+    try:
+        yield
+    finally:
+        db.rollback()
+
+
+def write_snapshot(db: Database, file: Path) -> None:
+    db.execute("VACUUM INTO ?", (str(file),))
+
+
+def use_wal(db: Database) -> None:
+    """A snapshot comes without this setting."""
+    db.execute("PRAGMA journal_mode = WAL")

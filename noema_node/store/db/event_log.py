@@ -1,7 +1,7 @@
 """The event log: what is stored, and which versions of each trace are its heads."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from noema_node.model import names
 from noema_node.model.errors import NotFoundError
@@ -9,7 +9,7 @@ from noema_node.model.log import history
 from noema_node.model.log.event import CONTENT_ACTIONS, Event, decode, read_payload
 from noema_node.model.log.history import MissingPayloadError, Version
 from noema_node.model.text.trace import Doc
-from noema_node.store.db.database import Database, demand_scrub, execute_in
+from noema_node.store.db.database import DamagedError, Database, demand_scrub, execute_in
 from noema_node.store.db.payloads import Payloads
 
 _BROKEN = "its payload breaks the format or the limit of 4 MiB"
@@ -49,7 +49,7 @@ class EventLog:
     def version(self, hash: str) -> Version:
         version = self._versions.get(hash) or self.find(hash)
         if version is None:
-            raise sqlite3.DatabaseError("an event is missing from the log")
+            raise DamagedError("an event is missing from the log")
         return version
 
     def doc(self, hash: str) -> Doc | None:
@@ -280,9 +280,12 @@ class EventLog:
         query = f"SELECT {_VERSION} FROM events WHERE n > ? ORDER BY n LIMIT ?"
         return map(_version, self.db.execute(query, (arrival, limit)))
 
-    def state_of(self, hash: str) -> Mapping[str, str]:
-        row = self.db.execute("SELECT state, reason FROM events WHERE hash = ?", (hash,)).fetchone()
-        return dict(row)
+    def state_of(self, hash: str) -> tuple[str, str]:
+        """Whether an event is live, void or waiting, and why it is void."""
+        state, reason = self.db.execute(
+            "SELECT state, reason FROM events WHERE hash = ?", (hash,)
+        ).fetchone()
+        return state, reason
 
     def knows(self, trace_id: str) -> bool:
         query = "SELECT 1 FROM events WHERE trace_id = ? LIMIT 1"

@@ -92,3 +92,13 @@ def remember(db: Database, root: Path) -> None:
     old = remembered(root)
     if (new := old | everyone(db)) != old:
         write_whole(root / FILE, json.dumps([*new.values()]).encode(), 0o600)
+
+
+def non_writers(db: Database) -> dict[str, str]:
+    """Their roles, by cortex id."""
+    return dict(db.execute("SELECT id, role FROM members WHERE role != 'writer'").fetchall())
+
+
+def last_known(db: Database, root: Path) -> dict[str, Member]:
+    """The members in the log, and those that were remembered from a log since lost."""
+    return remembered(root) | everyone(db)

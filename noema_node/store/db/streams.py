@@ -147,3 +147,19 @@ def with_payloads(db: Database, payload_hashes: Collection[str]) -> list[int]:
         " AND payload_hash = ?1 AND content IN ('stored', 'broken', 'offloaded')"
     )
     return sorted({row[0] for hash in payload_hashes for row in db.execute(query, (hash,))})
+
+
+def origins(db: Database) -> dict[str, str]:
+    """The name that each cortex gave itself in one of its streams, by cortex id."""
+    rows = db.execute("SELECT stream, origin FROM streams")
+    return {stream.partition(".")[0]: origin for stream, origin in rows}
+
+
+def newest_keys(db: Database) -> dict[str, str]:
+    """The key of the stream that each cortex began last, by cortex id."""
+    query = "SELECT key, stream FROM streams JOIN events USING (stream) WHERE seq = 1 ORDER BY n"
+    return {stream.partition(".")[0]: key for key, stream in db.execute(query)}
+
+
+def all_pins(db: Database) -> Iterator[tuple[str, str]]:
+    return db.execute("SELECT cortex_id, key FROM pins")

@@ -34,3 +34,10 @@ class UsageCounts:
                 rows,
             )
             self._reads, self._recalls = Counter(), Counter()
+
+
+def totals(db: Database) -> tuple[int, int]:
+    """The reads and the recalls of all traces that exist."""
+    query = "SELECT total(reads), total(recalls) FROM uses JOIN traces ON id = trace_id"
+    reads, recalls = db.execute(query).fetchone()
+    return int(reads), int(recalls)

@@ -5,29 +5,29 @@ from dataclasses import dataclass
 from typing import Any
 
 from noema_node.model import names
-from noema_node.model.text import trace
 
 
 @dataclass(frozen=True)
 class Filter:
-    areas: Sequence[str] = ("active",)
+    """A trace has to meet every condition. None sets no condition."""
+
+    areas: Sequence[str] | None = ("active",)
     type: str | None = None
     tags: Sequence[str] = ()
     author: str | None = None
     origin: str | None = None
     statuses: Sequence[str] | None = None
-    ceiling: str = "restricted"
+    sensitivities: Sequence[str] | None = None
 
     def sql(self) -> tuple[str, list[Any]]:
-        clauses, values = [], list[str]()
-        levels = [level for level in trace.SENSITIVITIES if trace.within(level, self.ceiling)]
-        for name, allowed in (
+        clauses, values = [], list[Any]()
+        for column, allowed in (
             ("area", self.areas),
             ("status", self.statuses),
-            ("sensitivity", levels),
+            ("sensitivity", self.sensitivities),
         ):
             if allowed is not None:
-                clauses.append(f"{name} IN ({', '.join('?' * len(allowed))})")
+                clauses.append(f"{column} IN ({', '.join('?' * len(allowed))})")
                 values += allowed
         if self.statuses and "" not in self.statuses:
             clauses.append("status != ''")  # Written so that the index on it is used.
@@ -44,4 +44,4 @@ class Filter:
                 "traces.n IN (SELECT trace FROM labels WHERE (kind, value) = ('tag', ?))"
             )
             values.append(names.fold_case(tag.lstrip("#")))
-        return " AND ".join(clauses), values
+        return " AND ".join(clauses) or "1", values

@@ -16,7 +16,7 @@ from noema_node.store.index.entries import (
     searchable,
     wanted_path_key,
 )
-from noema_node.store.index.trace_rows import PASSAGE_BITS, rows, stored_labels, text
+from noema_node.store.index.trace_rows import PASSAGE_BITS, stored_labels, text
 
 
 class Indexer:
@@ -24,7 +24,8 @@ class Indexer:
 
     def __init__(self, db: Database, trace_ids: Iterable[str]) -> None:
         self._db = db
-        self._old = rows(db, trace_ids)
+        known = execute_in(db, "SELECT * FROM traces WHERE id IN ?", trace_ids)
+        self._old = {row["id"]: row for row in known}
         self._next = db.execute("SELECT coalesce(max(n), 0) + 1 FROM traces").fetchone()[0]
         self._wanted: set[str] = set()
         self._moved: set[str] = set()

@@ -85,3 +85,8 @@ def complete(db: Database, term: Term, traces: Iterable[int]) -> None:
             f"{_MATCHES} AND rowid >= ? AND rowid < ?", (expression, *bounds)
         ):
             term.scores[rowid] = term.weight
+
+
+def newest_traces_with(db: Database, word: str, passages: int) -> set[int]:
+    found = db.execute(f"{_MATCHES} ORDER BY rowid DESC LIMIT ?", (f'"{word}"', passages))
+    return {rowid >> trace_rows.PASSAGE_BITS for (rowid,) in found}

@@ -1,12 +1,14 @@
-"""Full-text search over passages, and the filters that it shares with listings."""
+"""Full-text search over passages."""
 
 import re
 import sqlite3
+from typing import NamedTuple
 
 from noema_node.model.text import frontmatter, terms
 from noema_node.store.db.database import Database
 from noema_node.store.index import trace_rows
 from noema_node.store.index.filters import Filter
+from noema_node.store.index.trace_rows import TraceRow
 
 _TRACE = f"passages.rowid >> {trace_rows.PASSAGE_BITS}"
 _SLOT = (1 << trace_rows.PASSAGE_BITS) - 1
@@ -17,11 +19,10 @@ _REST_WEIGHT = 0.1
 WHILE_TYPING = 3000
 
 
-def listing(db: Database, only: Filter, limit: int | None, offset: int = 0) -> list[sqlite3.Row]:
-    where, values = only.sql()
-    query = f"SELECT * FROM traces WHERE {where} ORDER BY updated DESC, changed DESC, n DESC"
-    page = -1 if limit is None else limit, offset
-    return db.execute(query + " LIMIT ? OFFSET ?", [*values, *page]).fetchall()
+class Match(NamedTuple):
+    row: TraceRow
+    score: float
+    snippet: str
 
 
 def search(
@@ -32,7 +33,7 @@ def search(
     *,
     every: bool = True,
     unfinished: bool = False,
-) -> list[tuple[sqlite3.Row, float, str]]:
+) -> list[Match]:
     """Traces with every word, in any of their passages. If there are none, those with any word.
 
     An `unfinished` query is being typed. Its last word is a prefix, and if the newest of very many
@@ -51,7 +52,10 @@ def search(
     if every and not rows:
         rows = _ranked(db, expressions, only, limit, every=False)
     pattern = terms.finder(query)
-    return [(row, row["score"], terms.snippet(_passage(db, row), pattern)) for row in rows]
+    return [
+        Match(trace_rows.read(row), row["score"], terms.snippet(_passage(db, row), pattern))
+        for row in rows
+    ]
 
 
 def _recent(db: Database, expressions: list[str]) -> int:

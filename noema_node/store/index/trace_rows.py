@@ -1,45 +1,155 @@
-"""The index: one row per trace, with its text, labels, passages and place on disk."""
+"""Read the index's row and text of a trace, and list and count traces."""
 
+import json
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
+from noema_node.model import names
 from noema_node.model.text import frontmatter
-from noema_node.store.db.database import Database, execute_in, set_meta
+from noema_node.store.db.database import DamagedError, Database, execute_in, set_meta
 from noema_node.store.index.entries import Entry, describe, labels_of, passage_rows, searchable
+from noema_node.store.index.filters import Filter
 
-# Raise this when the rules below, or those for void events, change: cortexes then reindex.
+# Raise this when `entries`, or the rules for void events, change. Cortexes then reindex.
 RULES = "1"
 PASSAGE_BITS = 16
-UNEMBEDDED = (
-    "FROM traces LEFT JOIN embedded ON trace_id = id"
-    " WHERE (model, embedded.digest) IS NOT (?, traces.digest) AND area != 'trash'"
-)
 
 
-def row(db: Database, trace_id: str) -> sqlite3.Row | None:
-    found: sqlite3.Row | None = db.execute(
-        "SELECT * FROM traces WHERE id = ?", (trace_id,)
-    ).fetchone()
-    return found
+class TraceRow(NamedTuple):
+    """The columns of `traces`, in their order. `n` is the trace's number in this index.
+
+    `shown` and `diverged` are hashes of heads with spaces between them, and `tags` is JSON.
+    """
+
+    n: int
+    id: str
+    area: str
+    wanted_path: str
+    wanted_path_key: str
+    path: str
+    displaced: bool
+    digest: str
+    shown: str
+    diverged: str
+    locked_by: str
+    changed: int
+    title: str
+    type: str
+    tags: str
+    tier: str
+    author: str
+    origin: str
+    created: str
+    updated: str
+    project: str
+    status: str
+    sensitivity: str
+    valid_from: str
+    valid_until: str
+    source: str
+    approved: bool
+    warning: str
 
 
-def rows(db: Database, trace_ids: Iterable[str]) -> dict[str, sqlite3.Row]:
-    return {
-        found["id"]: found
-        for found in execute_in(db, "SELECT * FROM traces WHERE id IN ?", trace_ids)
-    }
+_RENAMED = {"claim": "wanted_path", "claim_key": "wanted_path_key", "vouched": "approved"}
+_WIDTH = len(TraceRow._fields)
 
 
-def starting_with(db: Database, prefix: str, limit: int) -> list[sqlite3.Row]:
-    query = "SELECT * FROM traces WHERE id >= ?1 AND id < ?1 || '~' ORDER BY id LIMIT ?2"
-    return db.execute(query, (prefix, limit)).fetchall()
+def read(columns: Sequence[Any] | sqlite3.Row) -> TraceRow:
+    """From a result that begins with `traces.*`."""
+    return TraceRow._make(columns[:_WIDTH])
+
+
+def select(db: Database, rest: str, *values: Any) -> list[TraceRow]:
+    return [*map(TraceRow._make, db.execute(f"SELECT traces.* FROM {rest}", values))]
+
+
+def unstored(entry: Entry) -> TraceRow:
+    """The row that a version would have if it were the current one."""
+    fields = describe(entry, frontmatter.split(entry.doc.text))
+    path = names.join(entry.doc.area, entry.doc.path)
+    renamed = {_RENAMED.get(column, column): value for column, value in fields.items()}
+    return TraceRow(n=0, path=path, displaced=False, **renamed)
+
+
+def row(db: Database, trace_id: str) -> TraceRow | None:
+    found = db.execute("SELECT * FROM traces WHERE id = ?", (trace_id,)).fetchone()
+    return TraceRow._make(found) if found else None
+
+
+def rows(db: Database, trace_ids: Iterable[str]) -> dict[str, TraceRow]:
+    found = map(TraceRow._make, execute_in(db, "SELECT * FROM traces WHERE id IN ?", trace_ids))
+    return {one.id: one for one in found}
+
+
+def numbered(db: Database, numbers: Iterable[int], only: Filter) -> list[TraceRow]:
+    where, values = only.sql()
+    rest = f"traces WHERE n IN (SELECT value FROM json_each(?)) AND {where} ORDER BY n"
+    return select(db, rest, json.dumps([*numbers]), *values)
+
+
+def starting_with(db: Database, prefix: str, only: Filter, limit: int) -> list[TraceRow]:
+    where, values = only.sql()
+    rest = f"traces WHERE id >= ? AND id < ? || '~' AND {where} ORDER BY id LIMIT ?"
+    return select(db, rest, prefix, prefix, *values, limit)
+
+
+def newest(db: Database, only: Filter, limit: int | None, offset: int = 0) -> list[TraceRow]:
+    where, values = only.sql()
+    rest = f"traces WHERE {where} ORDER BY updated DESC, changed DESC, n DESC LIMIT ? OFFSET ?"
+    return select(db, rest, *values, -1 if limit is None else limit, offset)
+
+
+def by_path(db: Database) -> Iterator[TraceRow]:
+    return map(TraceRow._make, db.execute("SELECT * FROM traces ORDER BY path"))
+
+
+def ids(db: Database) -> list[str]:
+    return [trace_id for (trace_id,) in db.execute("SELECT id FROM traces")]
+
+
+def diverged(db: Database) -> list[TraceRow]:
+    return select(db, "traces WHERE diverged != '' ORDER BY id")
+
+
+def with_warnings(db: Database) -> list[TraceRow]:
+    return select(db, "traces WHERE warning != '' AND area != 'trash' ORDER BY path")
+
+
+def trashed_by(db: Database, time: int) -> list[str]:
+    query = "SELECT id FROM traces WHERE area = 'trash' AND changed <= ? ORDER BY id"
+    return [trace_id for (trace_id,) in db.execute(query, (time,))]
+
+
+def count(db: Database, only: Filter) -> int:
+    where, values = only.sql()
+    return int(db.execute(f"SELECT count(*) FROM traces WHERE {where}", values).fetchone()[0])
+
+
+def count_by_area(db: Database) -> dict[str, int]:
+    """Divergence files are left out."""
+    query = "SELECT area, count(*) FROM traces WHERE id NOT GLOB ? GROUP BY area"
+    return dict(db.execute(query, (names.DIVERGENCE + "*",)).fetchall())
+
+
+def count_by_tier(db: Database) -> dict[str, int]:
+    query = "SELECT tier, count(*) FROM traces WHERE area = 'active' GROUP BY tier"
+    return dict(db.execute(query).fetchall())
 
 
 def text(db: Database, n: int) -> str:
     found = db.execute("SELECT text FROM texts WHERE n = ?", (n,)).fetchone()
     if found is None:
-        raise sqlite3.DatabaseError("a trace is missing from the index")
+        raise DamagedError("a trace is missing from the index")
     return str(found[0])
+
+
+def texts(db: Database, of: Iterable[TraceRow]) -> dict[int, str]:
+    """By each trace's `n`."""
+    numbers = [one.n for one in of]
+    found = dict(execute_in(db, "SELECT n, text FROM texts WHERE n IN ?", numbers).fetchall())
+    return {n: found.get(n) or text(db, n) for n in numbers}
 
 
 def clear(db: Database) -> None:
@@ -53,8 +163,9 @@ def clear(db: Database) -> None:
 
 
 def matches(db: Database, entry: Entry) -> bool:
-    """Whether the index has exactly what `put` would write for an entry."""
-    doc, found = entry.doc, row(db, entry.id)
+    """Whether the index has exactly what the indexer would write for an entry."""
+    doc = entry.doc
+    found = db.execute("SELECT * FROM traces WHERE id = ?", (entry.id,)).fetchone()
     parts = frontmatter.split(doc.text)
     fields = describe(entry, parts)
     if found is None or any(found[key] != value for key, value in fields.items()):

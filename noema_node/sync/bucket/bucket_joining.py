@@ -9,6 +9,7 @@ import hashlib
 import secrets
 from contextlib import closing
 from pathlib import Path
+from urllib.request import url2pathname
 
 from noema_node.engine.engine import Engine
 from noema_node.engine.transaction import transaction
@@ -19,7 +20,7 @@ from noema_node.model.log.event import Signer, new_ulid
 from noema_node.model.team import bucket_encryption
 from noema_node.store import create
 from noema_node.store.bucket.bucket_client import BucketClient
-from noema_node.store.config import registry
+from noema_node.store.config import registry, settings_schema
 from noema_node.store.config.cortex_md import Peer
 from noema_node.store.fs.disk import write_whole
 from noema_node.sync import peers
@@ -32,6 +33,10 @@ from noema_node.sync.team.invitations import Token
 def add(engine: Engine, name: str, url: str) -> Peer:
     """The first bucket founds a team, since its keys are sealed to members."""
     create.check_name(name)
+    if not settings_schema.is_bucket(url):
+        raise NoemaError("A bucket's address is like s3://bucket/prefix or file:///folder.")
+    if (url := settings_schema.check_peer(url)).startswith("file:"):
+        Path(url2pathname(url.removeprefix("file://"))).mkdir(exist_ok=True)
     if BucketClient(url).listing() and not engine.settings.founder:
         raise NoemaError(
             f"{url} is not empty. Give an empty bucket or prefix, or if a team uses it, get an "

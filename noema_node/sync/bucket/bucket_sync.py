@@ -2,7 +2,6 @@
 
 import re
 import secrets
-import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,12 +15,13 @@ from noema_node.engine.transaction import transaction
 from noema_node.engine.write_path import writing
 from noema_node.model import clock, limits, names
 from noema_node.model.errors import NoemaError
+from noema_node.model.results import SyncResult
 from noema_node.model.team import bucket_encryption
 from noema_node.store.bucket.bucket_client import SEGMENT, BucketClient
 from noema_node.store.bucket.offloaded_payloads import OffloadedPayloads
-from noema_node.store.bucket.segment_catalog import SegmentCatalog
+from noema_node.store.bucket.segment_catalog import Segment, SegmentCatalog
 from noema_node.store.config.cortex_md import Peer
-from noema_node.store.db import database, notices, streams
+from noema_node.store.db import database, log_queries, notices, streams
 from noema_node.sync import protocol
 from noema_node.sync.bucket.key_grants import BucketKeys
 from noema_node.sync.protocol import Message
@@ -108,14 +108,14 @@ class BucketSync:
                 catalog.drop(gone)
             self._uploaded = 0
         listed = sorted(filter(SEGMENT.fullmatch, listing))
-        new = {name for name in listed if name not in known or known[name]["mark"] != listing[name]}
+        new = {name for name in listed if name not in known or known[name].mark != listing[name]}
         wanted |= {
             name
             for name in known
-            if name + _DAMAGE_MARKER in listing and known[name]["state"] != "damaged"
+            if name + _DAMAGE_MARKER in listing and known[name].state != "damaged"
         }
         if new or end != self._retried:
-            wanted |= {name for name, row in known.items() if row["state"] == "partial"}
+            wanted |= {name for name, row in known.items() if row.state == "partial"}
         self._read([name for name in listed if name in new | wanted], listing)
         if not self._uploaded:
             with self._writing_catalog() as catalog:
@@ -123,11 +123,11 @@ class BucketSync:
         with self._reading_catalog() as catalog:
             self._retried = streams.end(self.engine.db)
             for name, row in catalog.segments().items():
-                if row["state"] == "damaged":
+                if row.state == "damaged":
                     self._problems[name] = (
                         f"{name} is damaged or half written; if that lasts, delete it"
                     )
-                elif row["state"] == "partial":
+                elif row.state == "partial":
                     self._problems.setdefault(
                         "partial", "some events wait for earlier ones, which the bucket lacks"
                     )
@@ -166,7 +166,7 @@ class BucketSync:
                     self._uploaded = 0
                     with self._writing_catalog() as catalog:
                         before = catalog.segments().get(name)
-                        self._replaced |= {name} if before and before["state"] == "whole" else set()
+                        self._replaced |= {name} if before and before.state == "whole" else set()
                         catalog.note(name, listing[name], None)
                 elif found:
                     held = {a.event.hash: a.payload is not None for a in found[0] if a.intact}
@@ -208,7 +208,7 @@ class BucketSync:
             known, end = catalog.segments(), streams.end(self.engine.db)
             # A segment with events that are not stored here cannot be rewritten from this log.
             leaving = {
-                name for name in catalog.segments_with("erased") if known[name]["state"] == "whole"
+                name for name in catalog.segments_with("erased") if known[name].state == "whole"
             }
             leaving |= _compactable(known)
             lacking = catalog.lacking(self._uploaded)
@@ -231,7 +231,7 @@ class BucketSync:
             with self._writing_catalog() as catalog:
                 catalog.drop(leaving)
 
-    def _mark_damaged(self, listing: dict[str, str], known: dict[str, sqlite3.Row]) -> set[str]:
+    def _mark_damaged(self, listing: dict[str, str], known: dict[str, Segment]) -> set[str]:
         """Mark damaged segments, so that the nodes that once read them look again.
 
         Returns the marks that have done their work, and the segments that this node has replaced.
@@ -242,11 +242,11 @@ class BucketSync:
             if name.endswith(_DAMAGE_MARKER) and name[: -len(_DAMAGE_MARKER)] not in listing
         }
         for name, row in known.items():
-            if row["state"] == "damaged" and name in self._replaced:
+            if row.state == "damaged" and name in self._replaced:
                 done.add(name)
-            elif row["state"] == "damaged" and name + _DAMAGE_MARKER not in listing:
+            elif row.state == "damaged" and name + _DAMAGE_MARKER not in listing:
                 self.client.put(name + _DAMAGE_MARKER, b"")
-            elif row["state"] != "damaged" and name + _DAMAGE_MARKER in listing:
+            elif row.state != "damaged" and name + _DAMAGE_MARKER in listing:
                 done.add(name + _DAMAGE_MARKER)
         return done
 
@@ -274,15 +274,15 @@ class BucketSync:
     def _resume_folds(self) -> None:
         """Finish the merges that were waiting for an offloaded version."""
         with self.engine.reading():
-            waiting = [trace_id for (trace_id,) in self.engine.db.execute("SELECT * FROM deferred")]
+            waiting = log_queries.deferred_merges(self.engine.db)
         if waiting:
             self.engine.payloads.fetch = OffloadedPayloads(self.engine.db, self.engine.root)
             with writing(self.engine), transaction(self.engine) as txn:
-                self.engine.db.execute("DELETE FROM deferred")
+                log_queries.clear_deferred_merges(self.engine.db)
                 for trace_id in waiting:
                     txn.mark_changed(trace_id)
 
-    def sync(self) -> Message:
+    def sync(self) -> SyncResult:
         """One exchange, reported as any peer's is. A failure is part of the result."""
         self.pulled = self.offered = 0
         try:
@@ -302,11 +302,11 @@ class BucketSync:
         }
 
 
-def _compactable(known: dict[str, sqlite3.Row]) -> set[str]:
+def _compactable(known: dict[str, Segment]) -> set[str]:
     """Small segments, wherever there are enough of about one size to make a larger one."""
     sizes = defaultdict(set)
     for name, row in known.items():
-        small = row["events"] < SEGMENT_EVENTS // 2 and row["bytes"] < limits.MIB
-        if small and row["state"] == "whole":
-            sizes[row["events"].bit_length() // 3].add(name)
+        small = row.events < SEGMENT_EVENTS // 2 and row.bytes < limits.MIB
+        if small and row.state == "whole":
+            sizes[row.events.bit_length() // 3].add(name)
     return set().union(*(group for group in sizes.values() if len(group) >= COMPACTION_COUNT))

@@ -7,7 +7,6 @@ import secrets
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from noema_node.engine.engine import Engine
 from noema_node.model.errors import NoemaError
 from noema_node.model.log.event import verify
 from noema_node.model.team import bucket_encryption, statements
@@ -15,6 +14,7 @@ from noema_node.model.team.roster import ROLES
 from noema_node.store.bucket import keyring
 from noema_node.store.bucket.bucket_client import BucketClient
 from noema_node.store.db import members, streams
+from noema_node.store.store import Store
 from noema_node.sync.http import certificates
 
 _NAME = re.compile(r"[0-9a-f]{24}\.grant")
@@ -34,13 +34,13 @@ class Grant(NamedTuple):
 class BucketKeys:
     """Any key may decrypt, as events prove themselves. Only a writer's grant picks one to use."""
 
-    def __init__(self, engine: Engine, bucket: BucketClient) -> None:
-        self._engine, self._bucket = engine, bucket
+    def __init__(self, store: Store, bucket: BucketClient) -> None:
+        self._store, self._bucket = store, bucket
         self._grants: dict[str, Grant | None] = {}
-        self.keyring = keyring.load(engine.root)
+        self.keyring = keyring.load(store.root)
 
     def learn(self, listing: dict[str, str]) -> None:
-        own, foreign = bucket_encryption.box_key(certificates.secret(self._engine.root)), False
+        own, foreign = bucket_encryption.box_key(certificates.secret(self._store.root)), False
         self._grants = {name: self._grants.get(name) for name in listing if _NAME.fullmatch(name)}
         for name in [name for name, grant in self._grants.items() if grant is None]:
             try:
@@ -61,8 +61,8 @@ class BucketKeys:
         with suppress(LookupError, TypeError, ValueError, AttributeError):
             said = json.loads(statement["text"])
             older = [base64.b64decode(old) for old in said["older"]]
-            with self._engine.locked():
-                self.keyring = keyring.add(self._engine.root, [*older, key])
+            with self._store.locked():
+                self.keyring = keyring.add(self._store.root, [*older, key])
             if verify(
                 said["signer"], statements.grant(key, statement["text"]), statement["signature"]
             ):
@@ -79,16 +79,16 @@ class BucketKeys:
 
     def current(self) -> bytes:
         """The key to encrypt with. A new member is given it, and a revocation replaces it."""
-        engine = self._engine
-        with engine.reading():
-            team = members.everyone(engine.db)
+        store = self._store
+        with store.reading():
+            team = members.everyone(store.db)
             active = {member.id: member for member in team.values() if member.role in ROLES}
             signed = {
                 name: grant
                 for name, grant in self._grants.items()
                 if grant
-                and members.role(engine.db, grant.author) == "writer"
-                and grant.signer in streams.pinned(engine.db, grant.author)
+                and members.role(store.db, grant.author) == "writer"
+                and grant.signer in streams.pinned(store.db, grant.author)
             }
         shut_out = team.keys() - active.keys()
         # A grant can be seen before the revocation that it follows, and must not be undone.
@@ -118,8 +118,8 @@ class BucketKeys:
         self._publish(
             Grant(
                 key,
-                engine.settings.id,
-                engine.signer.key,
+                store.settings.id,
+                store.signer.key,
                 audience,
                 generation,
                 frozenset(shut_out),
@@ -132,8 +132,8 @@ class BucketKeys:
         return key
 
     def _publish(self, grant: Grant, boxes: list[str]) -> None:
-        with self._engine.locked():
-            self.keyring = keyring.add(self._engine.root, [grant.key])
+        with self._store.locked():
+            self.keyring = keyring.add(self._store.root, [grant.key])
         older = [base64.b64encode(key).decode() for key in self.keyring if key != grant.key]
         said = {"author": grant.author, "signer": grant.signer, "audience": sorted(grant.audience)}
         text = json.dumps(
@@ -142,7 +142,7 @@ class BucketKeys:
         )
         statement = {
             "text": text,
-            "signature": self._engine.signer.sign(statements.grant(grant.key, text)),
+            "signature": self._store.signer.sign(statements.grant(grant.key, text)),
         }
         name = f"{secrets.token_hex(12)}.grant"
         self._bucket.put(name, bucket_encryption.grant(grant.key, boxes, statement))

@@ -4,24 +4,16 @@ from noema_node.engine.engine import Engine
 from noema_node.engine.write_path import writing
 from noema_node.model import clock
 from noema_node.model.errors import NoemaError
+from noema_node.model.results import Offloaded
 from noema_node.model.team import bucket_encryption
-from noema_node.store.bucket import keyring
+from noema_node.store.bucket import keyring, offloaded_payloads
 from noema_node.store.bucket.offloaded_payloads import payloads_in
 from noema_node.store.bucket.segment_catalog import SegmentCatalog
 from noema_node.store.db import database
 from noema_node.sync.bucket.bucket_sync import BucketSync
 
-# A trace with several heads needs its older versions for every fold.
-_OLD = (
-    "SELECT n, payload_hash FROM shelved CROSS JOIN events AS old USING (n)"
-    " WHERE segment = ? AND has_payload AND content = 'stored' AND state = 'live' AND NOT head"
-    " AND json_extract(header, '$.timestamp') <= ?"
-    " AND (SELECT count(*) FROM events"
-    "  WHERE trace_id = old.trace_id AND (head OR state = 'waiting')) = 1"
-)
 
-
-def offload(engine: Engine, days: float) -> dict[str, int]:
+def offload(engine: Engine, days: float) -> Offloaded:
     """A payload goes only after it has been read back from the bucket and has matched its hash."""
     buckets = [
         BucketSync(engine, peer)
@@ -42,7 +34,7 @@ def offload(engine: Engine, days: float) -> dict[str, int]:
             segments = SegmentCatalog(engine.db, bucket.peer.endpoint).segments()
         for done, (name, row) in enumerate(segments.items()):
             engine.progress("Offloading", done, len(segments))
-            count += _offload_segment(engine, bucket, name, (row["id"], latest))
+            count += _offload_segment(engine, bucket, name, (row.id, latest))
     with writing(engine):
         database.demand_scrub(
             engine.db, "pages" if count else database.get_meta(engine.db, "scrub")
@@ -55,7 +47,7 @@ def offload(engine: Engine, days: float) -> dict[str, int]:
 
 def _offload_segment(engine: Engine, bucket: BucketSync, name: str, which: tuple[int, str]) -> int:
     with engine.reading():
-        if not engine.db.execute(_OLD, which).fetchone():
+        if not offloaded_payloads.offloadable(engine.db, *which):
             return 0
     try:
         there = payloads_in(
@@ -64,23 +56,16 @@ def _offload_segment(engine: Engine, bucket: BucketSync, name: str, which: tuple
     except (bucket_encryption.UnreadableError, bucket_encryption.NoKeyError):
         return 0
     with engine.locked(), database.transaction(engine.db):
-        going = {n for n, hash in engine.db.execute(_OLD, which).fetchall() if hash in there}
-        engine.payloads.erase(going)
-        database.execute_in(
-            engine.db, "UPDATE events SET content = 'offloaded' WHERE n IN ?", going
-        )
+        going = {
+            n
+            for n, hash in offloaded_payloads.offloadable(engine.db, *which).items()
+            if hash in there
+        }
+        offloaded_payloads.offload(engine.db, engine.payloads, going)
     return len(going)
 
 
-def take_back(engine: Engine) -> dict[str, int]:
+def take_back(engine: Engine) -> Offloaded:
     with engine.locked(), database.transaction(engine.db):
-        query = (
-            "SELECT n, payload_hash, trace_id FROM events WHERE content = 'offloaded' ORDER BY n"
-        )
-        rows, last = engine.db.execute(query).fetchall(), dict[str, int]()
-        for done, (n, hash, trace_id) in enumerate(rows):
-            engine.progress("Fetching", done, len(rows))
-            engine.payloads.put(n, hash, engine.payloads.get(n) or b"", last.get(trace_id))
-            engine.db.execute("UPDATE events SET content = 'stored' WHERE n = ?", (n,))
-            last[trace_id] = n
-    return {"versions": len(rows), "freed_bytes": 0}
+        count = offloaded_payloads.take_back(engine.db, engine.payloads, engine.progress)
+    return {"versions": count, "freed_bytes": 0}

@@ -1,6 +1,5 @@
 """A peer at an HTTP address."""
 
-import asyncio
 import json
 from typing import Any, Self
 
@@ -8,11 +7,9 @@ import aiohttp
 
 from noema_node.model import limits
 from noema_node.model.errors import NoemaError
-from noema_node.store.config.cortex_md import Peer
 from noema_node.sync.http.credentials import Credentials
 from noema_node.sync.local_node import LocalNode
 from noema_node.sync.protocol import BadMessageError, Message, text_in
-from noema_node.sync.session import SyncSession, explain
 
 ROUTE = "/federation/v1/"
 CONNECT_SECONDS = 10
@@ -128,31 +125,3 @@ def _refusal(status: int, data: bytearray, address: str) -> str:
         reason
         or f"{address} answers HTTP {status}, so it may not be a Noema node. Check the address"
     )
-
-
-async def sync_once(local: LocalNode, peer: Peer) -> Message:
-    """One full exchange with a peer. A failure is part of the result."""
-    if peer.is_bucket:
-        from noema_node.sync.bucket.bucket_sync import BucketSync
-
-        return await local.write(lambda engine: BucketSync(engine, peer).sync())
-    async with HttpPeer(local, Credentials(peer)) as remote:
-        session, error = SyncSession(local, remote, peer), None
-        try:
-            await session.once()
-            error = session.problems or None
-        except NoemaError as failure:
-            error = explain(failure)
-            local.report(peer.name, endpoint=peer.endpoint, error=error)
-    await local.flush()
-    return {"name": peer.name, "pulled": session.pulled, "offered": session.offered, "error": error}
-
-
-async def sync_all(local: LocalNode, peers: list[Peer]) -> list[Message]:
-    """Sync with all at once, so that none holds up another. Then pass on what each brought."""
-    results = await asyncio.gather(*(sync_once(local, peer) for peer in peers))
-    for peer, result in zip(peers, results, strict=True):
-        if not result["error"] and any(other["pulled"] for other in results if other is not result):
-            again = await sync_once(local, peer)
-            result.update(again, **{key: result[key] + again[key] for key in ("pulled", "offered")})
-    return results

@@ -3,11 +3,11 @@
 import ssl
 from pathlib import Path
 
-from noema_node.engine.engine import Engine
 from noema_node.model.errors import NoemaError
 from noema_node.store.config import keys
 from noema_node.store.config.cortex_md import Peer
 from noema_node.store.db import members
+from noema_node.store.store import Store
 from noema_node.sync.http import certificates
 
 SYSTEM = "system"
@@ -26,25 +26,25 @@ class Credentials:
         self.met = ""
         self._expected: set[str] = set()
 
-    def refresh(self, engine: Engine) -> None:
+    def refresh(self, store: Store) -> None:
         """A context is made once, because the sockets that it opened are pooled under it."""
         peer = self.peer
         if not peer.endpoint.startswith("https:"):
             return
-        if not peer.ca and (peer.fingerprint or engine.settings.founder):
-            with engine.reading():
-                team = (members.remembered(engine.root) | members.everyone(engine.db)).values()
+        if not peer.ca and (peer.fingerprint or store.settings.founder):
+            with store.reading():
+                team = (members.last_known(store.db, store.root)).values()
             self._expected = (
                 {peer.fingerprint} if peer.fingerprint else {m.fingerprint for m in team}
             )
             if self.tls is None:
-                certificates.load(tls := certificates.pinning(self._accept), engine.root)
+                certificates.load(tls := certificates.pinning(self._accept), store.root)
                 self.tls, self.server_name = tls, certificates.SERVER_NAME
                 self.distrust = "It is not the member that this node expects. Check the address"
         else:
-            key = keys.shared(engine.root, engine.settings.access)
+            key = keys.shared(store.root, store.settings.access)
             self.headers = {"Authorization": f"Bearer {key}"} if key else {}
-            self.tls = self.tls or _signed_by(engine.root, peer.ca)
+            self.tls = self.tls or _signed_by(store.root, peer.ca)
 
     def _accept(self, fingerprint: str) -> bool:
         # A connection that is made again must reach the member that was greeted.

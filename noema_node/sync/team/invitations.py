@@ -9,13 +9,12 @@ from typing import NamedTuple
 from noema_node.engine.engine import Engine
 from noema_node.engine.transaction import Transaction, transaction
 from noema_node.engine.write_path import writing
-from noema_node.model import clock, names
+from noema_node.model import clock
 from noema_node.model.errors import NoemaError
 from noema_node.model.log.event import CORTEX_ID, verify
 from noema_node.model.team import roster, statements
 from noema_node.store import create
-from noema_node.store.config import settings_schema
-from noema_node.store.db import members, streams
+from noema_node.store.db import invitation_records, members, streams
 from noema_node.sync import peers
 from noema_node.sync.http import certificates
 from noema_node.sync.protocol import BadMessageError, Message, RefusedError, field, text_in
@@ -62,33 +61,31 @@ def invite(engine: Engine, place: dict[str, str], role: str, seconds: float) -> 
         found_team(engine, place)
         require_writer(engine, "invite")
         peers.configure(engine, **place)
-        row = names.sha256(secret.encode()), role, expires
-        engine.db.execute("INSERT INTO invitations (digest, role, expires) VALUES (?, ?, ?)", row)
+        invitation_records.add(engine.db, secret, role, expires)
     fingerprint = roster.fingerprint(own_certificate(engine))
     return Token(place["address"], fingerprint, secret, role, engine.settings.id), expires
 
 
 def admit(engine: Engine, request: Message) -> Message:
     """Answer a join. A refusal leaves the invitation unused."""
-    digest = names.sha256(text_in(request, "secret").encode())
-    query = "SELECT * FROM invitations WHERE digest = ?"
+    secret = text_in(request, "secret")
     with engine.reading():
         # Before the lock, so that an unknown caller cannot make writers wait.
-        if not engine.db.execute(query, (digest,)).fetchone():
+        if not invitation_records.find(engine.db, secret):
             raise RefusedError(
                 f"{engine.settings.name} does not know this token. Ask for a new one"
             )
     with writing(engine), transaction(engine) as txn:
-        invitation = engine.db.execute(query, (digest,)).fetchone()
-        if invitation["used"]:
+        invitation = invitation_records.find(engine.db, secret)
+        if not invitation or invitation.used:
             raise RefusedError("This token has been used, and works only once. Ask for a new one")
-        if invitation["expires"] < clock.now_ms():
+        if invitation.expires < clock.now_ms():
             raise RefusedError("This token has expired. Ask for a new one")
         require_writer(engine, "admit")
         if text_in(request, "founder") not in ("", engine.settings.founder):
             raise RefusedError("That cortex belongs to another team. Join into a new folder")
-        log_admission(txn, request, invitation["role"])
-        engine.db.execute("UPDATE invitations SET used = 1 WHERE digest = ?", (digest,))
+        log_admission(txn, request, invitation.role)
+        invitation_records.mark_used(engine.db, secret)
     return {"founder": engine.settings.founder, "name": engine.settings.name}
 
 
@@ -139,11 +136,3 @@ def log_admission(txn: Transaction, request: Message, role: str) -> None:
         box=text_in(request, "box"),
         **({"member_endorsements": request["endorsements"]} if len(keys) > 1 else {}),
     )
-
-
-def where_to_listen(host: str, port: int, listen: str | None) -> dict[str, str]:
-    """A name may resolve to something else on this machine, so every address serves it."""
-    bracketed = f"[{host}]" if ":" in host else host
-    address = settings_schema.check_endpoint(f"https://{bracketed}:{port}")
-    literal = host == "localhost" or ":" in host or host.replace(".", "").isdigit()
-    return {"address": address, "listen": listen or (host if literal else "0.0.0.0")}

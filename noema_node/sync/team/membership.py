@@ -1,15 +1,14 @@
 """Found a team, and list its members."""
 
-from typing import Any
-
 from noema_node.engine import write_policy
 from noema_node.engine.engine import Engine
 from noema_node.engine.transaction import transaction
 from noema_node.model import clock
 from noema_node.model.errors import NoemaError
+from noema_node.model.results import TeamMember
 from noema_node.model.team import bucket_encryption, statements
 from noema_node.model.team.roster import Member
-from noema_node.store.db import members, notices
+from noema_node.store.db import members, notices, streams
 from noema_node.store.fs.disk import write_whole
 from noema_node.sync import peers
 from noema_node.sync.http import certificates
@@ -46,23 +45,18 @@ def own_certificate(engine: Engine) -> str:
 
 def known_members(engine: Engine) -> dict[str, Member]:
     """One that joined through a bucket was admitted with no name, which its stream gives."""
-    origins = {
-        s.partition(".")[0]: o for s, o in engine.db.execute("SELECT stream, origin FROM streams")
-    }
+    origins = streams.origins(engine.db)
     return {
         m.id: m._replace(name=origins.get(m.id, m.name)) if m.name.startswith("invited-") else m
         for m in members.everyone(engine.db).values()
     }
 
 
-def listing(engine: Engine) -> list[dict[str, Any]]:
+def listing(engine: Engine) -> list[TeamMember]:
     with engine.reading():
         known, reports = known_members(engine), notices.peers(engine.db).values()
-        query = (
-            "SELECT key, stream FROM streams JOIN events USING (stream) WHERE seq = 1 ORDER BY n"
-        )
-        newest = {stream.partition(".")[0]: key for key, stream in engine.db.execute(query)}
-    found = []
+        newest = streams.newest_keys(engine.db)
+    found: list[TeamMember] = []
     for member in sorted(known.values(), key=lambda m: (bool(m.admitted_by), m.name)):
         contact = max((r.get("contact", 0) for r in reports if r.get("id") == member.id), default=0)
         found.append(

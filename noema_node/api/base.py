@@ -1,0 +1,121 @@
+"""What all parts of `Cortex` share: the open engine, and the check of the principal's rights."""
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Self, TypeVar, cast
+
+from noema_node.engine import reads
+from noema_node.engine.access import Principal, Right
+from noema_node.engine.engine import ANY_COMMAND, Engine, Progress, no_progress
+from noema_node.engine.files.rescan import Rescanner
+from noema_node.engine.results import FullTrace
+from noema_node.store.config import registry
+from noema_node.store.db.failures import translating_errors
+
+Strings = Sequence[str] | str
+
+
+def as_value(value: Strings | None) -> str | list[str] | None:
+    return value if value is None or isinstance(value, str) else [*value]
+
+
+class CortexBase:
+    def __init__(
+        self,
+        cortex: str | os.PathLike[str] | None = None,
+        *,
+        principal: Principal | None = None,
+        progress: Progress = no_progress,
+        max_wait: float | None = None,
+    ) -> None:
+        """Open a cortex by path or name. The default is the one that the CLI would use.
+
+        Every call is made for `principal`, by default the user. `progress` hears of long work.
+        With `max_wait`, a read waits at most so many seconds for a node that is still indexing,
+        and then answers with a warning. Without it, the read helps to finish that work.
+        """
+        with translating_errors():
+            self._engine = Engine(registry.find(cortex), principal=principal, progress=progress)
+        self._rescanner = Rescanner(self._engine, max_wait)
+
+    def close(self) -> None:
+        self._engine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def path(self) -> Path:
+        return self._engine.root
+
+    @property
+    def id(self) -> str:
+        return self._engine.settings.id
+
+    @property
+    def name(self) -> str:
+        return self._engine.settings.name
+
+    @property
+    def principal(self) -> Principal:
+        return self._engine.principal
+
+    @property
+    def may_write(self) -> bool:
+        """Whether the principal may change traces."""
+        self._engine.refresh()
+        return self._engine.access.has(Right.WRITE)
+
+    def warnings(self) -> list[str]:
+        """What calls have warned of since the last time, such as that a model was down."""
+        return self._engine.take_warnings()
+
+    def notes(self) -> list[str]:
+        """The same as `warnings`."""
+        return self.warnings()
+
+    def _current(self) -> Engine:
+        """The engine, once its index has what is on the disk."""
+        self._rescanner.before_read()
+        return self._engine
+
+    def _written(self, trace_id: str) -> FullTrace:
+        return reads.written(self._engine, trace_id)
+
+    def _allowing(self, secret: bool) -> AbstractContextManager[None]:
+        if secret:
+            self._engine.access.require(Right.MANAGE, "Saving a secret")
+        return self._engine.allowing_secret(ANY_COMMAND if secret else None)
+
+
+Method = TypeVar("Method", bound=Callable[..., object])
+
+
+def _needing(right: Right) -> Callable[[Method], Method]:
+    """Each operation of `Cortex` says which right it needs. A test fails for one that does not."""
+
+    def decorate(method: Method) -> Method:
+        @functools.wraps(method)
+        def checked(self: CortexBase, /, *args: object, **kwargs: object) -> object:
+            with translating_errors():
+                # What an agent may do depends on `cortex.md`, which may just have changed.
+                if self.principal.is_agent:
+                    self._engine.refresh()
+                self._engine.access.require(right, f"`{method.__name__}`")
+                return method(self, *args, **kwargs)
+
+        vars(checked)["right"] = right
+        return cast(Method, checked)
+
+    return decorate
+
+
+reads_traces = _needing(Right.READ)
+writes_traces = _needing(Right.WRITE)
+manages = _needing(Right.MANAGE)

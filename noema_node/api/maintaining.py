@@ -1,0 +1,79 @@
+"""Status, scans, checks, backups and erasure."""
+
+import os
+from pathlib import Path
+
+from noema_node.api.base import CortexBase, manages
+from noema_node.engine import (
+    lookup,
+    status,
+    write_path,
+)
+from noema_node.engine.maintenance import erasure
+from noema_node.model.errors import NoemaError
+from noema_node.model.results import Offloaded, Status, Verification
+
+
+class Maintaining(CortexBase):
+    @manages
+    def sync(
+        self,
+        *,
+        restore_deleted: bool = False,
+        confirm_deletes: bool = False,
+        allow_secret: str | None = None,
+    ) -> None:
+        """Log what has changed on the disk, now. Either flag ends the hold on a mass delete.
+
+        `allow_secret` is the path of a file that is held over a false alarm.
+        """
+        if restore_deleted and confirm_deletes:
+            raise NoemaError("Either restore the deleted files or confirm the deletes, not both.")
+        deletes = "restore" if restore_deleted else "confirm" if confirm_deletes else ""
+        write_path.ingest_changes(self._engine, deletes=deletes)
+        if allow_secret is not None:
+            path = lookup.held_path(self._engine, allow_secret)
+            with self._engine.allowing_secret(path):
+                write_path.ingest_changes(self._engine, [path])
+
+    @manages
+    def status(self, *, scan: bool = True) -> Status:
+        """What needs attention. Unless `scan` is off, the disk is looked at first."""
+        if scan:
+            self.sync()
+        return status.status(self._engine)
+
+    @manages
+    def verify(self, *, repair: bool = False) -> Verification:
+        """Check signatures, chains, the index and the files. With `repair`, repair them first."""
+        from noema_node.engine.maintenance.verify import verify
+
+        if repair:
+            # Windows cannot set an open database aside. It opens again on use.
+            self._engine.close()
+        return verify(self.path, repair, self._engine.progress)
+
+    @manages
+    def backup(self, file: str | os.PathLike[str]) -> None:
+        """Write one consistent archive of the cortex, its key included."""
+        from noema_node.engine.maintenance.backup import write_archive
+
+        write_archive(self._engine, Path(file))
+
+    @manages
+    def purge(self, days: float = 0) -> list[str]:
+        """Erase, on every node, what has been in the trash this long. Returns the ids."""
+        return erasure.purge(self._engine, days)
+
+    @manages
+    def forget(self, id: str) -> str:
+        """Erase a trace and its history on every node, for good. Returns its id."""
+        return erasure.forget(self._engine, id)
+
+    @manages
+    def offload(self, days: float = 0, *, undo: bool = False) -> Offloaded:
+        """Leave the text of versions this old to the bucket, or with `undo` fetch it back."""
+        from noema_node.sync.bucket import offload
+
+        self._current()
+        return offload.take_back(self._engine) if undo else offload.offload(self._engine, days)

@@ -1,0 +1,199 @@
+"""Finding and reading traces, their history and their links."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, Self, overload
+
+from noema_node.api.base import CortexBase, Strings, as_value, manages, reads_traces
+from noema_node.engine import (
+    edits,
+    links,
+    lookup,
+    reads,
+    resolve,
+    version_history,
+)
+from noema_node.engine.access import Access
+from noema_node.engine.results import Divergence, FullTrace, Hit, Trace, fields
+from noema_node.model import names
+from noema_node.model.errors import NoemaError, NotFoundError
+from noema_node.model.results import (
+    Diff,
+    EntityCount,
+    Lineage,
+    LoggedEvent,
+    Neighbor,
+    TraceFields,
+)
+from noema_node.recall import graph, semantic_search
+from noema_node.recall import query as recalling
+from noema_node.store.db import log_queries
+from noema_node.store.index import search, trace_rows
+from noema_node.store.index.filters import Filter
+from noema_node.store.index.search import Match
+
+
+def _hits(matches: Sequence[Match]) -> list[Hit]:
+    return [Hit(**fields(row), score=score, snippet=snippet) for row, score, snippet in matches]
+
+
+class Reading(CortexBase):
+    def _filter(
+        self,
+        type: str | None,
+        tags: Strings,
+        author: str | None,
+        origin: str | None,
+        area: str,
+        status: str | None,
+    ) -> Filter:
+        if area not in (*names.AREAS, "all"):
+            raise NoemaError(f"{area!r} is not an area. Use active, archive, trash or all.")
+        given = edits.checked({"type": type, "tags": as_value(tags) or []})
+        areas = tuple(names.AREAS) if area == "all" else (area,)
+        statuses = None if status is None else [status]
+        only = Filter(
+            areas, type and str(given["type"]), tuple(given["tags"]), author, origin, statuses
+        )
+        return self._engine.access.listable(only)
+
+    @reads_traces
+    def get(
+        self, id: str, version: str | None = None, *, also: Sequence[Self] = (), peek: bool = False
+    ) -> FullTrace:
+        """Read a trace. One that is not here is looked for in the cortexes in `also`.
+
+        To `peek` is to read it as it is indexed, without counting that as a use of it.
+        """
+        try:
+            return self._get(id, version, self._engine.access, peek)
+        except NotFoundError:
+            for other in also:
+                other._engine.refresh()
+                with suppress(NotFoundError):
+                    return other._get(
+                        id, version, self._engine.access.within(other._engine.access), peek
+                    )
+            raise
+
+    def _get(self, id: str, version: str | None, access: Access, peek: bool) -> FullTrace:
+        if peek:
+            return reads.get(self._engine, id, version, access)
+        edits.refresh(self._engine, id)
+        found = reads.get(self._engine, id, version, access)
+        self._engine.count_uses(reads=[found.id])
+        return found
+
+    @reads_traces
+    def list(
+        self,
+        *,
+        type: str | None = None,
+        tags: Strings = (),
+        author: str | None = None,
+        origin: str | None = None,
+        area: str = "active",
+        status: str | None = None,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> builtins.list[Trace]:
+        """Traces, newest first. `area` is active, archive, trash or all."""
+        only = self._filter(type, tags, author, origin, area, status)
+        with self._current().reading():
+            rows = trace_rows.newest(self._engine.db, only, limit, _checked_offset(offset))
+        return [Trace(**fields(row)) for row in rows]
+
+    @reads_traces
+    def search(
+        self,
+        query: str,
+        *,
+        type: str | None = None,
+        tags: Strings = (),
+        author: str | None = None,
+        origin: str | None = None,
+        area: str = "active",
+        status: str | None = None,
+        limit: int = 20,
+        offset: int = 0,
+        mode: str | None = None,
+        typing: bool = False,
+    ) -> builtins.list[Hit]:
+        """The best matches. Quotes keep words together, and nothing else in a query is syntax.
+
+        While a person is `typing`, the search is by words alone, and the last one is a prefix.
+        """
+        only, end = (
+            self._filter(type, tags, author, origin, area, status),
+            _checked_offset(offset) + limit,
+        )
+        if typing:
+            with self._current().reading():
+                matches = search.search(self._engine.db, query, only, end, unfinished=True)
+        else:
+            matches = semantic_search.find(self._current(), query, only, end, mode)
+        return _hits(matches[offset:])
+
+    @reads_traces
+    def similar(self, id: str, limit: int = 10) -> builtins.list[Hit]:
+        return _hits(semantic_search.similar(self._current(), id, limit))
+
+    @reads_traces
+    def successors(self, ids: Sequence[str]) -> dict[str, str]:
+        """For each of these traces that is superseded, the id of the trace that replaces it."""
+        with self._engine.reading():
+            found = recalling.scope_for(self._engine).successors(self._engine.db, ids)
+            may_read = self._engine.access.may_read
+            return {
+                old: new.id
+                for old, new in found.items()
+                if may_read(new) and lookup.readable(self._engine, old)
+            }
+
+    @reads_traces
+    def events(self, id: str | None = None, limit: int | None = None) -> builtins.list[LoggedEvent]:
+        return version_history.events(self._current(), id, limit)
+
+    @reads_traces
+    def diff(self, id: str, old: str | None = None, new: str | None = None) -> Diff:
+        return version_history.diff(self._current(), id, old, new)
+
+    @reads_traces
+    def divergence(self, id: str) -> Divergence:
+        """The versions of a trace that did not merge."""
+        return resolve.sides(self._engine, id)
+
+    @reads_traces
+    def lineage(self, id: str) -> Lineage:
+        return links.lineage(self._current(), id)
+
+    @reads_traces
+    def neighbors(self, id: str, hops: int = 1, limit: int = 100) -> builtins.list[Neighbor]:
+        """The traces that links, lineage and `supersedes` lead to, in either direction."""
+        return graph.neighbors(self._current(), id, hops, limit)
+
+    @overload
+    def browse(self, entity: None = None, limit: int = 50) -> builtins.list[EntityCount]: ...
+
+    @overload
+    def browse(self, entity: str, limit: int = 50) -> builtins.list[TraceFields]: ...
+
+    @reads_traces
+    def browse(self, entity: str | None = None, limit: int = 50) -> builtins.list[Any]:
+        """The names, paths and identifiers that most traces have, or the traces that have one."""
+        return graph.browse(self._current(), entity, limit)
+
+    @manages
+    def revision(self) -> str:
+        """A value that changes when the log does. It is cheap enough to poll."""
+        with self._engine.reading():
+            return log_queries.revision(self._engine.db)
+
+
+def _checked_offset(offset: int) -> int:
+    if offset < 0:
+        raise NoemaError("The offset is a number of results to skip, from 0 up.")
+    return offset

@@ -1,0 +1,71 @@
+"""Run a cortex's node, which watches its files and syncs with its peers.
+
+It is slow to import, so only the commands that run a node do.
+"""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from noema_node.node.node import Node
+from noema_node.store.config.cortex_md import DEFAULT_PORT
+from noema_node.sync.local_node import LocalNode
+
+if TYPE_CHECKING:
+    from noema_node.node.routes import McpRoute
+
+_LOOPBACK = "127.0.0.1"
+
+
+@asynccontextmanager
+async def running_node(path: Path, *, watch: bool = True) -> AsyncIterator[None]:
+    """Watch and sync while no other process does. It listens on no port."""
+    node = Node(LocalNode(path), watch=watch)
+    running = asyncio.create_task(node.run())
+    try:
+        await node.started.wait()
+        yield
+    finally:
+        running.cancel()
+        await asyncio.wait([running])
+        await asyncio.to_thread(node.local.close)
+
+
+def serve_http(
+    path: Path,
+    host: str | None,
+    port: int | None,
+    *,
+    mcp: "McpRoute",
+    ready: Callable[[str], None],
+    watch: bool = True,
+    tls: tuple[str | None, str | None] = (None, None),
+) -> None:
+    """Run the node and its routes until a signal stops it. `ready` is given its address.
+
+    With no `host` it listens where `invite` has set it to, and until then on loopback.
+    """
+    from noema_node.node import http_server
+
+    with closing(LocalNode(path)) as local:
+        recorded = local.reader.settings.listen
+        follow = host is None and (port is None or not recorded)
+        if port is None:
+            port = DEFAULT_PORT if host else _free_port()
+        host = host or (recorded[0] if recorded else _LOOPBACK)
+        site = http_server.serving(local, host, port, follow=follow, watch=watch, tls=tls, mcp=mcp)
+        asyncio.run(http_server.until_signalled(site, ready))
+
+
+def _free_port() -> int:
+    """The usual port, or the next that is free, so that a second cortex starts as easily."""
+    for port in range(DEFAULT_PORT, DEFAULT_PORT + 20):
+        try:
+            socket.create_server((_LOOPBACK, port)).close()
+        except OSError:
+            continue
+        return port
+    return 0

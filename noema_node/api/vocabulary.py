@@ -1,0 +1,54 @@
+"""The choices, limits and helpers that front ends share with the layers below.
+
+None of them reads or changes a cortex.
+"""
+
+from noema_node.model.claim_schema import CLAIM
+from noema_node.model.clock import now_ms
+from noema_node.model.clock import parse as parse_time
+from noema_node.model.limits import MESSAGE_BYTES, TRACE_BYTES
+from noema_node.model.merge.diff3 import hunks
+from noema_node.model.names import AREAS, DIVERGENCE
+from noema_node.model.team.roster import ROLES
+from noema_node.model.text.terms import finder
+from noema_node.model.text.trace import SENSITIVITIES, STATUSES, TIERS, TYPES, decoded
+from noema_node.recall.cards import CARDS
+from noema_node.recall.export import TARGETS as EXPORT_TARGETS
+from noema_node.recall.export import write_into as write_export
+from noema_node.recall.modes import MODES as RECALL_MODES
+from noema_node.recall.pack import one_line
+from noema_node.recall.project import of as project_of
+from noema_node.store.config.cortex_md import DEFAULT_PORT, SEARCH_MODES
+from noema_node.store.config.cortex_md import MODES as SYNC_MODES
+from noema_node.store.config.settings_schema import duration, is_bucket
+from noema_node.store.fs.disk import write_whole
+
+__all__ = [
+    "AREAS",
+    "CARDS",
+    "CLAIM",
+    "DEFAULT_PORT",
+    "DIVERGENCE",
+    "EXPORT_TARGETS",
+    "MESSAGE_BYTES",
+    "RECALL_MODES",
+    "ROLES",
+    "SEARCH_MODES",
+    "SENSITIVITIES",
+    "STATUSES",
+    "SYNC_MODES",
+    "TIERS",
+    "TRACE_BYTES",
+    "TYPES",
+    "decoded",
+    "duration",
+    "finder",
+    "hunks",
+    "is_bucket",
+    "now_ms",
+    "one_line",
+    "parse_time",
+    "project_of",
+    "write_export",
+    "write_whole",
+]

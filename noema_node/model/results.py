@@ -1,0 +1,281 @@
+"""The results that are dictionaries. Their keys are what `--json` prints, so they are public."""
+
+from typing import NotRequired, TypedDict
+
+
+class Problem(TypedDict):
+    path: str
+    reason: str
+
+
+class PeerStatus(TypedDict):
+    """`behind` counts the events that the peer lacks, and `ahead` those that only it has."""
+
+    name: str
+    endpoint: str | None
+    cortex_id: str | None
+    state: str
+    last_contact: str | None
+    behind: int | None
+    ahead: int | None
+    last_error: str | None
+    refused: str | None
+    skew_seconds: int
+
+
+class Status(TypedDict):
+    id: str
+    name: str
+    path: str
+    running: bool
+    traces: int
+    archived: int
+    trashed: int
+    events: int
+    divergences: int
+    diverged: list[str]
+    pending: int
+    held: list[Problem]
+    warnings: list[Problem]
+    peers: list[PeerStatus]
+
+
+class SyncResult(TypedDict):
+    name: str
+    pulled: int
+    offered: int
+    error: str | None
+
+
+class TeamMember(TypedDict):
+    id: str
+    name: str
+    role: str
+    revoked: bool
+    fingerprint: str
+    admitted_by: str | None
+    last_contact: str | None
+    self: bool
+
+
+class Invitation(TypedDict):
+    token: str
+    address: str
+    role: str
+    path: str
+    expires: str
+
+
+class Offloaded(TypedDict):
+    versions: int
+    freed_bytes: int
+
+
+class LoggedEvent(TypedDict):
+    id: str
+    version: str
+    timestamp: str
+    action: str
+    trace_id: str
+    origin: str
+    cortex_id: str
+    parents: list[str]
+    vclock: dict[str, int] | None
+    head: bool
+    concurrent: bool
+    diverged: bool
+    erased: bool
+    state: str
+    reason: str
+
+
+class Diff(TypedDict):
+    id: str
+    old: str
+    new: str
+    diff: str
+
+
+class Reference(TypedDict):
+    """A trace that does not exist has no title."""
+
+    id: str
+    title: str | None
+
+
+class Lineage(Reference):
+    derived_from: list[Reference]
+    supersedes: list[Reference]
+    superseded_by: list[Reference]
+    derived_by: list[Reference]
+    links: list[Reference]
+    backlinks: list[Reference]
+
+
+class TraceFields(TypedDict):
+    """The fields of a `Trace`."""
+
+    id: str
+    title: str
+    type: str
+    tier: str
+    author: str
+    origin: str
+    created: str
+    updated: str
+    area: str
+    path: str
+    project: str
+    status: str
+    sensitivity: str
+    tags: list[str]
+    version: str
+    locked: bool
+    diverged: bool
+
+
+class Neighbor(TraceFields):
+    hops: int
+    relation: str
+    via: str
+
+
+class EntityCount(TypedDict):
+    entity: str
+    traces: int
+
+
+class PackItem(TypedDict):
+    id: str
+    title: str
+    type: str
+    origin: str
+    path: str
+    date: str
+    version: str
+    marks: list[str]
+    score: float
+    passages: list[str]
+    explain: NotRequired[dict[str, float]]
+
+
+class VerifyFinding(TypedDict):
+    check: str
+    subject: str
+    problem: str
+    fix: str
+
+
+class Verification(TypedDict):
+    ok: bool
+    events: int
+    traces: int
+    findings: list[VerifyFinding]
+    repaired: list[str]
+
+
+class TierChange(TypedDict):
+    action: str
+    id: str | None
+    reason: str
+    tier: str
+    sources: NotRequired[list[str]]
+
+
+class Consolidation(TypedDict):
+    run: str | None
+    changes: list[TierChange]
+    notes: list[str]
+
+
+class MemoryStats(TypedDict):
+    short: int
+    mid: int
+    long: int
+    reads: int
+    recalls: int
+
+
+class EmbeddingStatus(TypedDict):
+    enabled: bool
+    model: str
+    endpoint: str | None
+    traces: int
+    embedded: int
+    missing: int
+    passages: int
+    new_passages: NotRequired[int]
+
+
+class ImportedTrace(TypedDict):
+    id: str
+    title: str
+    type: str
+    action: str
+    reason: NotRequired[str]
+
+
+class Imported(TypedDict):
+    applied: bool
+    traces: list[ImportedTrace]
+    skipped: dict[str, int]
+
+
+class CitedRecord(TypedDict):
+    fact: str
+    source: str | None
+    record: str
+    hash: str
+    state: str
+    excerpt: str
+    text: str | None
+
+
+class ClaimResult(TypedDict):
+    """An admitted claim has `id`, `kind` and `label`, and a rejected one has `category`."""
+
+    admitted: bool
+    id: NotRequired[str]
+    kind: NotRequired[str]
+    label: NotRequired[str]
+    category: NotRequired[str]
+
+
+class Claims(TypedDict):
+    observation: str
+    claims: list[ClaimResult]
+
+
+class WorkerRun(TypedDict):
+    worker: str
+    events: int
+    proposed: list[str]
+    notes: list[str]
+
+
+class LogSummary(TypedDict):
+    tips: list[list[str]]
+    vclock: dict[str, int]
+    want: list[str]
+
+
+class Identity(LogSummary):
+    id: str
+    name: str
+    public_key: str
+    endorsements: list[dict[str, str]]
+    mode: str
+    protocol: int
+    time: str
+
+
+class SignedEvent(TypedDict):
+    header: str
+    signature: str
+    payload: str | None
+
+
+class EventPage(LogSummary):
+    events: list[SignedEvent]
+    next: str
+    more: bool

@@ -1,0 +1,57 @@
+"""Questions about the event log as a whole, which need no trace's history."""
+
+from typing import NamedTuple
+
+from noema_node.store.db import streams
+from noema_node.store.db.database import Database
+
+
+class Ineffective(NamedTuple):
+    """Events that have no effect for one reason. With no reason, they wait for a parent."""
+
+    reason: str
+    events: int
+    trace_ids: list[str]
+
+
+def trace_ids(db: Database, prefix: str = "") -> list[str]:
+    """Every id that the log knows, also of traces that were purged or forgotten."""
+    query = "SELECT DISTINCT trace_id FROM events WHERE trace_id > ?1 AND trace_id < ?1 || '~'"
+    return [trace_id for (trace_id,) in db.execute(query, (prefix,))]
+
+
+def signed_header(db: Database, n: int) -> tuple[str, str]:
+    header, signature = db.execute(
+        "SELECT header, signature FROM events WHERE n = ?", (n,)
+    ).fetchone()
+    return header, signature
+
+
+def ineffective(db: Database) -> list[Ineffective]:
+    query = (
+        "SELECT reason, count(*), group_concat(DISTINCT nullif(trace_id, '')) FROM events"
+        " WHERE state != 'live' GROUP BY reason"
+    )
+    return [Ineffective(why, n, ids.split(",") if ids else []) for why, n, ids in db.execute(query)]
+
+
+def count_lacking_payloads(db: Database) -> int:
+    return int(db.execute("SELECT count(*) FROM events WHERE content = 'lacking'").fetchone()[0])
+
+
+def defer_merge(db: Database, trace_id: str) -> None:
+    """Remember a trace whose merge needs an offloaded version that cannot be fetched now."""
+    db.execute("REPLACE INTO deferred VALUES (?)", (trace_id,))
+
+
+def deferred_merges(db: Database) -> list[str]:
+    return [trace_id for (trace_id,) in db.execute("SELECT * FROM deferred")]
+
+
+def clear_deferred_merges(db: Database) -> None:
+    db.execute("DELETE FROM deferred")
+
+
+def revision(db: Database) -> str:
+    """It changes with each new event, and when the payload of an earlier one arrives."""
+    return f"{streams.end(db)}-{count_lacking_payloads(db)}"

@@ -1,0 +1,172 @@
+"""The resources of one open cortex: its files, database, settings, key and write lock."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from noema_node.model.errors import NoemaError
+from noema_node.model.log.event import Signer
+from noema_node.model.team import statements
+from noema_node.store import create
+from noema_node.store.bucket.offloaded_payloads import OffloadedPayloads
+from noema_node.store.config import cortex_md, keys
+from noema_node.store.config.cortex_md import Settings
+from noema_node.store.db import database
+from noema_node.store.db.event_log import EventLog
+from noema_node.store.db.failures import translating_errors
+from noema_node.store.db.payloads import Payloads
+from noema_node.store.db.tracked_files import TrackedFiles
+from noema_node.store.db.usage_counts import UsageCounts
+from noema_node.store.fs.disk import Disk
+from noema_node.store.fs.write_lock import WriteLock
+
+COMMIT_SIGNAL = "db/bell"
+
+
+def _identity(path: str) -> tuple[int, int, int] | None:
+    try:
+        info = os.stat(path)
+    except FileNotFoundError:
+        return None
+    return info.st_ino, info.st_size, info.st_mtime_ns
+
+
+class Store:
+    """Threads take turns on it. It follows `cortex.md`, the key and `db/` as they change."""
+
+    settings: Settings
+    db: database.Database
+
+    def __init__(self, root: Path, lock: WriteLock | None = None) -> None:
+        self.root = root
+        self.disk = Disk(root)
+        self.on_commit: Callable[[], object] = lambda: None
+        self._uses = UsageCounts()
+        self.settings_error = ""
+        self.inode: int | None = None
+        self.openings = 0
+        self._settings_stat: object = None
+        self._signer: Signer | None = None
+        self._turn = threading.RLock()
+        self._lock = lock or WriteLock(root)
+        self._writing = False
+        with translating_errors():
+            self._refresh()
+
+    def warn(self, message: str) -> None:
+        """Tell whoever opened the store of something that was done for them."""
+
+    def close(self) -> None:
+        with self._turn:
+            if self.inode is not None:
+                self.db.close()
+            self.inode = None
+
+    @property
+    def signer(self) -> Signer:
+        self._signer = self._signer or keys.load(self.root)
+        return self._signer
+
+    @signer.setter
+    def signer(self, signer: Signer) -> None:
+        self._signer = signer
+
+    def introduction(self) -> dict[str, Any]:
+        """This cortex's key, and after a rotation the proof that it follows the earlier ones."""
+        chain = keys.endorsements(self.root)
+        return {"key": self.signer.key} | ({"endorsements": chain} if chain else {})
+
+    def own_keys(self) -> set[str]:
+        return statements.lineage(self.settings.id, self.signer.key, keys.endorsements(self.root))
+
+    def follow_settings(self) -> None:
+        """Read `cortex.md` again, after changing it under the lock."""
+        self._load()
+
+    def refresh(self) -> None:
+        """Follow changes to `cortex.md`, the key and the database file."""
+        with self._turn, translating_errors():
+            if not self._writing and (self.inode is None or not self.db.in_transaction):
+                self._refresh()
+
+    def _refresh(self) -> None:
+        stats = [_identity(f"{self.root}/{name}") for name in (cortex_md.FILE, keys.FILE)]
+        if stats != self._settings_stat:
+            try:
+                self._load()
+            except (NoemaError, OSError) as error:
+                if self._settings_stat is None:
+                    raise
+                # A typo or a half-finished save must not stop a node that is running.
+                self.settings_error = str(error)
+            self._settings_stat = stats
+        found = _identity(f"{self.root}/{database.PATH}")
+        if found is None or found[0] != self.inode:
+            self._connect()
+
+    def _load(self) -> None:
+        settings = cortex_md.read(self.root)
+        if not create.has_identity(self.root, settings):
+            if self._settings_stat is not None:
+                raise NoemaError(
+                    f"{self.root} has lost its id or its key. Put it back, or restart."
+                )
+            with self._lock.held():
+                self.warn(create.take_identity(self.root))
+            settings = cortex_md.read(self.root)
+        self.settings, self.settings_error, self._signer = settings, "", None
+
+    def _connect(self) -> None:
+        self.close()
+        if not (self.root / cortex_md.FILE).exists():
+            raise NoemaError(f"{self.root} is no longer a cortex. Is its disk mounted?")
+        if not database.is_current(self.root):
+            with self._lock.held():
+                self.warn(create.make_database(self.root))
+        self.db = database.connect(self.root)
+        self.inode = (self.root / database.PATH).stat().st_ino
+        self.openings += 1
+        self.payloads = Payloads(self.db, OffloadedPayloads(self.db, self.root))
+        self.files = TrackedFiles(self.db)
+
+    @contextmanager
+    def locked(self) -> Iterator[bool]:
+        """Be the only writer in any process. Yields whether this is the outermost hold."""
+        with self._turn, translating_errors():
+            if self._writing:
+                yield False
+                return
+            self._refresh()
+            with self._lock.held():
+                self._writing = True
+                try:
+                    self._refresh()
+                    yield True
+                finally:
+                    self._writing = False
+
+    @contextmanager
+    def reading(self) -> Iterator[EventLog]:
+        """One consistent view of the database. It never waits for another process."""
+        with self._turn, translating_errors():
+            if not self._writing and (self.inode is None or not self.db.in_transaction):
+                self._refresh()
+            with database.transaction(self.db, "DEFERRED"):
+                yield EventLog(self.db, self.payloads)
+
+    def count_uses(self, reads: Iterable[str] = (), recalls: Iterable[str] = ()) -> None:
+        with self._turn, translating_errors():
+            self._uses.count(self.db, reads, recalls)
+
+    def notify_commit(self) -> None:
+        """Tell running nodes of a commit. They also poll, so a failure only costs a second."""
+        self.on_commit()
+        with (
+            suppress(OSError),
+            open(f"{self.root}/{COMMIT_SIGNAL}/ring", "ab", buffering=0) as signal,
+        ):
+            if signal.write(b".") and signal.tell() > 4000:
+                signal.truncate(0)

@@ -1,0 +1,49 @@
+"""Sync with some peers once, without a running node."""
+
+import asyncio
+from contextlib import closing
+
+from noema_node.engine.engine import Engine
+from noema_node.model.errors import NoemaError
+from noema_node.model.results import SyncResult
+from noema_node.store.config.cortex_md import Peer
+from noema_node.sync.http.client import HttpPeer
+from noema_node.sync.http.credentials import Credentials
+from noema_node.sync.local_node import LocalNode
+from noema_node.sync.session import SyncSession, explain
+
+
+async def _sync_once(local: LocalNode, peer: Peer) -> SyncResult:
+    """One full exchange with a peer. A failure is part of the result."""
+    if peer.is_bucket:
+        from noema_node.sync.bucket.bucket_sync import BucketSync
+
+        return await local.write(lambda engine: BucketSync(engine, peer).sync())
+    async with HttpPeer(local, Credentials(peer)) as remote:
+        session, error = SyncSession(local, remote, peer), None
+        try:
+            await session.once()
+            error = session.problems or None
+        except NoemaError as failure:
+            error = explain(failure)
+            local.report(peer.name, endpoint=peer.endpoint, error=error)
+    await local.flush()
+    return {"name": peer.name, "pulled": session.pulled, "offered": session.offered, "error": error}
+
+
+async def _sync_all(local: LocalNode, peers: list[Peer]) -> list[SyncResult]:
+    """Sync with all at once, so that none holds up another. Then pass on what each brought."""
+    results = await asyncio.gather(*(_sync_once(local, peer) for peer in peers))
+    for peer, result in zip(peers, results, strict=True):
+        if not result["error"] and any(other["pulled"] for other in results if other is not result):
+            again = await _sync_once(local, peer)
+            result["pulled"] += again["pulled"]
+            result["offered"] += again["offered"]
+            result["error"] = again["error"]
+    return results
+
+
+def sync_with(engine: Engine, peers: list[Peer]) -> list[SyncResult]:
+    with closing(LocalNode(engine.root)) as local:
+        local.writer.progress = engine.progress
+        return asyncio.run(_sync_all(local, peers))

@@ -31,7 +31,7 @@ async def _sync_once(local: LocalNode, peer: Peer) -> SyncResult:
     return {"name": peer.name, "pulled": session.pulled, "offered": session.offered, "error": error}
 
 
-async def _sync_all(local: LocalNode, peers: list[Peer]) -> list[SyncResult]:
+async def sync_all(local: LocalNode, peers: list[Peer]) -> list[SyncResult]:
     """Sync with all at once, so that none holds up another. Then pass on what each brought."""
     results = await asyncio.gather(*(_sync_once(local, peer) for peer in peers))
     for peer, result in zip(peers, results, strict=True):
@@ -46,4 +46,4 @@ async def _sync_all(local: LocalNode, peers: list[Peer]) -> list[SyncResult]:
 def sync_with(engine: Engine, peers: list[Peer]) -> list[SyncResult]:
     with closing(LocalNode(engine.root)) as local:
         local.writer.progress = engine.progress
-        return asyncio.run(_sync_all(local, peers))
+        return asyncio.run(sync_all(local, peers))

@@ -135,7 +135,7 @@ async def test_a_divergence_is_settled_with_one_key_and_peers_edits_arrive(a, b,
     a.add_peer("b", serve(b).url)
     async with opened(a) as person:
         await person.press("3")
-        await person.sees("Divergence: Glaze", "s Settle")
+        await person.sees("Divergence: Glaze", "s Resolve")
         await person.press("s")
         await person.sees("1 from b", "2 from a", "green", "white")
         await person.press("2")

@@ -31,7 +31,7 @@ def commands(group, prefix):
 def test_every_command_is_in_the_manual_and_in_the_help():
     text = page("docs/cli.md")
     assert [c for c in commands(noema, "noema") if not re.search(f"`{c}[ `]", text)] == []
-    assert sorted(" ".join(base.SECTIONS.values()).split()) == sorted(noema.commands)
+    assert sorted(" ".join(base.TOPICS.values()).split()) == sorted(noema.commands)
 
 
 def test_every_tool_is_in_the_manual():

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,31 +16,45 @@ from noema_node.api import Cortex, NoemaError, Principal, cortexes, translating_
 from noema_node.api.vocabulary import TRACE_BYTES
 from noema_node.frontends.cli import output
 
-SECTIONS = {
-    "Start": "up connect invite join demo init use cortex",
+# `noema --help` shows these, and `noema help` all of `TOPICS`.
+EVERYDAY = {
+    "Start": "up connect invite join status",
+    "Notes": "add search recall get list edit remove tui",
+    "History": "events restore resolve",
+    "More": "help",
+}
+TOPICS = {
+    "Start": "up connect invite join demo init use cortex help",
     "Write": "add update append edit archive unarchive remove recover purge",
     "Read": "search get list events diff lineage",
     "Recall": "recall card export browse neighbors similar",
     "Import": "import evidence claims worker",
     "Curate": "tui review memory consolidate embeddings",
-    "Mend": "status sync resolve restore verify",
-    "Keep": "backup restore-backup service offload",
+    "Repair": "status sync resolve restore verify",
+    "Maintenance": "backup restore-backup service offload",
     "Serve and sync": "serve hook federation",
-    "Trust": "members revoke keygen lock unlock forget",
+    "Team and keys": "members revoke keygen lock unlock forget",
 }
 
 Function = Callable[..., Any]
 
 
+def _write_commands(
+    formatter: click.HelpFormatter,
+    heading: str,
+    commands: list[tuple[str, click.Command]],
+    column: int = 8,
+) -> None:
+    with formatter.section(heading):
+        formatter.write_dl(
+            [(f"{name:{column}}", made.get_short_help_str(200)) for name, made in commands]
+        )
+
+
 class _Root(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for section, names in SECTIONS.items():
-            with formatter.section(section):
-                width = formatter.width - 18
-                rows = [
-                    (f"{n:14}", self.commands[n].get_short_help_str(width)) for n in names.split()
-                ]
-                formatter.write_dl(rows)
+        for heading, names in EVERYDAY.items():
+            _write_commands(formatter, heading, [(n, self.commands[n]) for n in names.split()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -91,7 +105,39 @@ _json_option = click.option(
 @click.version_option(__version__, prog_name="noema")
 @_cortex_option
 def noema() -> None:
-    """Memory for you and your coding agents, in markdown files that follow you everywhere."""
+    """Memory for you and your coding agents, in markdown files that follow you everywhere.
+
+    A cortex is a folder of notes, and a trace is one note in it. Edit the files with anything: a
+    running node logs each change and syncs it with your other machines.
+    """
+
+
+@noema.command("help")
+@click.argument("words", nargs=-1, metavar="[COMMAND]")
+@click.pass_context
+def show_help(ctx: click.Context, words: tuple[str, ...]) -> None:
+    """List every command by topic, or explain one."""
+    place = ctx.find_root()
+    for word in words:
+        if not (found := _below(place.command).get(word)):
+            raise click.UsageError(f"There is no command {' '.join(words)!r}. Run `noema help`.")
+        place = click.Context(found, place, word)
+    if words:
+        click.echo(place.get_help())
+        return
+    formatter = ctx.make_formatter()
+    formatter.write_text("Every command. `noema help COMMAND` lists the options of one.")
+    for heading, names in TOPICS.items():
+        listed = []
+        for name in names.split():
+            made = noema.commands[name]
+            listed += [(f"{name} {n}", c) for n, c in _below(made).items()] or [(name, made)]
+        _write_commands(formatter, heading, listed, 22)
+    click.echo(formatter.getvalue(), nl=False)
+
+
+def _below(made: click.Command) -> Mapping[str, click.Command]:
+    return made.commands if isinstance(made, click.Group) else {}
 
 
 def chosen() -> str | None:

@@ -13,6 +13,10 @@ class ConflictError(NoemaError):
     """A write was based on a version that has since changed in a way that does not merge."""
 
 
+class StorageError(NoemaError):
+    """The disk or the database cannot be used for now, as when it is full or locked."""
+
+
 def missing_extra(extra: str) -> NoemaError:
     return NoemaError(
         f"This needs the `{extra}` extra. In Noema's checkout, run: pip install '.[{extra}]'"

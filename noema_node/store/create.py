@@ -40,6 +40,7 @@ def check_name(name: str) -> str:
 def create(root: Path, name: str, cortex_id: str = "", seed: bytes | None = None) -> None:
     """`cortex.md` comes last, so that a failure leaves a folder on which `init` works again."""
     check_name(name)
+    database.require_usable_sqlite()
     if registry.is_cortex(root):
         raise NoemaError(f"{root} is a cortex already. Run `noema use` with that path.")
     make_folders(root)

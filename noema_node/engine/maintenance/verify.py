@@ -17,7 +17,7 @@ from noema_node.model.results import Verification, VerifyFinding
 from noema_node.model.scan_plan import FileStat
 from noema_node.store.db import database, integrity, log_queries, members, streams
 from noema_node.store.db.database import DamagedError
-from noema_node.store.db.failures import translating_errors
+from noema_node.store.db.failures import QueryError, translating_errors
 from noema_node.store.index import trace_rows
 from noema_node.store.index.filters import Filter
 
@@ -71,7 +71,8 @@ def _check(root: Path, progress: Progress) -> tuple[list[Finding], dict[str, int
             with engine.reading():
                 counts["events"] = streams.end(engine.db)
                 counts["traces"] = trace_rows.count(engine.db, Filter(None))
-    except DamagedError as error:
+    # These checks are the same for every cortex, so one that cannot run has met damage.
+    except (DamagedError, QueryError) as error:
         findings = [Finding("log", database.PATH, f"it is damaged ({error.how})")]
     return findings, counts
 

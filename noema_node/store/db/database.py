@@ -1,16 +1,19 @@
-"""Open `db/noema.db`, migrate it, and explain its failures."""
+"""Open `db/noema.db`, migrate it, and run transactions on it."""
 
 import json
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 
 from noema_node.model.errors import NoemaError
 
 PATH = "db/noema.db"
 _APPLICATION_ID = 0x4E6F4E64
+# The first with materialized subqueries and RETURNING.
+OLDEST_SQLITE = (3, 35)
 _PACKAGE = Path(__file__).parents[2]
 # The wheel carries the migrations inside the package. A checkout has them beside it.
 _MIGRATIONS = sorted(_PACKAGE.glob("migrations/*.sql")) or sorted(
@@ -28,12 +31,29 @@ class DamagedError(NoemaError):
         self.how = how
 
 
+@cache
+def require_usable_sqlite() -> None:
+    way_out = "Use a Python with another SQLite, such as one from python.org or conda-forge."
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise NoemaError(
+            f"Noema needs SQLite {'.'.join(map(str, OLDEST_SQLITE))} or later, and this Python has "
+            f"{sqlite3.sqlite_version}. {way_out}"
+        )
+    try:
+        with closing(sqlite3.connect(":memory:")) as db:
+            db.execute("SELECT json('1'), fts5_source_id()")
+    except sqlite3.OperationalError as error:
+        raise NoemaError(f"This Python's SQLite lacks FTS5 or JSON ({error}). {way_out}") from error
+
+
 def is_current(root: Path) -> bool:
     """Whether the database is ours and needs no migration."""
+    require_usable_sqlite()
     return _identify(root) == (_APPLICATION_ID, len(_MIGRATIONS))
 
 
 def read_only(path: Path) -> Database:
+    require_usable_sqlite()
     db = sqlite3.connect(path.as_uri() + "?mode=ro", uri=True, timeout=60)
     db.row_factory = sqlite3.Row
     return db

@@ -4,12 +4,32 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from noema_node.model.errors import NoemaError
+from noema_node.model.errors import NoemaError, StorageError
 from noema_node.store.db.database import PATH, DamagedError
 from noema_node.store.fs import system
 
 # What the database and the file system raise.
 STORAGE_ERRORS = (sqlite3.Error, OSError)
+# Damage that SQLite reports as an ordinary error.
+_DAMAGE = (
+    "no such table",
+    "no such column",
+    "unsupported file format",
+    "invalid fts5 file format",
+    "vtable constructor failed",
+    "Could not decode to UTF-8",
+)
+
+
+class QueryError(NoemaError):
+    """SQLite refused a statement, and nothing shows that the database is at fault."""
+
+    def __init__(self, how: sqlite3.Error) -> None:
+        super().__init__(
+            f"SQLite refused this request ({how}). If it is a very large one, make it smaller. "
+            "Otherwise run `noema verify`."
+        )
+        self.how = str(how)
 
 
 @contextmanager
@@ -19,25 +39,37 @@ def translating_errors() -> Iterator[None]:
         yield
     except UnicodeEncodeError as error:
         raise NoemaError("That text is not valid UTF-8. Convert it, then try again.") from error
+    except OverflowError as error:
+        raise NoemaError(
+            f"A number or a text is too large ({error}). Give a smaller one."
+        ) from error
     except STORAGE_ERRORS as error:
         raise explain(error) from error
 
 
 def explain(error: sqlite3.Error | OSError) -> NoemaError:
-    """Turn a failure of the disk or the database into a message with a next step."""
     if isinstance(error, OSError):
         where = f"{error.filename}: " if error.filename else ""
         if system.means_in_use(error):
-            return NoemaError(f"{where}it is open in another program or node. Close that first.")
-        return NoemaError(
+            return StorageError(f"{where}it is open in another program or node. Close that first.")
+        return StorageError(
             f"{where}{error.strerror or error}. Check the path, its permissions and free space."
         )
     name = getattr(error, "sqlite_errorname", "")
-    if name.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")):
-        return NoemaError(
+    if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or str(error).startswith(_DAMAGE):
+        return DamagedError(str(error))
+    if name == "SQLITE_IOERR_READ":
+        return StorageError(f"Cannot read {PATH} ({error}). Check the disk, then try again.")
+    if cannot_write(error):
+        return StorageError(
             f"Cannot write {PATH} ({error}), so this was not saved. "
             "Free some space or check the folder's permissions, then try again."
         )
     if name.startswith("SQLITE_BUSY"):
-        return NoemaError(f"Another program keeps {PATH} locked. Close it and try again.")
-    return DamagedError(str(error))
+        return StorageError(f"Another program keeps {PATH} locked. Close it and try again.")
+    return QueryError(error)
+
+
+def cannot_write(error: sqlite3.Error) -> bool:
+    name: str = getattr(error, "sqlite_errorname", "")
+    return name.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY"))

@@ -1,5 +1,6 @@
 """Which traces a query covers."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -39,9 +40,11 @@ class Filter:
             if value is not None:
                 clauses.append(f"{column} = ?")
                 values.append(value)
-        for tag in self.tags:
+        if tags := {names.fold_case(tag.lstrip("#")) for tag in self.tags}:
+            # One clause for all tags, since SQLite limits the depth of an expression.
             clauses.append(
-                "traces.n IN (SELECT trace FROM labels WHERE (kind, value) = ('tag', ?))"
+                "traces.n IN (SELECT trace FROM labels WHERE kind = 'tag'"
+                " AND value IN (SELECT value FROM json_each(?)) GROUP BY trace HAVING count(*) = ?)"
             )
-            values.append(names.fold_case(tag.lstrip("#")))
+            values += json.dumps([*tags], ensure_ascii=False), len(tags)
         return " AND ".join(clauses) or "1", values

@@ -12,7 +12,7 @@ from noema_node.model.team import bucket_encryption, statements
 from noema_node.store import create
 from noema_node.store.config import cortex_md, keys, registry, settings_schema
 from noema_node.store.config.cortex_md import Peer
-from noema_node.store.db import streams
+from noema_node.store.db import database, streams
 from noema_node.store.fs.disk import write_whole
 from noema_node.sync import peers
 from noema_node.sync.http import certificates
@@ -69,6 +69,7 @@ def _kept_certificate(root: Path) -> bytes:
 
 def check_writable(root: Path) -> None:
     """Before the token is spent."""
+    database.require_usable_sqlite()
     tempfile.TemporaryFile(dir=next(p for p in (root, *root.parents) if p.exists())).close()
 
 

@@ -49,6 +49,7 @@ class Store:
         self.inode: int | None = None
         self.openings = 0
         self._settings_stat: object = None
+        self._database_stat: object = None
         self._signer: Signer | None = None
         self._turn = threading.RLock()
         self._lock = lock or WriteLock(root)
@@ -106,6 +107,10 @@ class Store:
         found = _identity(f"{self.root}/{database.PATH}")
         if found is None or found[0] != self.inode:
             self._connect()
+        elif found != self._database_stat:
+            # A checkpoint has written to the file, or another one was copied over it.
+            database.require_matching_wal(self.db, self.root)
+        self._database_stat = found
 
     def _load(self) -> None:
         settings = cortex_md.read(self.root)

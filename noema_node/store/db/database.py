@@ -4,11 +4,12 @@ import json
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 from noema_node.model.errors import NoemaError
+from noema_node.store.db import commit_counter
 
 PATH = "db/noema.db"
 _APPLICATION_ID = 0x4E6F4E64
@@ -68,7 +69,19 @@ def _identify(root: Path) -> tuple[int, int]:
         owner, version = (
             db.execute(f"PRAGMA {p}").fetchone()[0] for p in ("application_id", "user_version")
         )
+        if owner == _APPLICATION_ID and 0 < version <= len(_MIGRATIONS):
+            require_matching_wal(db, root)
     return owner, version
+
+
+def require_matching_wal(db: Database, root: Path) -> None:
+    """Closing a writable connection would merge the two files, so the finding is also stored."""
+    if not get_meta(db, "mixed"):
+        if commit_counter.file_matches_wal(db, root / PATH):
+            return
+        with suppress(sqlite3.Error):
+            set_meta(db, "mixed", "1")
+    raise DamagedError("it and noema.db-wal are from different times, as when one is copied back")
 
 
 def set_aside(root: Path, label: str) -> str:
@@ -123,7 +136,10 @@ def transaction(db: Database, kind: str = "IMMEDIATE") -> Iterator[None]:
         return
     db.execute(f"BEGIN {kind}")
     try:
+        changes = db.total_changes
         yield
+        if db.total_changes != changes:
+            commit_counter.count_commit(db)
         db.commit()
     except BaseException:
         db.rollback()

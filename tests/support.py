@@ -18,6 +18,7 @@ from click.testing import CliRunner
 
 from noema_node.cli import noema as cli
 from noema_node.engine import receive_events
+from noema_node.engine.files import node_probe
 from noema_node.model import clock, names
 from noema_node.model.log.event import Signer
 from noema_node.store.config import cortex_md
@@ -129,6 +130,11 @@ def until(condition, seconds=30):
         assert time.monotonic() < deadline, "the condition did not come true"
         time.sleep(0.01)
     return result
+
+
+def is_caught_up(cortex):
+    """Whether a node watches the cortex, and has logged every change that it has heard of."""
+    return node_probe.ask(cortex.path) is node_probe.NodeState.CAUGHT_UP
 
 
 def run(cortex, *arguments, code=0, input=None):

@@ -6,7 +6,18 @@ import subprocess
 import sys
 
 import pytest
-from support import actions, agree, configure, files, place, read, reasons, save, until
+from support import (
+    actions,
+    agree,
+    configure,
+    files,
+    is_caught_up,
+    place,
+    read,
+    reasons,
+    save,
+    until,
+)
 
 from noema_node.store.fs import process_lock
 
@@ -17,14 +28,12 @@ def logged(request, a, serve):
     watched = request.param == "watcher"
     if watched:
         serve(a)
-        until(lambda: process_lock.is_locked(a.path, "watch"))
+        until(lambda: is_caught_up(a))
         a._current = lambda: a._engine
 
     def logged(*expected):
         if watched:
-            until(
-                lambda: len(a.events()) >= len(expected) and process_lock.is_locked(a.path, "watch")
-            )
+            until(lambda: len(a.events()) >= len(expected) and is_caught_up(a))
         assert actions(a) == list(expected)
 
     return logged
@@ -182,7 +191,7 @@ def test_watching_can_be_turned_off(a, serve, how):
     serve(a, *["--no-watch"] * (how == "flag"))
     save(a, "a.md", "text")
     until(lambda: process_lock.is_locked(a.path, "node"))
-    assert not process_lock.is_locked(a.path, "watch")
+    assert not is_caught_up(a)
     assert a._engine.files.count() == 0
     assert len(a.list()) == 1
 

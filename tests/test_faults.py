@@ -16,6 +16,7 @@ from support import (
     agree,
     eventually,
     files,
+    is_caught_up,
     place,
     read,
     reasons,
@@ -29,7 +30,7 @@ from support import (
 from noema_node import Cortex, NoemaError
 from noema_node.engine.files import fs_events, watcher
 from noema_node.node.http_server import serving
-from noema_node.store.fs import disk, process_lock, system
+from noema_node.store.fs import disk, system
 from noema_node.sync.local_node import LocalNode
 
 
@@ -72,7 +73,7 @@ def test_w5_a_mass_delete_is_held(a, b, many, accident, way_out):
 
 def test_w5_the_watcher_holds_a_mass_delete_too(a, many, serve):
     serve(a)
-    until(lambda: process_lock.is_locked(a.path, "watch"))
+    until(lambda: is_caught_up(a))
     shutil.rmtree(place(a, "0"))
     until(lambda: len(a._engine.files.held_files()) == 30)
     assert set(actions(a)) == {"create"}
@@ -280,7 +281,7 @@ def test_w14_a_name_that_this_system_refuses_is_reported_and_not_deleted(a, b, m
 def test_another_serve_takes_over_when_the_first_is_killed(a, b, serve):
     a.add_peer("b", serve(b).url)
     first = serve(a)
-    until(lambda: process_lock.is_locked(a.path, "watch"))
+    until(lambda: is_caught_up(a))
     assert serve(a).url
     save(a, "one.md", "1")
     until(lambda: read(b, "one.md"))

@@ -10,7 +10,7 @@ from typing import Self, TypeVar, cast
 from noema_node.engine import reads
 from noema_node.engine.access import Principal, Right
 from noema_node.engine.engine import ANY_COMMAND, Engine, Progress, no_progress
-from noema_node.engine.files.rescan import Rescanner
+from noema_node.engine.files import rescan
 from noema_node.engine.results import FullTrace
 from noema_node.store.config import registry
 from noema_node.store.db.failures import translating_errors
@@ -38,8 +38,9 @@ class CortexBase:
         and then answers with a warning. Without it, the read helps to finish that work.
         """
         with translating_errors():
-            self._engine = Engine(registry.find(cortex), principal=principal, progress=progress)
-        self._rescanner = Rescanner(self._engine, max_wait)
+            self._engine = Engine(
+                registry.find(cortex), principal=principal, progress=progress, max_wait=max_wait
+            )
 
     def close(self) -> None:
         self._engine.close()
@@ -82,7 +83,7 @@ class CortexBase:
 
     def _current(self) -> Engine:
         """The engine, once its index has what is on the disk."""
-        self._rescanner.before_read()
+        rescan.before_read(self._engine)
         return self._engine
 
     def _written(self, trace_id: str) -> FullTrace:

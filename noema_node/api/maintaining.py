@@ -9,6 +9,7 @@ from noema_node.engine import (
     status,
     write_path,
 )
+from noema_node.engine.files import rescan
 from noema_node.engine.maintenance import erasure
 from noema_node.model.errors import NoemaError
 from noema_node.model.results import Offloaded, Status, Verification
@@ -40,7 +41,8 @@ class Maintaining(CortexBase):
     def status(self, *, scan: bool = True) -> Status:
         """What needs attention. Unless `scan` is off, the disk is looked at first."""
         if scan:
-            self.sync()
+            with rescan.answering_anyway(self._engine):
+                write_path.ingest_changes(self._engine)
         return status.status(self._engine)
 
     @manages

@@ -17,6 +17,7 @@ from noema_node.engine import (
     version_history,
 )
 from noema_node.engine.access import Access
+from noema_node.engine.files import rescan
 from noema_node.engine.results import Divergence, FullTrace, Hit, Trace, fields
 from noema_node.model import names
 from noema_node.model.errors import NoemaError, NotFoundError
@@ -82,7 +83,8 @@ class Reading(CortexBase):
     def _get(self, id: str, version: str | None, access: Access, peek: bool) -> FullTrace:
         if peek:
             return reads.get(self._engine, id, version, access)
-        edits.refresh(self._engine, id)
+        with rescan.answering_anyway(self._engine):
+            rescan.refresh(self._engine, id)
         found = reads.get(self._engine, id, version, access)
         self._engine.count_uses(reads=[found.id])
         return found

@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from noema_node.node.node import Node
+from noema_node.node.shutdown import on_stop_signal, run_until_signalled
 from noema_node.store.config.cortex_md import DEFAULT_PORT
 from noema_node.sync.local_node import LocalNode
 
 if TYPE_CHECKING:
     from noema_node.node.routes import McpRoute
 
+__all__ = ["on_stop_signal", "running_node", "serve_http"]
 _LOOPBACK = "127.0.0.1"
 
 
@@ -57,7 +59,7 @@ def serve_http(
             port = DEFAULT_PORT if host else _free_port()
         host = host or (recorded[0] if recorded else _LOOPBACK)
         site = http_server.serving(local, host, port, follow=follow, watch=watch, tls=tls, mcp=mcp)
-        asyncio.run(http_server.until_signalled(site, ready))
+        asyncio.run(run_until_signalled(site, ready))
 
 
 def _free_port() -> int:

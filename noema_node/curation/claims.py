@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from noema_node.curation import distil
-from noema_node.engine import edits, links, lookup, reads
+from noema_node.engine import links, lookup, reads
 from noema_node.engine.engine import Engine
+from noema_node.engine.files import rescan
 from noema_node.importers import drafts
 from noema_node.importers.drafts import Draft, Evidence
 from noema_node.importers.facts import Fact
@@ -36,7 +37,7 @@ _INSTRUCTION = (
 
 def _observation(engine: Engine, ref: str) -> tuple[TraceRow, dict[str, Fact]]:
     """Facts come from the frontmatter, which no tool lets an agent change."""
-    edits.refresh(engine, ref)
+    rescan.refresh(engine, ref)
     with engine.reading():
         row = lookup.find(engine, ref)
         evidence = map(Evidence.read, reads.listed(engine, row, "evidence"))

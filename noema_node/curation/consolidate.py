@@ -3,6 +3,7 @@
 from noema_node.curation import distil, tiers
 from noema_node.engine import edits, write_policy
 from noema_node.engine.engine import Engine
+from noema_node.engine.files import rescan
 from noema_node.engine.write_path import writing
 from noema_node.model import clock
 from noema_node.model.errors import NoemaError, NotFoundError
@@ -74,7 +75,7 @@ def undo(engine: Engine, name: str) -> Consolidation:
         if not steps:
             raise NotFoundError(f"This node has no run {name!r}, or it was undone already.")
         for trace_id, was, became in steps:
-            edits.refresh(engine, trace_id)
+            rescan.refresh(engine, trace_id)
             row = trace_rows.row(engine.db, trace_id)
             try:
                 if row is None or row.tier != became or not (was or row.status):

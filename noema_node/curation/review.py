@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from noema_node.engine import edits, lookup, reads
 from noema_node.engine.engine import Engine
+from noema_node.engine.files import rescan
 from noema_node.engine.maintenance import erasure
 from noema_node.engine.results import FullTrace
 from noema_node.engine.write_path import writing
@@ -16,7 +17,7 @@ _AMENDED = ("title", "type", "tags")
 
 
 def _waiting(engine: Engine, ref: str) -> FullTrace:
-    edits.refresh(engine, ref)
+    rescan.refresh(engine, ref)
     found = reads.get(engine, lookup.find(engine, ref, prefix=False).id)
     if not found.status and trace.is_approved(frontmatter.split(found.text)):
         raise NoemaError(
@@ -29,7 +30,7 @@ def is_needed(engine: Engine, ref: str) -> bool:
     """Whether the principal's change to a trace has to be proposed, instead of made."""
     if not engine.access.is_reviewed:
         return False
-    edits.refresh(engine, ref)
+    rescan.refresh(engine, ref)
     with engine.reading():
         return engine.access.needs_review(lookup.find(engine, ref, prefix=False))
 

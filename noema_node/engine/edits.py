@@ -7,9 +7,10 @@ from itertools import count
 
 from noema_node.engine import lookup, reads, write_policy
 from noema_node.engine.engine import ANY_COMMAND, Engine
+from noema_node.engine.files import rescan
 from noema_node.engine.files.write_to_disk import STILL_OPEN, write_pending
 from noema_node.engine.transaction import Transaction, transaction
-from noema_node.engine.write_path import has_unfinished_work, ingest_changes, writing
+from noema_node.engine.write_path import writing
 from noema_node.model import clock, names
 from noema_node.model.errors import ConflictError, NoemaError
 from noema_node.model.merge.fold import version_name
@@ -90,21 +91,9 @@ def add(engine: Engine, fields: Mapping[str, Value | None], body: str, trace_id:
 
 
 def _existing(engine: Engine, ref: str) -> str:
-    refresh(engine, ref)
+    rescan.refresh(engine, ref)
     with engine.reading():
         return lookup.find(engine, ref, prefix=False).id
-
-
-def refresh(engine: Engine, ref: str) -> None:
-    """Take in one trace's file, or everything if the trace is not known."""
-    with engine.reading():
-        row = lookup.exact(engine, ref)
-        tracked = row and engine.files.of(row.id)
-        due = has_unfinished_work(engine) or (tracked and tracked.path in engine.files.held_files())
-    if not tracked:
-        ingest_changes(engine)
-    elif due or not engine.disk.has(tracked.path, tracked.digest):
-        ingest_changes(engine, [tracked.path])
 
 
 @contextmanager
@@ -113,7 +102,7 @@ def changing(
 ) -> Iterator[tuple[Transaction, TraceRow]]:
     """A transaction, and the trace as it stands once its file has been taken in."""
     with writing(engine):
-        refresh(engine, ref)
+        rescan.refresh(engine, ref)
         row = lookup.find(engine, ref, prefix=False)
         engine.access.require_change(row)
         hold = engine.files.held_files().get(row.path)
@@ -207,7 +196,7 @@ def move(engine: Engine, ref: str, area: str, allowed: Sequence[str]) -> str:
 def restore(engine: Engine, ref: str, version: str | None) -> str:
     """Make an old version current again. With none, put back the logged text."""
     with writing(engine):
-        refresh(engine, ref)
+        rescan.refresh(engine, ref)
         with transaction(engine) as txn:
             if version and txn.log.knows(ref) and not txn.log.heads(ref):
                 # Its every version is void, as when its author was revoked.

@@ -30,9 +30,12 @@ class Engine(Store):
         *,
         principal: Principal | None = None,
         progress: Progress = no_progress,
+        max_wait: float | None = None,
     ) -> None:
         self.principal = principal or Principal.user()
         self.progress = progress
+        # How long a read waits for a busy watcher, and until when it needs no new scan.
+        self.max_wait, self.fresh_until = max_wait, 0.0
         self._warnings: dict[str, None] = {}
         self._secret_in: str | None = None
         super().__init__(root, lock)

@@ -18,6 +18,15 @@ def _paths(engine: Engine, ref: str) -> list[str]:
     return [here, ref, *(names.join(area, ref) for area in names.AREAS)]
 
 
+def likely_files(engine: Engine, ref: str) -> list[str]:
+    """Where a new file with this id or path would be."""
+    if "\0" in ref:
+        return []
+    paths = _paths(engine, ref if names.is_markdown(ref) else f"{ref}.md")
+    areas = tuple(f"{folder}/" for folder in names.AREAS.values())
+    return [p for p in paths if p.startswith(areas) and names.is_safe(p) and engine.disk.exists(p)]
+
+
 def held_path(engine: Engine, ref: str) -> str:
     with engine.reading():
         held = engine.files.held_files()

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from noema_node.engine import edits, lookup, reads
 from noema_node.engine.engine import Engine
+from noema_node.engine.files import rescan
 from noema_node.engine.results import Divergence, Side
 from noema_node.engine.transaction import Transaction
 from noema_node.model import clock, names
@@ -17,7 +18,7 @@ from noema_node.store.index.trace_rows import TraceRow
 
 def _source(engine: Engine, ref: str) -> str:
     """The trace that `ref` names, or whose divergence it names."""
-    edits.refresh(engine, ref)
+    rescan.refresh(engine, ref)
     with engine.reading():
         row = lookup.exact(engine, ref)
         row = row if row and engine.access.may_read(row) else None

@@ -3,18 +3,21 @@
 from collections.abc import Iterator
 
 from noema_node.engine.engine import Engine
+from noema_node.engine.files import node_probe
+from noema_node.engine.files.node_probe import NodeState
 from noema_node.engine.peer_status import peer_statuses
 from noema_node.engine.receive_events import SKEW_MS
 from noema_node.model.log.event import NEWER
 from noema_node.model.results import Status
 from noema_node.store.db import log_queries, members, notices, streams
-from noema_node.store.fs import process_lock, system
+from noema_node.store.fs import system
 from noema_node.store.index import trace_rows
 from noema_node.store.index.filters import Filter
 from noema_node.store.index.trace_rows import TraceRow
 
 
 def status(engine: Engine) -> Status:
+    node = node_probe.ask(engine.root)
     with engine.reading():
         db, settings = engine.db, engine.settings
         areas, clashes = trace_rows.count_by_area(db), trace_rows.diverged(db)
@@ -28,7 +31,7 @@ def status(engine: Engine) -> Status:
             "id": settings.id,
             "name": settings.name,
             "path": str(engine.root),
-            "running": process_lock.is_locked(engine.root, "node"),
+            "running": node not in (NodeState.ABSENT, NodeState.SILENT),
             "traces": areas.get("active", 0),
             "archived": areas.get("archive", 0),
             "trashed": areas.get("trash", 0),
@@ -38,10 +41,18 @@ def status(engine: Engine) -> Status:
             "pending": trace_rows.count(db, Filter(statuses=["pending"])),
             "held": [{"path": path, "reason": reason} for path, reason in held],
             "warnings": [
-                {"path": path, "reason": reason} for path, reason in _warnings(engine, clashes)
+                {"path": path, "reason": reason}
+                for path, reason in (*_node_warnings(engine, node), *_warnings(engine, clashes))
             ],
             "peers": peer_statuses(engine),
         }
+
+
+def _node_warnings(engine: Engine, node: NodeState) -> Iterator[tuple[str, str]]:
+    if node is NodeState.SILENT:
+        yield "node", "its process does not answer, so nothing syncs; if it is suspended, resume it"
+    for job, why in notices.failed_jobs(engine.db).items() if node is not NodeState.ABSENT else ():
+        yield "node", f"{job} failed and is being restarted: {why.rstrip('.')}. See the node's log"
 
 
 def _warnings(engine: Engine, clashes: list[TraceRow]) -> Iterator[tuple[str, str]]:

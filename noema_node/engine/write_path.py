@@ -1,17 +1,21 @@
 """The one write path: lock, finish what an unclean stop left, commit, write the files."""
 
+import random
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import scan
 from noema_node.engine.files.scan import EVERYWHERE
-from noema_node.engine.files.write_to_disk import STILL_OPEN, write_pending
+from noema_node.engine.files.write_to_disk import IN_THE_WAY, STILL_OPEN, write_pending
 from noema_node.engine.transaction import reindex
-from noema_node.model.errors import NoemaError
+from noema_node.model.errors import NoemaError, StorageError
 from noema_node.store.db import database
 from noema_node.store.db.failures import STORAGE_ERRORS
 from noema_node.store.index import trace_rows
+
+_RETRIED_AT_ONCE = 10
 
 
 @contextmanager
@@ -35,7 +39,7 @@ def writing(engine: Engine) -> Iterator[None]:
             write_pending(engine)
             database.scrub(engine.db)
         except STORAGE_ERRORS as error:
-            raise NoemaError(
+            raise StorageError(
                 f"The change is in the log, but writing its file failed ({error}). Free some space "
                 "or check the disk, then run `noema sync`; do not repeat the change."
             ) from error
@@ -61,6 +65,36 @@ def finish_pending_work(engine: Engine, *, blocked: bool = False) -> None:
     if due or again:
         with writing(engine):
             write_pending(engine, also=again)
+
+
+def failed_writes(engine: Engine) -> dict[str, list[str]]:
+    """The traces whose file the system refused to write, by its reason."""
+    found = defaultdict(list)
+    for trace_id, reason in engine.files.blocked_writes().items():
+        if reason not in (STILL_OPEN, IN_THE_WAY):
+            found[reason].append(trace_id)
+    return found
+
+
+def retry_failed_writes(engine: Engine) -> None:
+    """No event says that a folder is writable again, or that a disk has room, so a node polls.
+
+    It tries a few files for each reason, and all of them only once one has been written.
+    """
+    with writing(engine):
+        for trace_ids in failed_writes(engine).values():
+            tried = random.sample(trace_ids, min(len(trace_ids), _RETRIED_AT_ONCE))
+            write_pending(engine, also=tried)
+            blocked = engine.files.blocked_writes()
+            if not all(trace_id in blocked for trace_id in tried):
+                write_pending(engine, also=[i for i in trace_ids if i in blocked])
+
+
+def is_readable_again(engine: Engine) -> bool:
+    """Whether a folder that could not be listed now can."""
+    paths = [path for path, hold in engine.files.held_files().items() if hold.kind == "unknown"]
+    listing = engine.disk.look(paths)
+    return any(not listing.why_unknown(path) and path not in listing.present for path in paths)
 
 
 def ingest_changes(engine: Engine, paths: Collection[str] = EVERYWHERE, deletes: str = "") -> None:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from noema_node.engine import edits, reads
 from noema_node.engine.engine import Engine
+from noema_node.engine.files import rescan
 from noema_node.engine.write_path import writing
 from noema_node.model import names
 from noema_node.model.errors import NoemaError
@@ -140,7 +141,7 @@ def _is_as_made(engine: Engine, row: TraceRow, draft: Draft, known: list[str]) -
 
     A rebuilt log has no history, so the text is checked against its id as well.
     """
-    edits.refresh(engine, row.id)
+    rescan.refresh(engine, row.id)
     with engine.reading() as log:
         edited = any(log.version(hash).depth for hash in log.heads(row.id))
         if edited or row.path in engine.files.held_files():

@@ -6,15 +6,15 @@ import random
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import closing
 from pathlib import Path
 
 from noema_node.curation import consolidate
 from noema_node.engine.engine import Engine
-from noema_node.model.errors import NoemaError
 from noema_node.recall import semantic_search
 from noema_node.store.config.cortex_md import Peer
-from noema_node.store.db import streams
+from noema_node.store.db import log_queries, streams
 from noema_node.store.db.failures import translating_errors
 
 log = logging.getLogger("noema")
@@ -26,7 +26,7 @@ def embed(engine: Engine, stop: threading.Event) -> None:
     done = None
     while not stop.wait(1):
         with engine.reading():
-            end = engine.openings, streams.end(engine.db)
+            end = engine.openings, log_queries.revision(engine.db)
         if end != done:
             semantic_search.backfill(engine, go_on=lambda: not stop.is_set())
             done = end
@@ -63,24 +63,22 @@ def follow_bucket(
             due = time.monotonic() + (pause or interval) * random.uniform(0.7, 1)
 
 
-async def keep_doing(what: str, job: ThreadJob, root: Path) -> None:
+async def on_thread(job: ThreadJob, root: Path) -> None:
     """On a daemon thread with its own connection, so that a slow model holds up nothing."""
-    stop = threading.Event()
+    stop, outcome = threading.Event(), Future[None]()
+    outcome.set_running_or_notify_cancel()
 
     def work() -> None:
-        last = ""
-        while not stop.is_set():
-            try:
-                with translating_errors(), closing(Engine(root)) as engine:
-                    job(engine, stop)
-            except NoemaError as error:
-                if str(error) != last:
-                    log.warning("%s: %s", what, error)
-                last = str(error)
-                stop.wait(30)
+        try:
+            with translating_errors(), closing(Engine(root)) as engine:
+                job(engine, stop)
+        except Exception as error:
+            outcome.set_exception(error)
+        else:
+            outcome.set_result(None)
 
     threading.Thread(target=work, daemon=True).start()
     try:
-        await asyncio.Event().wait()
+        await asyncio.wrap_future(outcome)
     finally:
         stop.set()

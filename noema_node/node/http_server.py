@@ -1,13 +1,12 @@
-"""Run a node until it is told to stop."""
+"""Run a node together with its listening socket and its routes."""
 
 import asyncio
 import errno
 import logging
 import os
-import signal
 import socket
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from aiohttp import web
@@ -17,6 +16,7 @@ from noema_node.model.errors import NoemaError
 from noema_node.node.authentication import Authenticator
 from noema_node.node.connection_limits import ConnectionLimiter
 from noema_node.node.node import Node
+from noema_node.node.restart_jobs import Job, cancel_all
 from noema_node.node.routes import McpRoute, make_app
 from noema_node.sync.local_node import LocalNode
 
@@ -85,7 +85,12 @@ class _Listener:
         while True:
             before = self._place, self.url
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._local.log_changed.wait(), 1)
+                # Not `wait_for`, which in Python 3.11 loses a cancellation that meets the event.
+                async with asyncio.timeout(1):
+                    await self._local.log_changed.wait()
+            if self._socket and (ended := self._accepting) and ended.done():
+                self._accepting = asyncio.create_task(self.limiter.run(self._socket, self.protocol))
+                ended.result()
             try:
                 await self.listen()
             except NoemaError as error:
@@ -95,8 +100,7 @@ class _Listener:
 
     async def close(self) -> None:
         if self._accepting and self._socket:
-            self._accepting.cancel()
-            await asyncio.gather(self._accepting, return_exceptions=True)
+            await cancel_all([self._accepting])
             self._socket.close()
         self._accepting = self._socket = self._place = None
 
@@ -125,14 +129,11 @@ async def serving(
     listener.protocol, tasks = runner.server, []
     try:
         await listener.listen()
-        tasks = [
-            *map(asyncio.create_task, (Node(local, watch=watch).run(), listener.keep_listening()))
-        ]
+        node = Node(local, watch=watch, also=[Job("listening", listener.keep_listening, 5)])
+        tasks = [asyncio.create_task(node.run())]
         yield listener.url
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_all(tasks)
         await listener.close()
         await runner.cleanup()
 
@@ -141,19 +142,3 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
     return not (
         record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | ConnectionError)
     )
-
-
-async def until_stopped() -> None:
-    stop, loop = asyncio.Event(), asyncio.get_running_loop()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-    await stop.wait()
-
-
-async def until_signalled(
-    site: AbstractAsyncContextManager[str], ready: Callable[[str], None]
-) -> None:
-    stopped = asyncio.create_task(until_stopped())
-    async with site as address:
-        ready(address)
-        await stopped

@@ -1,19 +1,23 @@
-"""A node's background work. Of the processes that serve one cortex, one watches and syncs."""
+"""Decide which jobs a node runs. Of the processes that serve one cortex, one watches and syncs."""
 
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Coroutine, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 from noema_node.engine import write_path
 from noema_node.engine.engine import Engine
+from noema_node.engine.files import node_probe
 from noema_node.engine.files.fs_events import FolderEvents
+from noema_node.engine.files.node_probe import NodeState
 from noema_node.engine.files.watcher import Watcher
 from noema_node.model.errors import NoemaError
 from noema_node.node import background_jobs
+from noema_node.node.probe_responder import answer_probes
+from noema_node.node.restart_jobs import Job, Supervisor
 from noema_node.store.config.cortex_md import Peer, Settings
 from noema_node.store.db import database, notices, streams
 from noema_node.store.fs.process_lock import ProcessLock
@@ -22,21 +26,33 @@ from noema_node.sync.local_node import LocalNode
 from noema_node.sync.session import keep_in_sync
 
 log = logging.getLogger("noema")
-
 _TICK = 1.0
-_CALM = 0.3
-_BUCKET_CALM = 2
+# For so many seconds after events were received, more are expected.
+_RECEIVING = 0.3
+_RECEIVING_FROM_BUCKET = 2
 
-Job = Callable[[], Coroutine[Any, Any, None]]
+
+class _Poll(NamedTuple):
+    settings: Settings
+    settings_error: str
+    peer_resets: str
+    has_unfinished_work: bool
+    has_failed_writes: bool
+    is_readable_again: bool
+    failed_jobs: dict[str, str]
 
 
-def _poll(engine: Engine) -> tuple[Settings, str, str, bool]:
+def _poll(engine: Engine) -> _Poll:
     with engine.reading():
-        resets = database.get_meta(engine.db, "resets")
-        pending = write_path.has_unfinished_work(engine) or bool(
-            write_path.closed_since_blocked(engine)
+        return _Poll(
+            engine.settings,
+            engine.settings_error,
+            database.get_meta(engine.db, "resets"),
+            write_path.has_unfinished_work(engine) or bool(write_path.closed_since_blocked(engine)),
+            bool(write_path.failed_writes(engine)),
+            write_path.is_readable_again(engine),
+            notices.failed_jobs(engine.db),
         )
-        return engine.settings, engine.settings_error, resets, pending
 
 
 def _log_end(engine: Engine) -> tuple[int, int]:
@@ -44,7 +60,7 @@ def _log_end(engine: Engine) -> tuple[int, int]:
         return engine.openings, streams.end(engine.db)
 
 
-def _note_watching(engine: Engine, problem: str) -> None:
+def _save_watch_problem(engine: Engine, problem: str) -> None:
     with engine.locked():
         if problem:
             log.warning("%s", problem)
@@ -53,11 +69,21 @@ def _note_watching(engine: Engine, problem: str) -> None:
             notices.withdraw(engine.db, "watch")
 
 
+def _save_failures(engine: Engine, failures: dict[str, str]) -> None:
+    with engine.locked():
+        notices.set_failed_jobs(engine.db, failures)
+
+
 class Node:
-    def __init__(self, local: LocalNode, *, watch: bool = True) -> None:
+    """`also` has jobs that this process runs even while another one watches and syncs."""
+
+    def __init__(self, local: LocalNode, *, watch: bool = True, also: Sequence[Job] = ()) -> None:
         self.local, self._watch = local, watch
-        self._leader = ProcessLock(local.reader.root, "node")
-        self._jobs: dict[Hashable, asyncio.Task[None]] = {}
+        self._root = local.reader.root
+        self._leader = ProcessLock(self._root, node_probe.LOCK)
+        self._supervisor = Supervisor()
+        self._own_jobs = [*also, Job("following the log", self._follow_log, 5)]
+        self._watcher: Watcher | None = None
         self._committed = asyncio.Event()
         self._commit_signal: FolderEvents | None = None
         self._complaint = ""
@@ -68,7 +94,7 @@ class Node:
         self.local.writer.on_commit = on_commit
         for warning in self.local.reader.settings.warnings:
             log.warning("cortex.md: %s", warning)
-        listener = asyncio.create_task(self._listen())
+        self._supervisor.assign({job.name: job for job in self._own_jobs})
         try:
             while True:
                 try:
@@ -81,10 +107,7 @@ class Node:
                 await asyncio.sleep(_TICK)
         finally:
             self.local.writer.on_commit = lambda: None
-            tasks = [listener, *self._jobs.values()]
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await self._supervisor.stop()
             self._leader.close()
             if self._commit_signal:
                 self._commit_signal.close()
@@ -96,11 +119,12 @@ class Node:
             log.error("%s", problem)
         self._complaint = problem
 
-    async def _listen(self) -> None:
+    async def _follow_log(self) -> None:
         """Wake long polls and sync sessions when any process has made the log grow."""
         last = None
         while True:
             self._committed.clear()
+            # The tick reports a database that cannot be read.
             with suppress(NoemaError):
                 if (found := await self.local.read(_log_end)) != last:
                     last = found
@@ -108,9 +132,9 @@ class Node:
             await self._committed.wait()
 
     async def _tick(self, on_commit: Callable[[], object]) -> None:
-        settings, problem, resets, pending = await self.local.read(_poll)
-        self._committed.set()
-        self._assign(self._wanted_jobs(settings, resets) if self._leader.acquire() else {})
+        poll, is_leader = await self.local.read(_poll), self._leader.acquire()
+        jobs: dict[Hashable, Job] = {job.name: job for job in self._own_jobs}
+        self._supervisor.assign(jobs | (self._leader_jobs(poll) if is_leader else {}))
         if self._commit_signal and not self._commit_signal.is_intact():
             self._commit_signal.close()
             self._commit_signal = None
@@ -118,67 +142,80 @@ class Node:
             # Without that signal, another process's commit is noticed at the next tick.
             with suppress(OSError):
                 self._commit_signal = FolderEvents(
-                    self.local.reader.root, [COMMIT_SIGNAL], lambda *_: on_commit()
+                    self._root, [COMMIT_SIGNAL], lambda *_: on_commit()
                 )
-        if pending:
+        self._committed.set()
+        # The jobs begin here, so a reader in this process finds the watcher once this is set.
+        await asyncio.sleep(0)
+        self.started.set()
+        if poll.is_readable_again and self._watcher:
+            self._watcher.start_afresh()
+        if poll.has_unfinished_work:
             await self.local.write(write_path.finish_pending_work)
+        if poll.has_failed_writes and is_leader:
+            await self.local.write(write_path.retry_failed_writes)
+        if is_leader and (failures := {**self._supervisor.failures}) != poll.failed_jobs:
+            await self.local.write(_save_failures, failures)
         await self.local.flush()
-        self._complain(problem)
+        self._complain(poll.settings_error)
 
-    def _wanted_jobs(self, settings: Settings, resets: str) -> dict[Hashable, Job]:
-        """What should be running, each under a key that changes when it has to start again."""
-        opening = self.local.reader.openings
-        wanted_jobs: dict[Hashable, Job] = {}
+    def _leader_jobs(self, poll: _Poll) -> dict[Hashable, Job]:
+        """Each is under a key that changes when it has to start again."""
+        opening, settings = self.local.reader.openings, poll.settings
+        answering = partial(answer_probes, self._root, self._state)
+        jobs: dict[Hashable, Job] = {opening: Job("answering readers", answering, 5)}
         if self._watch and settings.watch:
-            wanted_jobs[opening, settings.debounce] = partial(self._watch_files, settings.debounce)
-        for what, job, wanted in (
+            watching = partial(self._watch_files, settings.debounce)
+            jobs[opening, settings.debounce] = Job("watching", watching, 5)
+        for name, work, wanted in (
             ("embedding", background_jobs.embed, settings.search),
             ("consolidation", background_jobs.consolidate_on_schedule, settings.consolidation),
         ):
             if wanted.enabled:
-                wanted_jobs[wanted] = partial(
-                    background_jobs.keep_doing, what, job, self.local.reader.root
-                )
+                jobs[wanted] = Job(name, partial(background_jobs.on_thread, work, self._root))
         for peer in settings.peers:
             if not peer.paused:
-                key = opening, peer, settings.mode, settings.verify, settings.interval, resets
-                wanted_jobs[key] = partial(self._follow, peer)
-        return wanted_jobs
+                key = (
+                    opening,
+                    peer,
+                    settings.mode,
+                    settings.verify,
+                    settings.interval,
+                    poll.peer_resets,
+                )
+                jobs[key] = Job(f"sync with {peer.name}", partial(self._sync_with, peer))
+        return jobs
 
-    def _assign(self, wanted_jobs: dict[Hashable, Job]) -> None:
-        for key, task in list(self._jobs.items()):
-            if task.done():
-                del self._jobs[key]
-                if not task.cancelled():
-                    log.error("restarting a task", exc_info=task.exception())
-            elif key not in wanted_jobs and not task.cancelling():
-                task.cancel()
-        for key in wanted_jobs.keys() - self._jobs.keys():
-            self._jobs[key] = asyncio.create_task(wanted_jobs[key]())
+    def _state(self) -> NodeState:
+        return self._watcher.state if self._watcher else NodeState.NOT_WATCHING
 
     async def _watch_files(self, debounce: float | None) -> None:
         local = self.local
-        await Watcher(
-            local.reader.root,
+        self._watcher = watcher = Watcher(
+            self._root,
             lambda paths, past_grace: local.write(
                 write_path.ingest_without_waiting, paths, past_grace
             ),
-            lambda: time.monotonic() - local.last_received < _CALM,
+            lambda: time.monotonic() - local.last_received < _RECEIVING,
             local.writer.grace,
             debounce,
-            lambda problem: local.write(_note_watching, problem),
-        ).run()
-
-    def _receiving(self) -> None:
-        self.local.last_received = time.monotonic() + _BUCKET_CALM
-
-    async def _follow(self, peer: Peer) -> None:
-        if peer.is_bucket:
-            job = partial(background_jobs.follow_bucket, peer, self._receiving)
-            return await background_jobs.keep_doing(peer.name, job, self.local.reader.root)
-        from noema_node.sync.http.client import (
-            HttpPeer,  # A node with no peers need not import aiohttp.
+            lambda problem: local.write(_save_watch_problem, problem),
         )
+        try:
+            await watcher.run()
+        finally:
+            if self._watcher is watcher:
+                self._watcher = None
+
+    def _receiving_from_bucket(self) -> None:
+        self.local.last_received = time.monotonic() + _RECEIVING_FROM_BUCKET
+
+    async def _sync_with(self, peer: Peer) -> None:
+        if peer.is_bucket:
+            job = partial(background_jobs.follow_bucket, peer, self._receiving_from_bucket)
+            return await background_jobs.on_thread(job, self._root)
+        # A node with no peers need not import aiohttp.
+        from noema_node.sync.http.client import HttpPeer
         from noema_node.sync.http.credentials import Credentials
 
         async with HttpPeer(self.local, Credentials(peer)) as remote:

@@ -1,6 +1,7 @@
 """The resources of one open cortex: its files, database, settings, key and write lock."""
 
 import os
+import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,7 +15,7 @@ from noema_node.store import create
 from noema_node.store.bucket.offloaded_payloads import OffloadedPayloads
 from noema_node.store.config import cortex_md, keys
 from noema_node.store.config.cortex_md import Settings
-from noema_node.store.db import database
+from noema_node.store.db import database, failures
 from noema_node.store.db.event_log import EventLog
 from noema_node.store.db.failures import translating_errors
 from noema_node.store.db.payloads import Payloads
@@ -50,10 +51,11 @@ class Store:
         self.openings = 0
         self._settings_stat: object = None
         self._database_stat: object = None
+        self._unwritable: sqlite3.Error | None = None
         self._signer: Signer | None = None
         self._turn = threading.RLock()
         self._lock = lock or WriteLock(root)
-        self._writing = False
+        self.is_writing = False
         with translating_errors():
             self._refresh()
 
@@ -90,7 +92,7 @@ class Store:
     def refresh(self) -> None:
         """Follow changes to `cortex.md`, the key and the database file."""
         with self._turn, translating_errors():
-            if not self._writing and (self.inode is None or not self.db.in_transaction):
+            if not self.is_writing and (self.inode is None or not self.db.in_transaction):
                 self._refresh()
 
     def _refresh(self) -> None:
@@ -105,7 +107,7 @@ class Store:
                 self.settings_error = str(error)
             self._settings_stat = stats
         found = _identity(f"{self.root}/{database.PATH}")
-        if found is None or found[0] != self.inode:
+        if found is None or found[0] != self.inode or self._unwritable:
             self._connect()
         elif found != self._database_stat:
             # A checkpoint has written to the file, or another one was copied over it.
@@ -128,10 +130,17 @@ class Store:
         self.close()
         if not (self.root / cortex_md.FILE).exists():
             raise NoemaError(f"{self.root} is no longer a cortex. Is its disk mounted?")
-        if not database.is_current(self.root):
-            with self._lock.held():
-                self.warn(create.make_database(self.root))
-        self.db = database.connect(self.root)
+        try:
+            if not database.is_current(self.root):
+                with self._lock.held():
+                    self.warn(create.make_database(self.root))
+            self.db, self._unwritable = database.connect(self.root), None
+        except sqlite3.Error as error:
+            # Even a reader has to make SQLite's side files, which a full disk does not allow.
+            snapshot = database.snapshot_reader(self.root) if failures.cannot_write(error) else None
+            if snapshot is None:
+                raise
+            self.db, self._unwritable = snapshot, error
         self.inode = (self.root / database.PATH).stat().st_ino
         self.openings += 1
         self.payloads = Payloads(self.db, OffloadedPayloads(self.db, self.root))
@@ -141,23 +150,25 @@ class Store:
     def locked(self) -> Iterator[bool]:
         """Be the only writer in any process. Yields whether this is the outermost hold."""
         with self._turn, translating_errors():
-            if self._writing:
+            if self.is_writing:
                 yield False
                 return
             self._refresh()
             with self._lock.held():
-                self._writing = True
+                self.is_writing = True
                 try:
                     self._refresh()
+                    if self._unwritable:
+                        raise self._unwritable
                     yield True
                 finally:
-                    self._writing = False
+                    self.is_writing = False
 
     @contextmanager
     def reading(self) -> Iterator[EventLog]:
         """One consistent view of the database. It never waits for another process."""
         with self._turn, translating_errors():
-            if not self._writing and (self.inode is None or not self.db.in_transaction):
+            if not self.is_writing and (self.inode is None or not self.db.in_transaction):
                 self._refresh()
             with database.transaction(self.db, "DEFERRED"):
                 yield EventLog(self.db, self.payloads)

@@ -28,7 +28,7 @@ async def browse(path):
             return (time.perf_counter() - start) * 1000
 
         found["first_list_ms"] = await until(lambda: app.browser.traces)
-        await until(lambda: rig.flags.is_locked(path, "watch"))
+        await until(lambda: rig.is_caught_up(path))
         searches = {
             "rare_word_ms": "mark77777",
             "two_letters_ms": rig.WORDS[0][:2],

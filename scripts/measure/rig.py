@@ -14,7 +14,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from noema_node import Cortex
-from noema_node.store.fs import process_lock
+from noema_node.engine.files import node_probe
 
 NOEMA = [sys.executable, "-m", "noema_node"]
 HOST = "127.0.0.1"
@@ -75,6 +75,10 @@ def add_peer(path, name, port):
         cortex.add_peer(name, f"http://{HOST}:{port}")
 
 
+def is_caught_up(path):
+    return node_probe.ask(path) is node_probe.NodeState.CAUGHT_UP
+
+
 def noema(path, *arguments):
     command = [*NOEMA, "--cortex", str(path), *map(str, arguments)]
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
@@ -131,7 +135,7 @@ class Node:
         return self._port
 
     def settle(self):
-        wait(lambda: process_lock.is_locked(self.path, "watch"))
+        wait(lambda: is_caught_up(self.path))
 
     def kill(self):
         self.process.kill()

@@ -6,7 +6,7 @@ import sys
 import threading
 from contextlib import asynccontextmanager
 
-from support import agree, files, save, swap
+from support import agree, files, is_caught_up, save, swap
 from textual.events import Key
 from watchdog.observers.api import BaseObserver
 
@@ -176,6 +176,6 @@ def test_typing_a_common_word_ranks_the_newest_matches_unless_those_are_too_few(
 async def test_the_app_ends_only_when_its_node_has_stopped(a):
     a.add("Kiln")
     async with opened(a) as person:
-        await person.waits(lambda: process_lock.is_locked(a.path, "watch"))
+        await person.waits(lambda: is_caught_up(a))
     assert not process_lock.is_locked(a.path, "node")
     assert not [thread for thread in threading.enumerate() if isinstance(thread, BaseObserver)]

@@ -50,7 +50,7 @@ class FolderEvents(events.FileSystemEventHandler):
 
     def is_intact(self) -> bool:
         """False once a watched folder has been deleted, replaced or made."""
-        alive = all(emitter.is_alive() for emitter in self._observer.emitters)
+        alive = all(thread.is_alive() for thread in (self._observer, *self._observer.emitters))
         return alive and self._look() == self._inodes
 
     def close(self) -> None:

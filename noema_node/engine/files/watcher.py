@@ -1,21 +1,17 @@
 """Decide when to look at the disk: soon after a save, later after a delete, and on a timer."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
 from noema_node.engine.files.fs_events import FolderEvents
+from noema_node.engine.files.node_probe import NodeState
 from noema_node.engine.files.scan import EVERYWHERE
 from noema_node.model import ignore_rules
-from noema_node.model.errors import NoemaError
 from noema_node.model.scan_plan import MASS_DELETE
 from noema_node.store.fs import system
-from noema_node.store.fs.process_lock import ProcessLock
-
-log = logging.getLogger("noema")
 
 _CLOSED = 0.001
 _UNSURE = 0.05
@@ -48,9 +44,7 @@ class Watcher:
         self._root, self._ingest, self._is_busy, self._grace = root, ingest, is_busy, grace
         closed = _CLOSED if system.REPORTS_CLOSE else _UNSURE
         self._settled = closed if debounce is None else debounce
-        # Raised while nothing is pending, which lets commands skip their own scan.
-        self._caught_up = ProcessLock(root, "watch")
-        self._on_duty = ProcessLock(root, "watcher")
+        self._caught_up = False
         self._folders: FolderEvents | None = None
         self._due: dict[str, tuple[float, float]] = {}
         self._in_grace: dict[str, float] = {}
@@ -75,31 +69,34 @@ class Watcher:
         self._in_grace.pop(path, None)
         (self._vanished.add if kind == "deleted" else self._vanished.discard)(path)
         self._flooded |= not path or len(self._due) > _BURST
-        self._caught_up.release()
+        self._caught_up = False
         self._wake.set()
+
+    @property
+    def state(self) -> NodeState:
+        """Readers skip their own scan while it is caught up."""
+        if self._problem:
+            return NodeState.NOT_WATCHING
+        return NodeState.CAUGHT_UP if self._caught_up else NodeState.BUSY
+
+    def start_afresh(self) -> None:
+        """Set up the watches again, and scan everything."""
+        self.mark("", "lost")
 
     async def run(self) -> None:
         try:
             while True:
                 self._wake.clear()
-                self._on_duty.acquire()
-                try:
-                    await self._step()
-                except Exception as error:
-                    log.error("watching: %s", error, exc_info=not isinstance(error, NoemaError))
-                    self._next_scan = 0
-                    self._caught_up.release()
-                    await asyncio.sleep(5)
-                if self._folders and not (self._due or self._in_grace or self._flooded):
-                    self._caught_up.acquire()
+                await self._step()
+                self._caught_up = bool(self._folders) and not (
+                    self._due or self._in_grace or self._flooded
+                )
                 soonest = min((due for due, _ in self._due.values()), default=float("inf"))
                 soonest = min(soonest, self._grace_ends_at(), self._next_scan)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(min(1, soonest - time.monotonic())):
                         await self._wake.wait()
         finally:
-            self._caught_up.close()
-            self._on_duty.close()
             await self._stop_watching()
 
     def _grace_ends_at(self) -> float:
@@ -168,7 +165,7 @@ class Watcher:
             await self._complain(problem)
 
     async def _stop_watching(self) -> None:
-        self._caught_up.release()
+        self._caught_up = False
         folders, self._folders = self._folders, None
         if folders:
             await asyncio.to_thread(folders.close)

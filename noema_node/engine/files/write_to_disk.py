@@ -20,7 +20,7 @@ from noema_node.store.index.trace_rows import TraceRow
 
 _ROUNDS = 8
 _CHUNK = 1000
-_IN_THE_WAY = "a file that is held or still changing is in the way"
+IN_THE_WAY = "a file that is held or still changing is in the way"
 STILL_OPEN = "another program has it open, and it is written once that closes it"
 
 
@@ -65,7 +65,7 @@ def write_pending(engine: Engine, *, recovering: bool = False, also: Collection[
         pending = list(dict.fromkeys([*engine.files.pending_writes(), *unlogged]))
     with database.transaction(engine.db):
         for trace_id in pending:
-            engine.files.queue_write(trace_id, _IN_THE_WAY)
+            engine.files.queue_write(trace_id, IN_THE_WAY)
 
 
 class _Round:
@@ -131,7 +131,7 @@ class _Round:
             path = error.args[0] if isinstance(error, _UnloggedChangeError) else write.target
             path = path or (write.tracked.path if write.tracked else "")
             if path in self.held and self.earlier.get(write.trace_id) == path:
-                self.blocked[write.trace_id] = _IN_THE_WAY
+                self.blocked[write.trace_id] = IN_THE_WAY
             else:
                 self.unlogged[write.trace_id] = path
         except OSError as error:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO
 
 from noema_node.engine.engine import Engine
+from noema_node.engine.files import node_probe
 from noema_node.engine.maintenance.verify import stored_findings
 from noema_node.engine.write_path import ingest_changes, writing
 from noema_node.model import clock
@@ -29,7 +30,7 @@ from noema_node.store.fs.disk import TEMPORARY, is_temporary
 
 _LABEL = "noema-backup.json"
 _FORMAT = 1
-_LEFT_OUT = (".git", "db/noema.*", "db/*.lock", "db/bell")
+_LEFT_OUT = (".git", "db/noema.*", "db/*.lock", "db/bell", node_probe.FILE)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from noema_node.engine import edits, lookup, write_policy
 from noema_node.engine.engine import Engine
+from noema_node.engine.files import rescan
 from noema_node.engine.transaction import transaction
 from noema_node.engine.write_path import ingest_changes, writing
 from noema_node.model import clock
@@ -13,7 +14,7 @@ from noema_node.store.index import trace_rows
 def forget(engine: Engine, ref: str) -> str:
     """Erase a trace and all its versions on every node. A purged one can be forgotten too."""
     with writing(engine):
-        edits.refresh(engine, ref)
+        rescan.refresh(engine, ref)
         with transaction(engine) as txn:
             trace_id = ref if txn.log.knows(ref) else lookup.find(engine, ref, prefix=False).id
             if not txn.log.is_forgotten(trace_id):

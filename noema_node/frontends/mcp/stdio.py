@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import signal
 import sys
 from collections.abc import AsyncIterator
 from typing import Any, BinaryIO, NoReturn, cast
@@ -10,13 +9,13 @@ from typing import Any, BinaryIO, NoReturn, cast
 import anyio
 from mcp.server.stdio import stdio_server
 
-from noema_node.api.serving import running_node
+from noema_node.api.serving import on_stop_signal, running_node
 from noema_node.frontends.mcp.agent import Agent
 from noema_node.frontends.mcp.server import make_server
 from noema_node.frontends.mcp.tools import tools
 
 
-def _leave(*_: object) -> NoReturn:
+def _leave() -> NoReturn:
     """End at once, also in the midst of indexing. The write path is made to be cut off."""
     sys.stderr.flush()
     os._exit(0)
@@ -43,8 +42,7 @@ async def _lines(agent: Agent) -> AsyncIterator[str]:
 
 async def serve_stdio(agent: Agent, *, watch: bool) -> None:
     server = make_server(agent, tools)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _leave)
+    on_stop_signal(_leave)
     # The node starts first, so that a tool sees its watcher and starts no scan of its own.
     async with running_node(agent.reader.path, watch=watch):
         async with stdio_server(cast(Any, _lines(agent))) as (incoming, outgoing):

@@ -55,9 +55,14 @@ def is_current(root: Path) -> bool:
 
 def read_only(path: Path) -> Database:
     require_usable_sqlite()
-    db = sqlite3.connect(path.as_uri() + "?mode=ro", uri=True, timeout=60)
-    db.row_factory = sqlite3.Row
-    return db
+    return _open(path.as_uri() + "?mode=ro")
+
+
+def _owner_and_version(db: Database) -> tuple[int, int]:
+    owner, version = (
+        db.execute(f"PRAGMA {p}").fetchone()[0] for p in ("application_id", "user_version")
+    )
+    return owner, version
 
 
 def _identify(root: Path) -> tuple[int, int]:
@@ -66,9 +71,7 @@ def _identify(root: Path) -> tuple[int, int]:
         return _APPLICATION_ID, 0
     # Closing a writable connection could checkpoint another program's file.
     with closing(read_only(path)) as db:
-        owner, version = (
-            db.execute(f"PRAGMA {p}").fetchone()[0] for p in ("application_id", "user_version")
-        )
+        owner, version = _owner_and_version(db)
         if owner == _APPLICATION_ID and 0 < version <= len(_MIGRATIONS):
             require_matching_wal(db, root)
     return owner, version
@@ -116,9 +119,21 @@ def migrate(root: Path) -> str:
     return warning
 
 
-def connect(root: Path) -> Database:
-    db = sqlite3.connect(root / PATH, timeout=60, isolation_level=None, check_same_thread=False)
+def _open(address: Path | str) -> Database:
+    """A string is a URI."""
+    db = sqlite3.connect(
+        address,
+        uri=isinstance(address, str),
+        timeout=60,
+        isolation_level=None,
+        check_same_thread=False,
+    )
     db.row_factory = sqlite3.Row
+    return db
+
+
+def connect(root: Path) -> Database:
+    db = _open(root / PATH)
     # `fullfsync` is for macOS, whose plain fsync leaves the data in the drive's cache.
     db.executescript(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;"
@@ -126,6 +141,21 @@ def connect(root: Path) -> Database:
         "PRAGMA wal_autocheckpoint = 2000;"
     )
     return db
+
+
+def snapshot_reader(root: Path) -> Database | None:
+    """Read the file without writing anything, if it is current and no commit is in the WAL.
+
+    It takes no locks and sees no later commit, so it serves for one read.
+    """
+    wal = root / f"{PATH}-wal"
+    if not (root / PATH).exists() or (wal.exists() and wal.stat().st_size):
+        return None
+    db = _open((root / PATH).as_uri() + "?immutable=1")
+    if _owner_and_version(db) == (_APPLICATION_ID, len(_MIGRATIONS)) and not get_meta(db, "mixed"):
+        return db
+    db.close()
+    return None
 
 
 @contextmanager

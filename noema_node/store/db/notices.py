@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from noema_node.model import clock
-from noema_node.store.db.database import Database
+from noema_node.store.db.database import Database, get_meta, set_meta
 
 
 def post(db: Database, key: str, subject: str, reason: str, days: float = 7) -> None:
@@ -43,3 +43,12 @@ def report(db: Database, name: str, /, **fields: Any) -> None:
 
 def drop_peer(db: Database, name: str) -> None:
     db.execute("DELETE FROM peers WHERE name = ?", (name,))
+
+
+def failed_jobs(db: Database) -> dict[str, str]:
+    """Why each background job of the last node to run has failed, by the job's name."""
+    return dict(json.loads(get_meta(db, "failed jobs") or "{}"))
+
+
+def set_failed_jobs(db: Database, failures: dict[str, str]) -> None:
+    set_meta(db, "failed jobs", json.dumps(failures))

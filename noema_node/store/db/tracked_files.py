@@ -95,7 +95,12 @@ class TrackedFiles:
         self._db.execute("DELETE FROM files WHERE trace_id = ?", (trace_id,))
 
     def queue_write(self, trace_id: str, blocked: str = "") -> None:
-        self._db.execute("REPLACE INTO owed VALUES (?, ?)", (trace_id, blocked))
+        # A retry that fails as before changes nothing, and so costs no write to the disk.
+        self._db.execute(
+            "INSERT INTO owed VALUES (?1, ?2)"
+            " ON CONFLICT DO UPDATE SET blocked = ?2 WHERE blocked != ?2",
+            (trace_id, blocked),
+        )
 
     def clear_pending_writes(self, trace_ids: Iterable[str]) -> None:
         execute_in(self._db, "DELETE FROM owed WHERE trace_id IN ?", trace_ids)

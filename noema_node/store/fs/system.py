@@ -15,6 +15,7 @@ LINUX = sys.platform == "linux"
 EXACT_NAMES = LINUX
 # Only inotify says when a writer has closed a file.
 REPORTS_CLOSE = LINUX
+LOOP_HANDLES_SIGNALS = not WINDOWS
 
 READ = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0)
 CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)

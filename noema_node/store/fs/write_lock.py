@@ -2,15 +2,26 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from noema_node.model.errors import NoemaError
+from noema_node.model.errors import StorageError
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-_TIMEOUT_SECONDS = 600
+_timeout: ContextVar[float] = ContextVar("seconds to wait for the write lock", default=600)
+
+
+@contextmanager
+def waiting_at_most(seconds: float) -> Iterator[None]:
+    """It holds for this thread alone, so other threads' writes wait as long as ever."""
+    token = _timeout.set(seconds)
+    try:
+        yield
+    finally:
+        _timeout.reset(token)
 
 
 class WriteLock:
@@ -26,11 +37,11 @@ class WriteLock:
 
         self._lock = self._lock or filelock.FileLock(self._root / "db/write.lock")
         try:
-            held = self._lock.acquire(timeout=_TIMEOUT_SECONDS, poll_interval=0.002)
+            held = self._lock.acquire(timeout=_timeout.get(), poll_interval=0.002)
         except filelock.Timeout as error:
-            raise NoemaError(
-                f"Another Noema process has been writing to {self._root} for ten minutes. "
-                "Wait for it or stop it, then try again."
+            raise StorageError(
+                f"Another Noema process has held the write lock of {self._root} for "
+                f"{_timeout.get():g} s. Wait for it, resume it or stop it, then try again."
             ) from error
         with held:
             yield

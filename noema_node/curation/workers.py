@@ -2,11 +2,11 @@
 
 import json
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
-from noema_node.curation import scout
+from noema_node.curation import scout, worker_feed
 from noema_node.engine.engine import Engine
 from noema_node.importers import drafts
 from noema_node.importers.drafts import Draft
@@ -17,13 +17,13 @@ from noema_node.model.log.history import MissingPayloadError, Version
 from noema_node.model.merge.fold import version_name
 from noema_node.model.results import WorkerRun
 from noema_node.model.text import frontmatter, trace
-from noema_node.store.db import database
 from noema_node.store.db.event_log import EventLog
 from noema_node.store.db.failures import translating_errors
 from noema_node.store.fs.process_lock import ProcessLock
 from noema_node.store.index import trace_rows
 
 _BATCH = 200
+_SCOUT_BATCH = 10_000
 _SECONDS = 600
 
 
@@ -36,14 +36,13 @@ def run(engine: Engine, name: str) -> WorkerRun:
         raise NotFoundError(
             f"There is no worker {name!r}. Add it to cortex.md, or use one of: {known}."
         )
-    key, events, proposed, notes = f"worker {name}", 0, list[str](), list[str]()
+    events, proposed, notes = 0, list[str](), list[str]()
     while True:
         with engine.reading() as log:
-            versions = log.since(
-                int(database.get_meta(engine.db, key) or 0), _BATCH if command else -1
-            )
-            lines, end = _lines(engine, log, versions, name)
-        if not end:
+            before = worker_feed.load(engine.db, name)
+            due, after = worker_feed.next_batch(log, before, _BATCH if command else _SCOUT_BATCH)
+            lines, left = _lines(engine, log, due, name)
+        if after == before:
             return {"worker": name, "events": events, "proposed": proposed, "notes": notes}
         found = (
             scout.ideas(engine)
@@ -55,22 +54,21 @@ def run(engine: Engine, name: str) -> WorkerRun:
             proposed += [draft.id] * (saved["action"] == "new")
             notes += [saved["reason"]] if "reason" in saved else []
         with engine.locked():
-            database.set_meta(engine.db, key, str(end))
+            worker_feed.save(engine.db, name, after._replace(skipped=after.skipped | left))
         events += len(lines)
 
 
 def _lines(
-    engine: Engine, log: EventLog, versions: Iterator[Version], name: str
-) -> tuple[list[str], int]:
-    """A worker is not shown its own traces, nor any above the ceiling."""
-    lines, size, end, access = [], 0, 0, engine.access.for_model()
-    for version in versions:
-        event, row, end = (
-            version.event,
-            trace_rows.row(engine.db, version.event.trace_id),
-            version.arrival,
-        )
-        if not (version.live and event.trace_id) or (row and row.source == f"worker:{name}"):
+    engine: Engine, log: EventLog, versions: Sequence[Version], name: str
+) -> tuple[list[str], set[int]]:
+    """A worker is not shown its own traces, nor any above the ceiling.
+
+    Also returns the numbers of the events that did not fit.
+    """
+    lines, size, access = [], 0, engine.access.for_model()
+    for done, version in enumerate(versions, 1):
+        event, row = version.event, trace_rows.row(engine.db, version.event.trace_id)
+        if not event.trace_id or (row and row.source == f"worker:{name}"):
             continue
         try:
             doc = log.doc(event.hash)
@@ -98,8 +96,8 @@ def _lines(
                 }
             lines.append(json.dumps(line) + "\n")
             if (size := size + len(lines[-1])) > limits.MESSAGE_BYTES:
-                break
-    return lines, end
+                return lines, {later.arrival for later in versions[done:]}
+    return lines, set()
 
 
 def _consume(

@@ -280,6 +280,11 @@ class EventLog:
         query = f"SELECT {_VERSION} FROM events WHERE n > ? ORDER BY n LIMIT ?"
         return map(_version, self.db.execute(query, (arrival, limit)))
 
+    def numbered(self, numbers: Iterable[int]) -> Iterator[Version]:
+        return map(
+            _version, execute_in(self.db, f"SELECT {_VERSION} FROM events WHERE n IN ?", numbers)
+        )
+
     def state_of(self, hash: str) -> tuple[str, str]:
         """Whether an event is live, void or waiting, and why it is void."""
         state, reason = self.db.execute(

@@ -55,3 +55,12 @@ def clear_deferred_merges(db: Database) -> None:
 def revision(db: Database) -> str:
     """It changes with each new event, and when the payload of an earlier one arrives."""
     return f"{streams.end(db)}-{count_lacking_payloads(db)}"
+
+
+def not_in_effect(db: Database) -> set[int]:
+    """The numbers of the events that are void, wait for a parent, or lack their payload."""
+    query = (
+        "SELECT n FROM events WHERE state != 'live' AND trace_id != ''"
+        " UNION ALL SELECT n FROM events WHERE content = 'lacking'"
+    )
+    return {n for (n,) in db.execute(query)}

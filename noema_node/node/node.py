@@ -84,6 +84,7 @@ class Node:
         self._supervisor = Supervisor()
         self._own_jobs = [*also, Job("following the log", self._follow_log, 5)]
         self._watcher: Watcher | None = None
+        self._watched_opening = 0
         self._committed = asyncio.Event()
         self._commit_signal: FolderEvents | None = None
         self._complaint = ""
@@ -187,10 +188,15 @@ class Node:
         return jobs
 
     def _state(self) -> NodeState:
-        return self._watcher.state if self._watcher else NodeState.NOT_WATCHING
+        if self._watcher is None:
+            return NodeState.NOT_WATCHING
+        # A database that was just deleted or put back lacks what the watcher has logged.
+        reader = self.local.reader
+        is_same = reader.has_seen_database() and reader.openings == self._watched_opening
+        return self._watcher.state if is_same else NodeState.BUSY
 
     async def _watch_files(self, debounce: float | None) -> None:
-        local = self.local
+        local, self._watched_opening = self.local, self.local.reader.openings
         self._watcher = watcher = Watcher(
             self._root,
             lambda paths, past_grace: local.write(

@@ -15,7 +15,7 @@ from noema_node.store import create
 from noema_node.store.bucket.offloaded_payloads import OffloadedPayloads
 from noema_node.store.config import cortex_md, keys
 from noema_node.store.config.cortex_md import Settings
-from noema_node.store.db import database, failures
+from noema_node.store.db import commit_counter, database, failures
 from noema_node.store.db.event_log import EventLog
 from noema_node.store.db.failures import translating_errors
 from noema_node.store.db.payloads import Payloads
@@ -51,6 +51,7 @@ class Store:
         self.openings = 0
         self._settings_stat: object = None
         self._database_stat: object = None
+        self._commits_in_file = 0
         self._unwritable: sqlite3.Error | None = None
         self._signer: Signer | None = None
         self._turn = threading.RLock()
@@ -112,7 +113,18 @@ class Store:
         elif found != self._database_stat:
             # A checkpoint has written to the file, or another one was copied over it.
             database.require_matching_wal(self.db, self.root)
+            if self._has_gone_back():
+                self._connect()
         self._database_stat = found
+
+    def _has_gone_back(self) -> bool:
+        before, now = self._commits_in_file, commit_counter.count_in_file(self.root / database.PATH)
+        self._commits_in_file = before if now is None else now
+        return self._commits_in_file < before
+
+    def has_seen_database(self) -> bool:
+        """Whether the database file is as it was at the last refresh. Any thread may ask."""
+        return _identity(f"{self.root}/{database.PATH}") == self._database_stat
 
     def _load(self) -> None:
         settings = cortex_md.read(self.root)
@@ -142,6 +154,7 @@ class Store:
                 raise
             self.db, self._unwritable = snapshot, error
         self.inode = (self.root / database.PATH).stat().st_ino
+        self._commits_in_file = commit_counter.count_in_file(self.root / database.PATH) or 0
         self.openings += 1
         self.payloads = Payloads(self.db, OffloadedPayloads(self.db, self.root))
         self.files = TrackedFiles(self.db)

@@ -35,14 +35,24 @@ def _matches(db: sqlite3.Connection, path: Path) -> bool:
         first = _first_in_wal(Path(f"{path}-wal"), _counter(db)[0])
     except FileNotFoundError:
         return True
+    if (in_file := _counter_in_file(path)) is None:
+        return True
+    mark, last = _counter(db)
+    return in_file[0] in ("", mark) and first - 1 <= in_file[1] <= last
+
+
+def count_in_file(path: Path) -> int | None:
+    """It never falls, unless an older file is put back."""
+    return found[1] if (found := _counter_in_file(path)) else None
+
+
+def _counter_in_file(path: Path) -> tuple[str, int] | None:
     try:
         # An immutable connection reads the file alone. A plain `open` would drop SQLite's locks.
         with closing(sqlite3.connect(path.as_uri() + "?immutable=1", uri=True)) as alone:
-            file_mark, in_file = _counter(alone)
+            return _counter(alone)
     except sqlite3.DatabaseError:
-        return True  # A checkpoint is writing it.
-    mark, last = _counter(db)
-    return file_mark in ("", mark) and first - 1 <= in_file <= last
+        return None  # A checkpoint is writing it.
 
 
 def _counter(db: sqlite3.Connection) -> tuple[str, int]:

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support import HOMES, Served
+from support import HOMES, Served, run
 
 from noema_node import Cortex
 from noema_node.engine.engine import Engine
@@ -104,3 +104,23 @@ def model_server(stack):
         return server
 
     return start
+
+
+@pytest.fixture
+def up(stack):
+    def start(cortex, **more):
+        command = ["up"] if cortex._engine.settings.address else ["up", "--port", "0"]
+        node = stack.enter_context(Served(cortex, command=command, **more))
+        assert node.url
+        return node
+
+    return start
+
+
+@pytest.fixture
+def join(tmp_path, stack):
+    def join(token, name):
+        run(None, "join", token, "--name", name, "--path", tmp_path / name)
+        return stack.enter_context(Cortex(tmp_path / name))
+
+    return join

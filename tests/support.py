@@ -318,3 +318,12 @@ def free_port():
 def chat_reply(content):
     text = content if isinstance(content, str) else json.dumps(content)
     return {"choices": [{"message": {"content": text}}]}
+
+
+def use(cortex, ref, times=3):
+    for _ in range(times):
+        cortex.get(ref)
+
+
+def ids(pack):
+    return [item["id"] for item in pack.items]

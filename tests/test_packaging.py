@@ -1,10 +1,12 @@
-"""The wheel works away from the checkout."""
+"""The wheel works away from the checkout, and without the optional extras."""
 
 import os
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parent.parent
 
@@ -22,3 +24,20 @@ def test_the_wheel_carries_its_migrations(tmp_path):
     env = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     said = subprocess.check_output([sys.executable, "-c", script], env=env, text=True)
     assert said.strip() == f"{tmp_path / 'site/noema_node/__init__.py'} 1"
+
+
+@pytest.mark.parametrize(
+    ("command", "extra"), [("tui", "tui"), ("embeddings backfill --enable", "semantic")]
+)
+def test_the_base_install_needs_no_extra_and_names_a_missing_one(a, command, extra):
+    script = (
+        "import sys; sys.modules |= dict.fromkeys(['numpy', 'fastembed', 'textual', 'obstore'])\n"
+        "import noema_node.node.http_server, noema_node.frontends.mcp.stdio\n"
+        "import noema_node.cli as cli; cli.main()"
+    )
+    result = subprocess.run(
+        [sys.executable, "-c", script, "--cortex", a.path, *command.split()],
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 1 and f"pip install '.[{extra}]'" in result.stderr

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import rig
 
-sys.path.append(str(Path(__file__).parents[2] / "tests/importing"))
+sys.path.append(str(Path(__file__).parents[2] / "tests/importers"))
 import sessions
 
 

@@ -108,6 +108,8 @@ def model_server(stack):
 
 @pytest.fixture
 def up(stack):
+    """Run `noema up`: where an invitation has set the cortex to listen, or on a free port."""
+
     def start(cortex, **more):
         command = ["up"] if cortex._engine.settings.address else ["up", "--port", "0"]
         node = stack.enter_context(Served(cortex, command=command, **more))
@@ -119,6 +121,8 @@ def up(stack):
 
 @pytest.fixture
 def join(tmp_path, stack):
+    """Run `noema join` with a token, and open the new member."""
+
     def join(token, name):
         run(None, "join", token, "--name", name, "--path", tmp_path / name)
         return stack.enter_context(Cortex(tmp_path / name))

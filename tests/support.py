@@ -94,7 +94,7 @@ def clock_off(ms):
         yield
 
 
-def sync(ours, theirs, *, pull_only=False, through=lambda side: side):
+def sync(ours, theirs, *, pull_only=False, through=lambda peer: peer):
     """One exchange in this process. `through` may stand between the two."""
 
     async def run():
@@ -321,6 +321,7 @@ def chat_reply(content):
 
 
 def use(cortex, ref, times=3):
+    """Read a trace, by default as often as its promotion to the mid tier needs."""
     for _ in range(times):
         cortex.get(ref)
 

@@ -126,7 +126,7 @@ def recall_at_scale(folder, options):
         path, rng = rig.make(folder / str(count)), random.Random(5)
         rig.write_notes(path / "traces", count)
         with rig.Node(path) as node, Cortex(path) as cortex:
-            node.settle()
+            node.wait_until_caught_up()
             queries = [" ".join(rng.sample(rig.WORDS[:30], 3)) for _ in range(CALLS)]
             assert cortex.recall(queries[0]).items
             found[f"{count:,}"] = {
@@ -175,7 +175,7 @@ def hybrid_at_scale(folder, options, passages=100_000):
             "recall_ms": cortex.recall,
         }
         with rig.Node(path) as node:
-            node.settle()
+            node.wait_until_caught_up()
             assert cortex.search(rig.prose(rng, 5), mode="semantic") and not cortex.notes()
             time.sleep(10)
             queries = [rig.prose(rng, 5) for _ in range(CALLS)]

@@ -26,7 +26,7 @@ def catch_up(folder):
     source, direct = rig.make(folder / "source"), rig.make(folder / "direct")
     rig.write_notes(source / "traces", 10_000)
     with rig.Node(source) as node:
-        node.settle()
+        node.wait_until_caught_up()
         rig.add_peer(direct, "source", node.port)
         found = {"direct_s": rig.timed(rig.noema, direct, "federation", "sync")}
     with Cortex(source) as founder:

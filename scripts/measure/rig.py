@@ -134,7 +134,7 @@ class Node:
         wait(self.listening, 120)
         return self._port
 
-    def settle(self):
+    def wait_until_caught_up(self):
         wait(lambda: is_caught_up(self.path))
 
     def kill(self):

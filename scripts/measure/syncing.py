@@ -76,14 +76,14 @@ def noema_pair(folder, count, with_idle):
     a, b = folder / "a", rig.make(folder / "b")
     found = {"first_index_s": first_index(a, count)}
     with Node(a) as first:
-        first.settle()
+        first.wait_until_caught_up()
         rig.add_peer(b, "a", first.port)
         with Node(b) as second, Cortex(a) as cortex:
             # A file is recorded only after it is indexed, written and flushed.
             recorded = "SELECT coalesce(max(rowid), 0) FROM files"
             found["catch_up_s"] = wait(lambda: rig.query(b, recorded) >= count, poll=0.05)
             found["peak_mib"] = rig.memory(second.process.pid, "VmHWM")
-            second.settle()
+            second.wait_until_caught_up()
             assert rig.folder_of(a) == rig.folder_of(b)
             assert rig.noema(b, "search", f"mark{count - 1}")
             found["save_to_peer_ms"] = save_latency(a / "traces", b / "traces")
@@ -151,7 +151,7 @@ def ring(folder, options, size=20, rounds=10):
         nodes = [stack.enter_context(Node(path)) for path in paths]
         proxies = [Proxy(node) for node in nodes]
         for number, node in enumerate(nodes):
-            node.settle()
+            node.wait_until_caught_up()
             rig.add_peer(node.path, "next", proxies[number - 1].port)
         wait(lambda: all(rig.query(path, "SELECT count(*) FROM peers") == 2 for path in paths))
         start = time.perf_counter()

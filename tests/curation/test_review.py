@@ -3,7 +3,7 @@
 from support import agree, data, files, read, run
 
 
-def test_the_review_queue(a, b):
+def test_pending_traces_are_edited_accepted_rejected_and_merged_across_nodes(a, b):
     target = a.add("Kiln", "Fires at dawn.\n", tags=["clay"])
     one, two, three = (
         data(a, "add", "--title", f"Kiln {n}", "--tag", "new", "--body", f"fact {n}", "--pending")[

@@ -24,7 +24,7 @@ def tiers(cortex):
     return {trace.title: trace.tier for trace in cortex.list()}
 
 
-def test_a_clock_runs_through_short_mid_and_long(a):
+def test_use_and_age_promote_a_trace_from_short_through_mid_to_long(a):
     edited = a.add("Edited", "one")
     for made in (
         a.add("Fact"),
@@ -51,7 +51,7 @@ def test_a_clock_runs_through_short_mid_and_long(a):
     assert data(a, "memory", "stats").items() >= {"short": 2, "mid": 0, "long": 3}.items()
 
 
-def test_recalls_edits_and_links_count_and_a_person_vouches(a):
+def test_recalls_edits_and_links_promote_and_an_agents_trace_needs_approval(a):
     edited, told = a.add("Edited"), a.add("Told", source="agent")
     for title in ("Recalled", "Linked", "Puffed"):
         a.add(title)
@@ -119,7 +119,7 @@ def test_a_running_node_consolidates_on_its_schedule(a, serve):
     until(lambda: tiers(a) == {"Fact": "mid"})
 
 
-def test_notes_that_were_brought_along_do_not_rise_by_their_links_or_dates(a):
+def test_existing_notes_are_not_promoted_for_their_links_or_dates(a):
     save(a, "old.md", "---\ncreated: 2020-01-01\n---\ntext")
     for name in "xyz":
         save(a, f"{name}.md", "[[old]]")

@@ -3,7 +3,7 @@
 from support import save
 
 
-def test_t8_wikilinks_are_links_except_in_code(a):
+def test_wikilinks_are_links_except_in_code(a):
     for name in ("Kiln", "Oven", "Wheel", "Inline", "Fenced"):
         save(a, f"tools/{name}.md", "text")
     save(a, "k.md", "[[Kiln]] [[oven|x]] [[Wheel#Use]] [[Lost]] `[[Inline]]`\n```\n[[Fenced]]\n```")

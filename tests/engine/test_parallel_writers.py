@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 
-def test_w13_four_processes_append_without_losing_a_line(a):
+def test_four_processes_append_without_losing_a_line(a):
     trace = a.add("Log")
     script = (
         "import sys; from noema_node import Cortex; c = Cortex(sys.argv[1])\n"

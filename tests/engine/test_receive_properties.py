@@ -17,9 +17,9 @@ JSON = st.recursive(
 
 
 @given(JSON | st.fixed_dictionaries(dict.fromkeys(["header", "signature", "payload"], JSON)))
-def test_anything_on_the_wire_is_an_event_or_a_problem(item):
-    arrivals, problem = receive_events.unpack([item], {}, verify=True)
-    assert bool(arrivals) != bool(problem)
+def test_any_json_decodes_to_an_event_or_is_reported(item):
+    incoming, problem = receive_events.unpack([item], {}, verify=True)
+    assert bool(incoming) != bool(problem)
 
 
 def test_no_signed_header_or_text_breaks_a_cortex(a):

@@ -21,15 +21,15 @@ from noema_node.sync.local_node import LocalNode
 def tampering(change):
     """A peer whose pages pass through `change`."""
 
-    def through(side):
-        honest = side.sync_events
+    def through(peer):
+        honest = peer.sync_events
 
         async def sync_events(message):
             answer = await honest(message)
             return answer | {"events": [e for old in answer["events"] for e in change(old)]}
 
-        side.sync_events = sync_events
-        return side
+        peer.sync_events = sync_events
+        return peer
 
     return through
 
@@ -42,7 +42,7 @@ def claiming(cortex_id):
     return change
 
 
-SPOILED = {
+TAMPERINGS = {
     "payload does not match": lambda e: [e | {"payload": e["payload"].replace("Bad", "Evil")}],
     "signature is wrong": lambda e: [e | {"signature": base64.b64encode(bytes(64)).decode()}],
     "does not own its stream": claiming("SOMEONE"),
@@ -52,14 +52,14 @@ SPOILED = {
 }
 
 
-@pytest.mark.parametrize("cause", SPOILED)
-def test_f14_a_spoiled_event_stops_only_its_own_stream(a, b, c, cause):
+@pytest.mark.parametrize("cause", TAMPERINGS)
+def test_a_tampered_event_stops_only_its_own_stream(a, b, c, cause):
     c.add("Bad")
     c.add("Behind it")
     sync(b, c)
     b.add("Good")
     a.add_peer("b", "http://" + b.id)
-    spoil = tampering(lambda e: SPOILED[cause](e) if "title: Bad" in e["payload"] else [e])
+    spoil = tampering(lambda e: TAMPERINGS[cause](e) if "title: Bad" in e["payload"] else [e])
     sync(a, b, through=spoil)
     assert [trace.title for trace in a.list()] == ["Good"]
     assert reasons(a).startswith("b: ") and cause in reasons(a)
@@ -67,7 +67,7 @@ def test_f14_a_spoiled_event_stops_only_its_own_stream(a, b, c, cause):
     assert len(agree(a, b, c)) == 3 and reasons(a) == ""
 
 
-def test_f14_another_key_cannot_speak_for_a_known_cortex(a, b):
+def test_another_key_cannot_speak_for_a_known_cortex(a, b):
     b.add("Real")
     sync(a, b)
     for victim in (a, b):
@@ -87,7 +87,7 @@ def test_f14_another_key_cannot_speak_for_a_known_cortex(a, b):
         ({"parents": ["0" * 64]}, "wait for an earlier version"),
     ],
 )
-def test_f14_an_event_that_cannot_apply_is_relayed_and_holds_nothing_up(a, b, fields, words):
+def test_an_event_that_cannot_apply_is_relayed_and_holds_nothing_up(a, b, fields, words):
     other = Forger()
     other.send(a, other.event("odd", **fields), other.event("fine"))
     assert list(agree(a, b)) == ["traces/fine.md"]
@@ -99,21 +99,21 @@ def test_f14_an_event_that_cannot_apply_is_relayed_and_holds_nothing_up(a, b, fi
 def test_other_verify_modes_apply_a_badly_signed_event(a, b, mode, warns):
     b.add("Bad")
     configure(a, "federation", verify=mode)
-    sync(a, b, through=tampering(SPOILED["signature is wrong"]))
+    sync(a, b, through=tampering(TAMPERINGS["signature is wrong"]))
     assert len(files(a)) == 1 and ("signature is wrong" in reasons(a)) == warns
 
 
 @pytest.mark.parametrize(
     "path", ["../x.md", "/x.md", "a\\..\\..\\x.md", ".git/x.md", "x.sh", "a//x.md", "x\0.md", 7]
 )
-def test_f15_an_unsafe_path_becomes_the_id(a, path, tmp_path):
+def test_an_unsafe_path_becomes_the_id(a, path, tmp_path):
     other = Forger()
     other.send(a, other.event("safe", path=path))
     assert list(files(a)) == ["traces/safe.md"]
     assert not list(tmp_path.rglob("x.*"))
 
 
-def test_f15_nothing_is_written_through_a_link(a, tmp_path):
+def test_nothing_is_written_through_a_link(a, tmp_path):
     (outside := tmp_path / "outside").mkdir()
     (outside / "y.md").write_text("mine")
     place(a, "link").symlink_to(outside)
@@ -167,7 +167,9 @@ BOMB = {"body": gzip.compress(bytes(40 << 20)), "headers": {"Content-Encoding": 
         (answering(status=302, headers={"Location": "/elsewhere"}), "HTTP 302"),
     ],
 )
-async def test_f16_a_broken_peer_fails_alone(a, b, aiohttp_raw_server, monkeypatch, handler, words):
+async def test_a_broken_peer_does_not_stop_sync_with_another(
+    a, b, aiohttp_raw_server, monkeypatch, handler, words
+):
     if words == "in time":
         monkeypatch.setattr(client, "GREETING_SECONDS", 2)
     broken = await aiohttp_raw_server(handler)
@@ -180,7 +182,7 @@ async def test_f16_a_broken_peer_fails_alone(a, b, aiohttp_raw_server, monkeypat
     assert files(a) == files(b)
 
 
-async def test_f16_retries_back_off_with_jitter(a, aiohttp_raw_server, monkeypatch):
+async def test_retries_back_off_with_jitter(a, aiohttp_raw_server, monkeypatch):
     waits, real_sleep = [], asyncio.sleep
 
     async def note(seconds):

@@ -46,7 +46,7 @@ def join(a, url, tmp_path, stack):
     return join
 
 
-def turns(*cortexes, code=0):
+def sync_each(*cortexes, code=0):
     return [run(cortex, "federation", "sync", code=code).output for cortex in cortexes]
 
 
@@ -78,10 +78,10 @@ def test_nodes_that_never_meet_diverge_resolve_and_restore_a_third(a, url, join)
     b = join("b")
     for node in (a, b):
         swap(node, trace.path, "blue", f"from {node.name}")
-    turns(a, b, a)
+    sync_each(a, b, a)
     assert files(a) == files(b) and len(files(a)) == 2
     b.resolve(trace.id, accept="a")
-    turns(b, a)
+    sync_each(b, a)
     token = data(b, "invite", "--bucket", "store")["token"]
     c = join("c", token=token)
     assert files(c) == files(a) == {trace.path: read(a, trace.path)} and "from a" in read(
@@ -107,7 +107,7 @@ def test_small_segments_are_compacted_and_an_idle_poll_is_one_request(a, url, jo
     before = store.client.requests
     store.sync()
     assert store.client.requests == before + 1
-    turns(b)
+    sync_each(b)
     assert files(a) == files(b)
 
 
@@ -115,13 +115,13 @@ def test_small_segments_are_compacted_and_an_idle_poll_is_one_request(a, url, jo
 @pytest.mark.parametrize("fault", ["missing", "cut short", "flipped"])
 def test_a_bad_segment_blocks_nothing_else_and_is_uploaded_again(a, url, join, fault):
     b, c = join("b"), join("c")
-    turns(a, b, c)
+    sync_each(a, b, c)
     before = set(segments(url))
     a.add("Spoiled")
-    turns(a)
+    sync_each(a)
     (name,) = set(segments(url)) - before
     b.add("Fine")
-    turns(b)
+    sync_each(b)
     content = BucketClient(url).get(name)
     if fault == "missing":
         BucketClient(url).delete(name)
@@ -129,21 +129,21 @@ def test_a_bad_segment_blocks_nothing_else_and_is_uploaded_again(a, url, join, f
         BucketClient(url).put(
             name, content[:-20] if fault == "cut short" else content[:50] + b"xx" + content[52:]
         )
-    (said,) = turns(c, code=int(fault != "missing"))
+    (said,) = sync_each(c, code=int(fault != "missing"))
     assert [trace.title for trace in c.list()] == ["Fine"] and (name in said) == (
         fault != "missing"
     )
-    turns(a, c)
+    sync_each(a, c)
     assert files(c) == files(a) and len(files(c)) == 2 and reasons(c) == ""
 
 
-def test_segments_in_any_order_and_a_late_listing(a, url, join, monkeypatch):
+def test_segments_that_are_listed_late_or_out_of_order_still_sync(a, url, join, monkeypatch):
     b = join("b")
     monkeypatch.setattr(bucket_sync, "SEGMENT_EVENTS", 2)
     trace, before = a.add("Log"), set(segments(url))
     for number in range(5):
         a.append(trace.id, str(number))
-    turns(a)
+    sync_each(a)
     store, new = BucketClient(url), sorted(set(segments(url)) - before)
     with monkeypatch.context() as patch:
         listing = BucketClient.listing
@@ -153,21 +153,21 @@ def test_segments_in_any_order_and_a_late_listing(a, url, join, monkeypatch):
             lambda self: {k: v for k, v in listing(self).items() if k != new[0]},
         )
         assert data(a, "federation", "sync")[0]["offered"] == 0
-        assert "wait for earlier" in turns(b, code=1)[0]
+        assert "wait for earlier" in sync_each(b, code=1)[0]
     store.put("f" * 12 + new[0][12:], store.get(new[0]))
     store.delete(new[0])
-    turns(b)
+    sync_each(b)
     assert files(a) == files(b)
 
 
 def test_a_revoked_member_gets_no_new_key(a, url, join):
     b, c = join("b"), join("c")
-    turns(a, b)
+    sync_each(a, b)
     run(a, "revoke", "b")
     a.add("Xylophone")
-    turns(a, c)
+    sync_each(a, c)
     assert files(c) == files(a) == files(join("late")) != {}
-    assert "revoked" in turns(b, code=1)[0] and files(b) == {}
+    assert "revoked" in sync_each(b, code=1)[0] and files(b) == {}
     assert "Xylophone" not in decrypted(url, keyring.load(b.path))
     assert "Xylophone" in decrypted(url, keyring.load(c.path))
 
@@ -175,12 +175,12 @@ def test_a_revoked_member_gets_no_new_key(a, url, join):
 def test_a_direct_member_uses_the_bucket_too_and_a_reader_only_reads(a, b, c, url, join):
     enrol(a, b)
     a.add("Kiln")
-    turns(a)
+    sync_each(a)
     run(b, "federation", "add-bucket", "store", url)
     run(b, "federation", "sync", "store")
     reader = join("reader", "--role", "reader")
     before = contents(url)
-    turns(reader)
+    sync_each(reader)
     assert files(b) == files(reader) == files(a) and contents(url) == before
     assert "not empty" in run(c, "federation", "add-bucket", "store", url, code=1).stderr
 
@@ -193,9 +193,9 @@ def test_erasure_rewrites_the_segments(a, url, join, how):
     b = join("b")
     assert "xylophone" in decrypted(url, keyring.load(a.path))
     b.forget(trace.id) if how == "forget" else (b.remove(trace.id), b.purge())
-    turns(b)
+    sync_each(b)
     assert "xylophone" not in decrypted(url, keyring.load(a.path))
-    turns(a)
+    sync_each(a)
     assert "xylophone" not in decrypted(url, keyring.load(a.path))
     assert [trace.title for trace in join("late").list()] == ["Stays"]
 
@@ -218,9 +218,9 @@ def test_offloaded_versions_are_fetched_on_demand_or_waited_for(
     b.update(first.id, body="one\n\nTWO\n")
     sync(a, b)
     assert a.get(first.id).body == "ONE\n\ntwo\n" and "waits until the bucket" in reasons(a)
-    assert "cannot be reached" in turns(a, code=1)[0]
+    assert "cannot be reached" in sync_each(a, code=1)[0]
     (tmp_path / "away").rename(tmp_path / "the bucket")
-    turns(a)
+    sync_each(a)
     assert a.get(first.id).body == "ONE\n\nTWO\n" and files(a) == files(b)
     assert data(a, "offload", "--undo")["versions"] == 1
     run(a, "federation", "remove-peer", "store")
@@ -240,37 +240,37 @@ def test_running_nodes_follow_the_bucket(a, url, join, serve):
 @pytest.mark.parametrize("url", ["s3"], indirect=True)
 def test_wrong_credentials_are_named_and_never_shown(a, url, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "mistaken")
-    (said,) = turns(a, code=1)
+    (said,) = sync_each(a, code=1)
     assert "AWS variables" in said and "mistaken" not in said
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
-    assert "needs credentials" in turns(a, code=1)[0]
+    assert "needs credentials" in sync_each(a, code=1)[0]
 
 
 def test_a_writer_that_sees_the_new_key_first_does_not_pass_it_on(a, url, join):
     b, c = join("b"), join("c")
-    turns(a, b, c)
+    sync_each(a, b, c)
     before = set(segments(url))
     run(a, "revoke", "c")
     a.add("Xylophone")
-    turns(a)
+    sync_each(a)
     store = BucketClient(url)
     late = {name: store.get(name) for name in set(segments(url)) - before}
     for name in late:
         store.delete(name)
     b.add("Xylophone too")
-    turns(b)
+    sync_each(b)
     for name, content in late.items():
         store.put(name, content)
-    turns(c, code=1)
+    sync_each(c, code=1)
     assert "Xylophone" not in decrypted(url, keyring.load(c.path))
 
 
 def test_an_empty_mount_point_is_not_filled_unasked(a, url, tmp_path):
     a.add("Kiln")
-    turns(a)
+    sync_each(a)
     (tmp_path / "the bucket").rename(tmp_path / "away")
     (tmp_path / "the bucket").mkdir()
-    assert "mounted" in turns(a, code=1)[0] and contents(url) == {}
+    assert "mounted" in sync_each(a, code=1)[0] and contents(url) == {}
     run(a, "federation", "reset-peer", "store")
-    turns(a)
+    sync_each(a)
     assert "Kiln" in decrypted(url, keyring.load(a.path))

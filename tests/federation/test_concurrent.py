@@ -40,7 +40,7 @@ def split(a, b, kiln):
     return path
 
 
-def test_f1_an_older_event_that_arrives_late_is_relayed(a, b, c):
+def test_an_older_event_that_arrives_late_is_relayed(a, b, c):
     a.add("First")
     b.add("Second")
     sync(c, b, pull_only=True)
@@ -49,7 +49,7 @@ def test_f1_an_older_event_that_arrives_late_is_relayed(a, b, c):
     assert {trace.title for trace in c.list()} == {"First", "Second"}
 
 
-def test_f2_a_later_edit_from_a_slow_clock_replaces_what_it_saw(a, b):
+def test_a_later_edit_from_a_slow_clock_replaces_what_it_saw(a, b):
     with clock_off(YEAR_MS):
         trace = a.add("Kiln", "early")
     sync(b, a)
@@ -60,7 +60,7 @@ def test_f2_a_later_edit_from_a_slow_clock_replaces_what_it_saw(a, b):
     assert "skew" in reasons(b)
 
 
-def test_f3_one_line_changed_twice_diverges_alike_everywhere(a, b, c, kiln, split):
+def test_one_line_changed_twice_diverges_alike_everywhere(a, b, c, kiln, split):
     text = agree(a, b, c)[split]
     assert "cone 8" in text and "cone 10" in text
     assert text.index("## What differs") < text.index("## Version") < text.index("noema resolve")
@@ -72,7 +72,7 @@ def test_f3_one_line_changed_twice_diverges_alike_everywhere(a, b, c, kiln, spli
 
 
 @pytest.mark.parametrize("offset", [0, -YEAR_MS])
-def test_f4_an_edit_leaves_the_divergence_open(a, b, kiln, split, offset):
+def test_an_edit_leaves_the_divergence_open(a, b, kiln, split, offset):
     with clock_off(offset):
         a.append(kiln.id, "Bring gloves.")
     place(a, split).unlink()
@@ -81,14 +81,14 @@ def test_f4_an_edit_leaves_the_divergence_open(a, b, kiln, split, offset):
     assert "cone 8" in found[split] and "cone 10" in found[split]
 
 
-def test_f5_the_same_resolution_twice_is_one(a, b, kiln, split):
+def test_the_same_resolution_twice_is_one(a, b, kiln, split):
     a.resolve(kiln.id, accept="a")
     b.resolve(f"divergence--{kiln.id}", accept="a")
     assert list(agree(a, b)) == [kiln.path]
     assert "cone 8" in read(b, kiln.path)
 
 
-def test_f5_different_resolutions_diverge_once(a, b, kiln, split):
+def test_different_resolutions_diverge_once(a, b, kiln, split):
     a.resolve(kiln.id, accept="a")
     b.resolve(kiln.id, accept="b")
     found = agree(a, b)
@@ -106,7 +106,7 @@ def test_a_resolution_is_refused_if_a_version_arrived_since_it_was_read(a, b, ki
     assert list(agree(a, b)) == [kiln.path]
 
 
-def test_an_edited_divergence_is_held_and_never_taken_in(a, b, kiln, split):
+def test_an_edited_divergence_is_held_and_never_logged(a, b, kiln, split):
     swap(a, split, "Nothing is lost", "My own words")
     sync(a, b)
     assert "divergence" in reasons(a, "held")
@@ -115,7 +115,7 @@ def test_an_edited_divergence_is_held_and_never_taken_in(a, b, kiln, split):
         b.append(split, "no")
 
 
-def test_the_trash_takes_a_divergence_along(a, b, kiln, split):
+def test_a_divergence_follows_its_trace_into_the_trash_and_back(a, b, kiln, split):
     a.remove(kiln.id)
     assert all(path.startswith("trash/") for path in agree(a, b))
     b.recover(kiln.id)
@@ -143,7 +143,7 @@ MERGES = {
 
 @pytest.mark.parametrize("never", [False, True])
 @pytest.mark.parametrize("case", MERGES)
-def test_f6_what_does_not_overlap_merges_unless_told_never_to(a, b, kiln, case, never):
+def test_what_does_not_overlap_merges_unless_told_never_to(a, b, kiln, case, never):
     one, other, expected = MERGES[case]
     if never:
         configure(a, "federation", merge="never")
@@ -156,7 +156,7 @@ def test_f6_what_does_not_overlap_merges_unless_told_never_to(a, b, kiln, case, 
 
 
 @pytest.mark.parametrize("merge", ["auto", "never"])
-def test_f6_the_same_edit_twice_is_one(a, b, kiln, merge):
+def test_the_same_edit_twice_is_one(a, b, kiln, merge):
     for node, offset in ((a, 0), (b, 60_000)):
         configure(node, "federation", merge=merge)
         with clock_off(offset):
@@ -164,7 +164,7 @@ def test_f6_the_same_edit_twice_is_one(a, b, kiln, merge):
     assert list(agree(a, b)) == [kiln.path]
 
 
-def test_f7_one_title_created_twice_can_keep_both(a, b):
+def test_one_title_created_twice_can_keep_both(a, b):
     trace = a.add("Glaze", "blue")
     assert b.add("Glaze", "green").id == trace.id
     assert len(agree(a, b)) == 2 and a.status()["divergences"] == 1
@@ -174,7 +174,7 @@ def test_f7_one_title_created_twice_can_keep_both(a, b):
 
 
 @pytest.mark.parametrize("delete_first", [False, True])
-def test_f8_an_edit_beats_a_delete(a, b, kiln, delete_first):
+def test_an_edit_beats_a_delete(a, b, kiln, delete_first):
     steps = [lambda: a.append(kiln.id, "Kept."), lambda: b.remove(kiln.id)]
     for step in reversed(steps) if delete_first else steps:
         step()
@@ -182,27 +182,27 @@ def test_f8_an_edit_beats_a_delete(a, b, kiln, delete_first):
     assert "Kept." in read(b, kiln.path)
 
 
-def test_f8_an_edit_beats_a_purge(a, b, kiln):
+def test_an_edit_beats_a_purge(a, b, kiln):
     a.append(kiln.id, "Kept.")
     b.remove(kiln.id)
     b.purge()
     assert "Kept." in agree(a, b)[kiln.path]
 
 
-def test_f8_a_rename_and_an_edit_both_apply(a, b, kiln):
+def test_a_rename_and_an_edit_both_apply(a, b, kiln):
     place(a, kiln.path).rename(place(a, "oven.md"))
     b.append(kiln.id, "Kept.")
     assert list(agree(a, b)) == ["traces/oven.md"]
     assert "Kept." in read(a, "oven.md")
 
 
-def test_f8_archive_beats_trash(a, b, kiln):
+def test_archive_beats_trash(a, b, kiln):
     a.archive(kiln.id)
     b.remove(kiln.id)
     assert list(agree(a, b)) == ["archive/" + kiln.path]
 
 
-def test_f12_two_copies_of_one_folder_are_one_set_of_traces(a, b):
+def test_two_copies_of_one_folder_are_one_set_of_traces(a, b):
     for path in ("one.md", "deep/two.md", "deep/same.md", "same.md"):
         save(a, path, "the same text\n" if "same" in path else f"# {path}\n")
     a.add("Made by Noema", "text")
@@ -215,7 +215,7 @@ def test_f12_two_copies_of_one_folder_are_one_set_of_traces(a, b):
 
 
 @pytest.mark.parametrize(("old", "count"), [("Monday", 1), ("cone 6", 2)])
-def test_f13_an_edit_that_nobody_saw_is_never_overwritten(a, b, kiln, old, count, monkeypatch):
+def test_an_edit_that_nobody_saw_is_never_overwritten(a, b, kiln, old, count, monkeypatch):
     b.update(kiln.id, body=BODY.replace("cone 6", "cone 10"))
     swap(a, kiln.path, old, "MINE")
     monkeypatch.setattr(a, "sync", lambda: None)
@@ -227,7 +227,7 @@ def test_f13_an_edit_that_nobody_saw_is_never_overwritten(a, b, kiln, old, count
 
 
 @pytest.mark.parametrize("origin", ["a", "b"])
-def test_f17_a_body_that_looks_like_a_divergence_comes_back_exactly(a, b, kiln, origin):
+def test_a_body_that_looks_like_a_divergence_comes_back_exactly(a, b, kiln, origin):
     tricky = "## Version from a\n```\n<<<<<<< HEAD\nx\n=======\ny\n>>>>>>> z\n## Settle it\n````"
     bodies = {node.name: f"{node.name}\n{tricky}{node.name}" for node in (a, b)}
     for node in (a, b):
@@ -236,7 +236,7 @@ def test_f17_a_body_that_looks_like_a_divergence_comes_back_exactly(a, b, kiln, 
     assert a.resolve(kiln.id, accept=origin)[0].body == bodies[origin]
 
 
-def test_two_traces_that_claim_one_path_are_both_kept(a, b):
+def test_two_traces_that_are_moved_to_one_path_are_both_kept(a, b):
     one, other = a.add("One", "1"), b.add("Other", "2")
     place(a, one.path).rename(place(a, "x.md"))
     place(b, other.path).rename(place(b, "x.md"))

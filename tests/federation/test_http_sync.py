@@ -35,7 +35,7 @@ def test_a_chain_of_three_syncs_diverges_and_resolves(a, b, c, serve):
     assert first.stop() == 0
 
 
-def test_f13_edits_made_while_the_node_was_off_are_taken_in(a, b, serve):
+def test_edits_made_while_the_node_was_off_are_taken_in(a, b, serve):
     trace = a.add("Kiln", "one\n\ntwo\n\nthree\n")
     link(b, "a", serve(a))
     run(b, "federation", "sync")
@@ -108,7 +108,7 @@ def test_a_changed_key_is_refused_until_the_peer_is_reset(a, b, serve):
     assert files(b) == files(a) != {}
 
 
-def test_a_pubkey_in_the_manifest_overrides_first_use(a, b, c, serve):
+def test_a_configured_pubkey_overrides_trust_on_first_use(a, b, c, serve):
     key = data(c, "keygen")["public_key"]
     run(b, "federation", "add-peer", "a", serve(a).url, "--pubkey", key)
     assert "`pubkey`" in run(b, "federation", "sync", code=1).stderr

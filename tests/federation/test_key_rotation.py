@@ -6,7 +6,7 @@ from noema_node.model.log.event import Signer
 from noema_node.model.team import statements
 
 
-def test_rotations_need_nothing_of_peers(a, b, c):
+def test_peers_follow_key_rotations_by_themselves(a, b, c):
     a.add("First")
     sync(b, a)
     for title in ("Second", "Third"):
@@ -25,7 +25,7 @@ def test_a_key_cannot_claim_to_have_come_before_or_after_another(a):
     assert statements.lineage(a.id, real.key, [backward, 7, {}]) == {real.key}
 
 
-def test_a_rotation_before_joining_troubles_nobody(a, b, c):
+def test_a_key_rotation_before_joining_is_accepted_by_every_member(a, b, c):
     b.add("Early")
     run(b, "keygen", "--rotate")
     enrol(a, b)

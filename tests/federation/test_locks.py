@@ -30,8 +30,8 @@ def test_an_edit_that_races_a_lock_goes_to_the_divergence(a, b):
     assert agree(a, b)[trace.path] == locked.text
     with pytest.raises(NoemaError, match="locked"):
         b.resolve(trace.id, accept="b")
-    (settled,) = a.resolve(trace.id, accept="b")
-    assert settled.body == "one\ntwo\n" and settled.locked and len(agree(a, b)) == 1
+    (resolved,) = a.resolve(trace.id, accept="b")
+    assert resolved.body == "one\ntwo\n" and resolved.locked and len(agree(a, b)) == 1
 
 
 def test_two_locks_on_one_trace_are_reported_until_one_goes(a, b):

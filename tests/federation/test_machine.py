@@ -41,12 +41,12 @@ class Cortexes(RuleBasedStateMachine):
         self.nodes = [Cortex.init(self.folder / name, name) for name in "abc"]
         for node in self.nodes:
             node.set_mode("sync")
-        self.numbers, self.owed, self.backups = count(), set(), {}
+        self.numbers, self.must_survive, self.backups = count(), set(), {}
         # Each word's author and trace. What a revoked cortex wrote, or is forgotten, may go.
         self.origins, self.ended, self.focus = {}, set(), set()
 
     def word(self):
-        self.owed.add(word := f"w{next(self.numbers)}w")
+        self.must_survive.add(word := f"w{next(self.numbers)}w")
         self.origins[word] = self.focus
         return word
 
@@ -105,7 +105,7 @@ class Cortexes(RuleBasedStateMachine):
         text = read(node, trace.path) if trace else ""
         if seen := sorted(words(text)):
             old = seen[line % len(seen)]
-            self.owed -= {old} if replace else set()
+            self.must_survive -= {old} if replace else set()
             new = self.word() + ("" if replace else f"\n{old}")
             save(node, trace.path, text.replace(old, new))
 
@@ -135,7 +135,9 @@ class Cortexes(RuleBasedStateMachine):
     def purge(self, pick):
         node = self.node(pick)
         node.sync()
-        self.owed -= words(" ".join(t for p, t in files(node).items() if p.startswith("trash")))
+        self.must_survive -= words(
+            " ".join(t for p, t in files(node).items() if p.startswith("trash"))
+        )
         node.purge()
 
     @rule(pick=PICK, keep_both=st.booleans())
@@ -148,8 +150,8 @@ class Cortexes(RuleBasedStateMachine):
             if keep_both:
                 node.resolve(trace_id, keep_both=True)
             else:
-                self.owed -= words(node.get(f"divergence--{trace_id}").text)
-                self.owed -= words(node.get(trace_id).text)
+                self.must_survive -= words(node.get(f"divergence--{trace_id}").text)
+                self.must_survive -= words(node.get(trace_id).text)
                 node.resolve(trace_id, body=self.lines())
 
     @rule(which=PICK)
@@ -160,7 +162,7 @@ class Cortexes(RuleBasedStateMachine):
 
     @rule(pick=PICK)
     def break_a_lock(self, pick):
-        """A member signs by hand what its own gate would refuse."""
+        """A member signs by hand what its own write policy would refuse."""
         node = self.node(pick)
         for trace in [t for t in node.list() if t.locked and node.id != self.nodes[0].id][:1]:
             with mock.patch.object(write_policy, "refusal", return_value=""):
@@ -236,8 +238,10 @@ class Cortexes(RuleBasedStateMachine):
             for one, other in zip(self.nodes, self.nodes[1:] + self.nodes[:1], strict=True):
                 sync(one, other)
             found = agree(*self.nodes)
-            owed = {word for word in self.owed if not self.origins[word] & self.ended}
-            assert owed <= words(" ".join(found.values()))
+            must_survive = {
+                word for word in self.must_survive if not self.origins[word] & self.ended
+            }
+            assert must_survive <= words(" ".join(found.values()))
             assert "forged" not in " ".join(found.values())
             for node in self.nodes:
                 assert node.status()["held"] == [] and node.verify()["ok"]

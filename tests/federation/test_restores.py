@@ -14,7 +14,7 @@ def titles(cortex):
 
 @pytest.mark.parametrize("how", ["command", "copy"])
 @pytest.mark.parametrize("dials", [True, False])
-def test_f9_writes_before_and_after_a_restore_reach_everyone(a, b, c, tmp_path, stack, how, dials):
+def test_writes_before_and_after_a_restore_reach_everyone(a, b, c, tmp_path, stack, how, dials):
     log = a.add("Log", "0\n")
     if how == "command":
         run(a, "backup", tmp_path / "backup")
@@ -40,7 +40,7 @@ def test_f9_writes_before_and_after_a_restore_reach_everyone(a, b, c, tmp_path, 
     assert a.verify()["ok"] and c.verify()["ok"]
 
 
-def test_f10_a_copied_folder_is_a_twin(a, c, tmp_path, stack):
+def test_a_copied_cortex_syncs_with_its_original_and_both_warn(a, c, tmp_path, stack):
     a.add("Shared")
     twin = stack.enter_context(Cortex(shutil.copytree(a.path, tmp_path / "twin")))
     a.add("Original")
@@ -51,7 +51,7 @@ def test_f10_a_copied_folder_is_a_twin(a, c, tmp_path, stack):
     assert "twin" in reasons(a) and "twin" in reasons(twin)
 
 
-def test_f11_a_rebuilt_node_brings_nothing_back_to_life(a, b):
+def test_a_rebuilt_database_undoes_no_edit_delete_or_rename(a, b):
     made = [a.add(title, "old\n") for title in ("Edited", "Deleted", "Purged")]
     for name in ("edited", "deleted", "first name"):
         save(a, f"{name}.md", f"{name} old\n")

@@ -10,7 +10,7 @@ from noema_node import Cortex
 from noema_node.sync.team.invitations import Token
 
 
-def test_a_team_of_four(a, up, join, tmp_path):
+def test_a_team_joins_relays_locks_revokes_and_forgets_over_tls(a, up, join, tmp_path):
     rules, secret = a.add("Rules", "Two approvals.\n"), a.add("Slip", "xylophone " * 400)
     token = invite(a)
     hub = up(a)

@@ -178,5 +178,6 @@ def write(path, records):
 
 
 def session(cortex, home, steps=STEPS):
+    """Import a transcript of these steps. Returns the id of its observation."""
     path = write(home / "s.jsonl", claude(steps))
     return cortex.import_from("transcript", path, apply=True)["traces"][0]["id"]

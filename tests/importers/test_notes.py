@@ -63,7 +63,7 @@ def test_a_changed_source_replaces_its_pending_trace_unless_someone_corrected_th
     assert b"Corrected." in file.read_bytes()
 
 
-def test_claude_memory(a, home):
+def test_claude_memory_is_imported_with_its_types_and_without_secrets(a, home):
     folder = home / "projects/slug/memory"
     put(
         folder / "MEMORY.md",
@@ -84,7 +84,7 @@ def test_claude_memory(a, home):
     )
 
 
-def test_codex_memory(a, home):
+def test_codex_memory_becomes_preferences_gotchas_and_skills(a, home):
     sections = "## Task 1\nx\n## User preferences\n- Be brief\n## Failures and how to do differently\n- Ask first\n"
     put(home / "memories/MEMORY.md", f"# Task Group: api\n{sections}")
     put(home / "memories/raw_memories.md", "raw")
@@ -104,7 +104,7 @@ def test_codex_memory(a, home):
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
-def test_git_trailers(a, home, end):
+def test_git_trailers_become_traces_about_the_commits_files(a, home, end):
     repo = repository(home / "repo")
     assert "with commits" in run(a, "import", "git", repo, code=1).stderr
     put(repo / "温室.py", "x")
@@ -127,7 +127,7 @@ def test_git_trailers(a, home, end):
     )
 
 
-def test_a_file_that_goes_back_is_followed(a, home):
+def test_a_source_that_returns_to_an_earlier_text_is_imported_as_a_change(a, home):
     for style, action in (
         ("tabs", "new"),
         ("spaces", "changed"),

@@ -31,10 +31,10 @@ def test_a_test_run_is_known_in_a_longer_command(command, runner):
         ("cd x && make", "error: is a word in a log", "passed"),
     ],
 )
-def test_a_zero_that_a_pipe_gave_is_no_pass(command, output, outcome):
+def test_an_exit_code_of_zero_from_a_pipe_is_not_taken_as_a_pass(command, output, outcome):
     assert commands.verdict(commands.purpose(command), output, 0) == outcome
 
 
 @pytest.mark.parametrize("failed", ["cd api && pytest", "ruff check . && pytest"])
-def test_another_command_verifies_nothing(failed):
+def test_a_pass_of_another_command_does_not_cover_a_failure(failed):
     assert not commands.purpose("cd web && pytest").covers(commands.purpose(failed))

@@ -65,7 +65,7 @@ def test_a_rerun_changes_nothing_anywhere_and_growth_supersedes(a, b, home, tmp_
     ],
 )
 @pytest.mark.parametrize("form", ["claude", "codex shell", "sessions"])
-def test_ways_of_saving_give_the_same_traces(a, home, form, name, change):
+def test_a_bom_a_torn_line_or_compression_gives_the_same_traces(a, home, form, name, change):
     clean = write(home / "clean.jsonl", FORMS[form])
     (home / "other").mkdir()
     (home / "other" / name).write_bytes(change(clean.read_bytes()))
@@ -75,7 +75,7 @@ def test_ways_of_saving_give_the_same_traces(a, home, form, name, change):
     )
 
 
-def test_what_is_no_transcript_is_named(a, home):
+def test_a_missing_or_undecodable_transcript_is_a_clear_error(a, home):
     (path := home / "s.jsonl").write_bytes(json.dumps(claude()[2]).encode("utf-16"))
     assert "UTF-8" in run(a, "import", "transcript", path, code=1).stderr
     assert "no file" in run(a, "import", "transcript", "missing", code=1).stderr
@@ -103,7 +103,7 @@ def test_a_long_transcript_takes_constant_memory_and_skips_what_it_cannot_read(
     assert [item["action"] for item in result["traces"]] == ["new", "new"]
 
 
-def test_results_out_of_order_refusals_flakes_and_noemas_own_output(a, home):
+def test_facts_survive_results_out_of_order_and_omit_refusals_and_noemas_output(a, home):
     found = claude(
         [(TEST, 0, FAILURE), (TEST, 0, "3 passed"), ("rm -r x", 1, ""), ("noema recall x", 0, "")]
     )

@@ -15,7 +15,7 @@ GOLDEN = json.loads((Path(__file__).parent / "golden.json").read_text(encoding="
 EVENTS = GOLDEN["events"]
 
 
-def test_an_events_bytes_hash_and_signature():
+def test_an_events_bytes_hash_and_signature_are_frozen():
     signer, first = Signer(bytes(range(32))), EVENTS[0]
     event = signer.event(json.loads(first["header"]))
     assert (event.header, event.signature) == (first["header"], first["signature"])
@@ -37,7 +37,7 @@ def test_frozen_events_give_frozen_files_in_any_order(a, order):
     assert files(a) == GOLDEN["files"]
 
 
-def test_ids():
+def test_ids_from_titles_and_paths_are_frozen():
     assert (
         names.title_id("Why we chose: SQLite?", "20260329", 2) == "20260329-why-we-chose-sqlite-2"
     )
@@ -83,5 +83,5 @@ def front(*lines, body="body\n"):
         ),
     ],
 )
-def test_merges(base, newer, older, merged):
+def test_merge_results_are_frozen(base, newer, older, merged):
     assert three_way.merge(base, newer, older) == merged

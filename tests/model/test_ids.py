@@ -5,7 +5,7 @@ from support import files
 from noema_node.model import names
 
 
-def test_t6_any_title_gets_its_own_safe_id(a):
+def test_any_title_gets_its_own_safe_id(a):
     titles = ["Read/write split", "温室", "???", "x" * 500, "one\n---\ntwo", "Kiln", "Kiln", "no"]
     made = [a.add(title, str(number)) for number, title in enumerate(titles)]
     assert len(files(a)) == len(titles)

@@ -50,7 +50,7 @@ def test_a_peer_sends_the_key_and_trusts_the_ca(a, b, serve, tls):
     assert files(a) == files(b)
 
 
-def test_strangers_get_nothing_and_members_not_the_tools(a, up, join, tmp_path):
+def test_strangers_are_refused_and_members_cannot_use_mcp(a, up, join, tmp_path):
     cert, key = certificate(tmp_path)
     configure(a, "access", tls_cert_path=str(cert), tls_key_path=str(key))
     token = invite(a)

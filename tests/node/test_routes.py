@@ -14,7 +14,7 @@ def ask(node, route, body=None, headers=JSON):
         return response.status, json.load(response)
 
 
-def test_the_routes_page_and_wait(a, serve):
+def test_sync_events_comes_in_pages_and_waits_for_a_new_event(a, serve):
     for number in range(3):
         a.add(f"Note {number}")
     node = serve(a)

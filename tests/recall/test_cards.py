@@ -26,7 +26,7 @@ def test_each_card_holds_its_own_traces(a, memory):
     assert "Unrelated" not in found["subject"]["text"]
 
 
-def test_a_gotchas_lift_fades(a, memory):
+def test_a_gotchas_ranking_bonus_fades_with_age(a, memory):
     new, old = (
         item["explain"]["mode"] for item in a.recall("cache", mode="debugging", explain=True).items
     )

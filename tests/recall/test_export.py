@@ -16,7 +16,7 @@ def test_an_export_keeps_its_budget_and_the_ceiling(a, memory, target):
     assert target != "json" or json.loads(text)
 
 
-def test_into_replaces_only_its_own_block(a, memory, home):
+def test_an_export_into_a_file_replaces_only_its_own_block(a, memory, home):
     (file := home / "AGENTS.md").write_bytes(b"\xef\xbb\xbf# Mine\r\n")
     run(a, "export", "agents-md", "--into", file)
     file.write_bytes(file.read_bytes() + b"After.")

@@ -3,7 +3,7 @@
 from support import data
 
 
-def test_browse_and_neighbors(a):
+def test_browse_finds_traces_by_entity_and_neighbors_by_link(a):
     first = a.add("First", "We use Redis.")
     second = a.add("Second", "See [[First]] about Redis.")
     third = a.add("Third", derived_from=[second.id])

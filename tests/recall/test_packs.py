@@ -39,7 +39,7 @@ def test_a_trace_cannot_fake_the_structure(a):
     assert [line[:4] for line in lines if not line.startswith(">")] == ["Reca", "", "## k"]
 
 
-def test_also_draws_on_another_cortex(a, b):
+def test_recall_with_also_includes_another_cortex(a, b):
     a.add("Mine", "kiln one")
     b.add("The team's", "kiln two")
     assert {item["origin"] for item in data(a, "recall", "kiln", "--also", b.path)["items"]} == {

@@ -17,7 +17,7 @@ from noema_node.recall import project
         "github.com/acme/kiln",
     ],
 )
-def test_remotes_name_one_project(remote):
+def test_every_form_of_a_git_remote_names_the_same_project(remote):
     assert project.normalise(remote) == "github.com/acme/kiln"
 
 

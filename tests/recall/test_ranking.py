@@ -7,7 +7,7 @@ from noema_node.recall import modes, rank_passages
 from noema_node.store.index import postings
 
 
-def test_a_link_brings_the_reason_that_shares_no_word(a, monkeypatch):
+def test_a_linked_trace_is_recalled_though_it_shares_no_word_with_the_query(a, monkeypatch):
     cause = a.add("Outage in March", "The broker lost messages when its disk filled.")
     a.add("Queue choice", "We left RabbitMQ after [[Outage in March]].")
     assert cause.id in ids(a.recall("why not rabbitmq"))
@@ -17,13 +17,13 @@ def test_a_link_brings_the_reason_that_shares_no_word(a, monkeypatch):
 
 def test_an_exact_identifier_beats_its_words(a, monkeypatch):
     exact = a.add("One", "Raise max_retry in the worker when the upstream is slow to answer.")
-    loose = a.add("Two", "At max, retry.")
-    assert ids(a.recall("max_retry")) == [exact.id, loose.id]
+    words_only = a.add("Two", "At max, retry.")
+    assert ids(a.recall("max_retry")) == [exact.id, words_only.id]
     monkeypatch.setitem(rank_passages.WEIGHTS, "entities", 0)
-    assert ids(a.recall("max_retry")) == [loose.id, exact.id]
+    assert ids(a.recall("max_retry")) == [words_only.id, exact.id]
 
 
-def test_files_in_hand_and_modes_lift_and_explain_adds_up(a):
+def test_files_and_modes_raise_a_rank_and_the_explanation_sums_to_the_score(a):
     plain = a.add("One", "Timeout trouble.")
     listed = a.add("Two", "A timeout was seen once.", files=["src/io.py"])
     gotcha = a.add("Three", "A timeout was seen twice.", tags=["gotcha"])

@@ -75,12 +75,12 @@ def test_embeddings_stay_local_and_are_erased(a, b, server):
     assert vectors(a) == 0 and a.search("oven", mode="semantic") == []
 
 
-def test_meaning_does_not_get_past_what_is_withheld(a, server):
+def test_semantic_search_keeps_the_sensitivity_ceiling(a, server):
     a.add("Hidden", "kiln", sensitivity="restricted")
     assert a.recall("oven").withheld == {"sensitive": 1} and a.recall("oven").text == ""
 
 
-def test_a_running_node_keeps_them_fresh(a, server, serve):
+def test_a_running_node_embeds_new_traces(a, server, serve):
     serve(a)
     for count in (1, 2):
         a.add(f"Note {count}", "kiln")

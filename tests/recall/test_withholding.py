@@ -58,7 +58,7 @@ def test_as_of_recalls_what_was_true_then(a):
         "sensitivity: restricted\nsensitivity: internal",
     ],
 )
-def test_a_typo_does_not_publish_a_trace(a, lines):
+def test_a_mistyped_sensitivity_withholds_the_trace(a, lines):
     save(a, "k.md", f"---\n{lines}\n---\nkiln")
     assert a.recall("kiln").withheld == {"sensitive": 1}
 

@@ -17,7 +17,7 @@ from noema_node.store.config import cortex_md
         ("watch:\n  debounce_ms: -1", "whole number"),
     ],
 )
-def test_a_broken_manifest_names_the_cause(a, lines, words):
+def test_a_broken_setting_is_named_in_the_error(a, lines, words):
     (a.path / "cortex.md").write_text(f"---\nid: {a.id}\nname: a\n{lines}\n---\n")
     assert words in run(a, "list", code=1).stderr
     save(a, "k.md", "A cortex that is open goes on with the settings that it had.")

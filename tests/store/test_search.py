@@ -30,13 +30,13 @@ from noema_node import NoemaError
         ("getUserId", "call getUserId here"),
     ],
 )
-def test_s1_to_s3_a_query_finds_its_note_and_no_other(a, query, text):
+def test_a_query_finds_its_note_and_no_other(a, query, text):
     a.add("Decoy", "when does the wheel turn in c")
     wanted = a.add("Note", text)
     assert [hit.id for hit in a.search(query)] == [wanted.id]
 
 
-def test_s1_no_query_raises(a):
+def test_no_query_raises(a):
     a.add("Kiln", "fires at dawn")
     syntax = st.sampled_from([*"\"'*^:-+(){}\\\0 ", "AND", "NEAR", "kiln", "温", "\ud800"])
 
@@ -47,7 +47,7 @@ def test_s1_no_query_raises(a):
     search()
 
 
-def test_s3_what_matches_nothing_returns_nothing(a):
+def test_what_matches_nothing_returns_nothing(a):
     a.add("Kiln", "fires at dawn")
     assert a.search("") == a.search("zeppelin") == a.search("where is the zeppelin") == []
     with pytest.raises(NoemaError, match="10,000"):

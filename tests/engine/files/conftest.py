@@ -21,6 +21,7 @@ def logged(request, a, serve):
 
 @pytest.fixture
 def many(a, b):
+    """Sixty files in two folders, synced between `a` and `b`."""
     for number in range(60):
         save(a, f"{number % 2}/{number}.md", f"note {number}")
     return agree(a, b)

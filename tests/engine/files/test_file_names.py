@@ -7,7 +7,7 @@ from support import actions, agree, files, place, reasons, save, sync
 from noema_node.store.fs import system
 
 
-def test_w14_awkward_names_sync(a, b):
+def test_names_that_some_systems_refuse_or_confuse_all_sync(a, b):
     for name in ("Kiln.md", "kiln.md", "x" * 248 + ".md", "aux.md", "why: now?.md"):
         save(a, name, name)
     texts = sorted(files(a).values())
@@ -15,7 +15,7 @@ def test_w14_awkward_names_sync(a, b):
     assert len({path.casefold() for path in files(b)}) == len(texts)
 
 
-def test_w14_both_forms_of_a_name_are_one_trace(a, b):
+def test_both_unicode_forms_of_a_name_are_one_trace(a, b):
     forms = {a: unicodedata.normalize("NFC", "café.md"), b: unicodedata.normalize("NFD", "café.md")}
     for node, name in forms.items():
         save(node, name, "one\n")
@@ -25,7 +25,7 @@ def test_w14_both_forms_of_a_name_are_one_trace(a, b):
     assert len(b.list()) == 1 and files(b) == {f"traces/{forms[b]}": "one\ntwo\n"}
 
 
-def test_w14_a_name_that_this_system_refuses_is_reported_and_not_deleted(a, b, monkeypatch):
+def test_a_name_that_this_system_refuses_is_reported_and_not_deleted(a, b, monkeypatch):
     for name in ("aux.md", "why: now?.md"):
         save(a, name, name)
     before = files(a)
@@ -39,7 +39,7 @@ def test_w14_a_name_that_this_system_refuses_is_reported_and_not_deleted(a, b, m
     assert files(b) == {"traces/fine.md": "aux.md"}
 
 
-def test_w14_a_new_file_goes_into_the_folder_as_this_disk_spells_it(a, b):
+def test_a_new_file_goes_into_the_folder_in_the_unicode_form_that_this_disk_has(a, b):
     save(a, "cafe\u0301/x.md", "x")
     sync(a, b)
     save(b, "caf\xe9/y.md", "y")

@@ -12,7 +12,7 @@ from noema_node.store.fs import system
 
 
 @pytest.mark.skipif(system.WINDOWS, reason="it needs a limit on the size of files")
-def test_w12_a_full_disk_is_a_clear_failure(a):
+def test_a_full_disk_is_a_clear_failure(a):
     import resource
 
     def limit():
@@ -27,7 +27,7 @@ def test_w12_a_full_disk_is_a_clear_failure(a):
 
 
 @pytest.mark.parametrize("call", ["write", "fsync"])
-def test_w12_a_file_that_does_not_fit_is_written_later(a, monkeypatch, call):
+def test_a_file_that_does_not_fit_is_written_later(a, monkeypatch, call):
     trace = a.add("Kiln", "one\n")
 
     def full(*_):

@@ -7,7 +7,7 @@ from noema_node import NoemaError
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
-def test_t7_other_encodings_are_held(a, encoding):
+def test_other_encodings_are_held(a, encoding):
     content = "Café à midi".encode(encoding)
     file = save(a, "k.md", content)
     assert "traces/k.md: it is not UTF-8" in reasons(a, "held")

@@ -32,7 +32,7 @@ sys.setprofile(count)
         ("cortex.archive('k.md')", {"archive/traces/k.md": "one\n"}),
     ],
 )
-def test_w11_a_kill_at_each_step_leaves_the_old_state_or_the_new(make, change, after):
+def test_a_kill_at_each_step_leaves_the_old_state_or_the_new(make, change, after):
     outcomes = []
     for step in count(1):
         node = make(f"step{step}")
@@ -57,7 +57,7 @@ def die(*_):
 
 
 @pytest.mark.parametrize("left", [None, "", "one\ntw", "one\n\0\0\0\0", "one\n"])
-def test_w11_a_file_that_is_owed_and_torn_is_written_again(a, monkeypatch, left):
+def test_a_pending_write_that_was_cut_short_is_written_again(a, monkeypatch, left):
     save(a, "k.md", "one\n")
     a.sync()
     with monkeypatch.context() as patch, pytest.raises(Killed):

@@ -20,7 +20,7 @@ def empty_traces(a):
     ],
 )
 @pytest.mark.parametrize("way_out", ["--restore-deleted", "--confirm-deletes", "return"])
-def test_w5_a_mass_delete_is_held(a, b, many, accident, way_out):
+def test_a_mass_delete_is_held(a, b, many, accident, way_out):
     accident(a)
     gone = many.keys() - files(a).keys()
     sync(a, b)
@@ -36,7 +36,7 @@ def test_w5_a_mass_delete_is_held(a, b, many, accident, way_out):
     assert reasons(a, "held") == ""
 
 
-def test_w5_the_watcher_holds_a_mass_delete_too(a, many, serve):
+def test_the_watcher_holds_a_mass_delete_too(a, many, serve):
     serve(a)
     until(lambda: is_caught_up(a))
     shutil.rmtree(place(a, "0"))

@@ -29,7 +29,7 @@ def in_place(file, text):
     file.write_text(text)
 
 
-def test_w1_each_way_of_saving_is_one_update(a, logged):
+def test_each_way_of_saving_is_one_update(a, logged):
     file = save(a, "a.md", "start\n")
     logged("create")
     trace_id = a.get("a.md").id
@@ -41,7 +41,7 @@ def test_w1_each_way_of_saving_is_one_update(a, logged):
         assert (file.stat().st_ino, file.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
 
 
-def test_w2_reads_touches_and_own_writes_make_no_event(a, logged):
+def test_reads_touches_and_own_writes_make_no_event(a, logged):
     trace = a.append(a.add("Kiln").id, "more")
     read(a, trace.path)
     place(a, trace.path).touch()
@@ -51,7 +51,7 @@ def test_w2_reads_touches_and_own_writes_make_no_event(a, logged):
     logged("create", "update", "archive", "create")
 
 
-def test_w3_folders_move_in_about_and_out(a, logged, tmp_path):
+def test_a_folder_that_is_moved_in_renamed_or_moved_out_takes_its_traces_along(a, logged, tmp_path):
     outside = tmp_path / "outside"
     outside.mkdir()
     for name in ("x", "y"):
@@ -69,7 +69,7 @@ def test_w3_folders_move_in_about_and_out(a, logged, tmp_path):
     assert sorted(trace.id for trace in a.list(area="trash")) == sorted(ids)
 
 
-def test_w3_moving_a_file_between_areas_archives_and_trashes(a, logged):
+def test_moving_a_file_between_areas_archives_and_trashes(a, logged):
     file = save(a, "a.md", "text")
     expected = ["create"]
     for area, action in [
@@ -85,7 +85,7 @@ def test_w3_moving_a_file_between_areas_archives_and_trashes(a, logged):
     assert files(a) == {"traces/a.md": "text"}
 
 
-def test_w4_a_deleted_file_is_in_every_trash_and_can_be_recovered(a, b, logged):
+def test_a_deleted_file_is_in_every_trash_and_can_be_recovered(a, b, logged):
     trace = a.add("Kiln", "text")
     place(a, trace.path).unlink()
     logged("create", "trash")
@@ -94,7 +94,7 @@ def test_w4_a_deleted_file_is_in_every_trash_and_can_be_recovered(a, b, logged):
     assert agree(a, b) == {trace.path: trace.text}
 
 
-def test_w8_a_copy_with_the_same_id_is_a_new_trace(a, logged):
+def test_a_copy_with_the_same_id_is_a_new_trace(a, logged):
     trace = a.add("Kiln", "text")
     shutil.copy(place(a, trace.path), place(a, "0 copy.md"))
     logged("create", "create")
@@ -102,7 +102,7 @@ def test_w8_a_copy_with_the_same_id_is_a_new_trace(a, logged):
     assert a.get("0 copy.md").id != trace.id and read(a, "0 copy.md") == trace.text
 
 
-def test_w8_a_renamed_file_keeps_its_history_when_its_name_is_used_again(a, logged):
+def test_a_renamed_file_keeps_its_history_when_its_name_is_used_again(a, logged):
     file = save(a, "todo.md", "old")
     logged("create")
     original = a.get("todo.md").id

@@ -12,7 +12,9 @@ from noema_node.store.fs import system
 @pytest.mark.parametrize("code", [errno.EIO, errno.EACCES])
 @pytest.mark.parametrize(("call", "name"), [("listdir", "traces/0"), ("open", "traces/0/2.md")])
 @pytest.mark.parametrize("exact", [True, False])
-def test_w6_what_cannot_be_read_is_unknown(a, many, monkeypatch, call, name, code, exact):
+def test_what_cannot_be_read_is_a_warning_and_not_a_delete(
+    a, many, monkeypatch, call, name, code, exact
+):
     monkeypatch.setattr(system, "EXACT_NAMES", exact)
     real = getattr(os, call)
 
@@ -29,12 +31,12 @@ def test_w6_what_cannot_be_read_is_unknown(a, many, monkeypatch, call, name, cod
     assert reasons(a) == "" and a.get("0/2.md").body == "changed"
 
 
-def test_w6_an_icloud_stub_is_not_a_delete(a, many):
+def test_an_icloud_stub_is_not_a_delete(a, many):
     place(a, "0/2.md").rename(place(a, "0/.2.md.icloud"))
     assert "iCloud" in reasons(a) and set(actions(a)) == {"create"}
 
 
-def test_w10_a_second_save_within_one_tick_is_seen(a, monkeypatch):
+def test_a_second_save_with_the_same_timestamp_is_seen(a, monkeypatch):
     def coarse(real):
         def stat(*arguments):
             info = real(*arguments)

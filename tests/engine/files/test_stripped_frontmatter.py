@@ -3,7 +3,7 @@
 from support import read, reasons, save, until
 
 
-def test_w9_stripped_frontmatter_is_restored(a, logged):
+def test_stripped_frontmatter_is_restored(a, logged):
     trace = a.add("Kiln", "old\n", tags=["clay"])
     save(a, trace.path, "new\n")
     logged("create", "update")
@@ -18,7 +18,7 @@ def test_frontmatter_that_a_person_wrote_and_removed_stays_removed(a):
     assert read(a, "mine.md") == "body"
 
 
-def test_a_lost_closing_fence_is_reported_and_not_healed(a):
+def test_a_lost_closing_fence_is_reported_and_the_file_is_left_alone(a):
     trace = a.add("Kiln", "text\n")
     broken = trace.text.replace("\n---\n", "\n")
     save(a, trace.path, broken)

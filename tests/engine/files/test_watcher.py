@@ -12,9 +12,9 @@ from noema_node.store.fs import process_lock
 from noema_node.sync.local_node import LocalNode
 
 
-@pytest.mark.parametrize("how", ["flag", "manifest"])
+@pytest.mark.parametrize("how", ["flag", "setting"])
 def test_watching_can_be_turned_off(a, serve, how):
-    if how == "manifest":
+    if how == "setting":
         configure(a, "watch", enabled=False)
     serve(a, *["--no-watch"] * (how == "flag"))
     save(a, "a.md", "text")
@@ -29,7 +29,7 @@ def no_watches(*_, **__):
 
 
 @pytest.mark.parametrize("fault", ["dropped", "limit"])
-async def test_w7_the_scan_catches_up_without_events(a, monkeypatch, fault):
+async def test_the_scan_catches_up_without_events(a, monkeypatch, fault):
     monkeypatch.setattr(watcher.Watcher, "scan_seconds", 0.02)
     if fault == "dropped":
         monkeypatch.setattr(fs_events.FolderEvents, "dispatch", lambda *_: None)

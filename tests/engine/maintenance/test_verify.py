@@ -57,7 +57,7 @@ def test_a_sound_cortex_passes(a, rich):
         ("DELETE FROM passages_content", "index", "word list"),
     ],
 )
-def test_damage_is_found_and_mended(a, b, rich, sql, check, words):
+def test_damage_is_found_and_repaired(a, b, rich, sql, check, words):
     damage(a, sql)
     first = data(a, "verify", code=1)["findings"][0]
     assert first["check"] == check and words in first["problem"] and "--repair" in first["fix"]
@@ -106,7 +106,7 @@ def scramble(content, seed):
         *(lambda content, seed=seed: scramble(content, seed) for seed in range(8)),
     ],
 )
-def test_w12_a_damaged_database_is_rebuilt(a, b, rich, spoil):
+def test_a_damaged_database_is_rebuilt(a, b, rich, spoil):
     db = a.path / "db/noema.db"
     db.write_bytes(spoil(db.read_bytes()))
     swap(a, "archive/traces/plain.md", "text", "edited since")

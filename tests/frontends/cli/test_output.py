@@ -50,7 +50,7 @@ def test_an_empty_export_or_pack_gives_its_cause(a, home):
     assert "budget" not in run(a, "recall", "wheel", "--budget", 20).stderr
 
 
-def test_t9_escapes_and_markup_are_shown_as_text(a, monkeypatch):
+def test_escapes_and_markup_are_shown_as_text(a, monkeypatch):
     trace = a.add("[red]kiln[/red] \x1b[2J\x9b0m", "kiln \x1b]0;title\x07")
     monkeypatch.setattr("noema_node.frontends.cli.output.is_terminal", lambda: True)
     monkeypatch.setenv("COLUMNS", "200")

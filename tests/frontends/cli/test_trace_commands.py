@@ -24,7 +24,7 @@ def editor(monkeypatch, tmp_path):
     return use
 
 
-def test_a_traces_life(a):
+def test_a_trace_can_be_added_changed_moved_restored_and_purged(a):
     made = data(a, "add", "--title", "Kiln", "--tag", "x", "--body", "-", input="one\n")
     trace_id = made["id"]
     assert made.keys() >= FIELDS | {"version", "body"}

@@ -20,7 +20,7 @@ VALUES = st.recursive(
     st.sampled_from([None, 2]),
     st.booleans(),
 )
-def test_put_changes_one_value(settings, key, value, indent, comments):
+def test_setting_a_key_changes_no_other_value(settings, key, value, indent, comments):
     text = json.dumps(settings, indent=indent).replace("\n", " // c\n" if comments else "\n")
     wanted = {k: v for k, v in (settings | {key: value}).items() if v is not None}
     changed = jsonc.put(text, [key], value)

@@ -37,7 +37,7 @@ def test_the_ceiling_holds_for_every_tool(a):
         assert tools("get_trace", id=hidden.id)["area"] == "active"
 
 
-def test_a_divergence_is_as_guarded_as_its_most_guarded_version(a, b):
+def test_a_divergence_is_as_sensitive_as_its_most_sensitive_version(a, b):
     price = a.add("Price", "1M")
     save(a, "bad.md", "---\nstatus: quarantined\n---\nvenom")
     agree(a, b)

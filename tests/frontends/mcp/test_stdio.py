@@ -9,7 +9,7 @@ from support import NOEMA, until
 from noema_node.store.fs import process_lock
 
 
-def test_s6_it_answers_and_exits_while_it_indexes(a):
+def test_the_server_answers_and_exits_while_it_indexes(a):
     for number in range(20_000):
         (a.path / f"traces/{number}.md").write_text(f"note {number}")
     with raw_stdio(a) as tools:

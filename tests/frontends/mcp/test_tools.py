@@ -8,19 +8,26 @@ from support import agree, read, repository, save, swap, until
 
 
 @pytest.mark.parametrize("connect", [sdk_stdio, sdk_http, raw_stdio, raw_http])
-def test_the_cases_on_every_transport(a, connect, monkeypatch):
+def test_the_tools_work_alike_on_every_transport(a, connect, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
     save(a, "broken.md", "---\ntitle: a: b\n---\n温室")
     save(a, "utf16.md", "text".encode("utf-16"))
     with connect(a) as tools:
-        for case in (listing, s4_tags, s5_other_scripts, s7_pages, s8_stale_base, a_traces_life):
+        for case in (
+            the_listing_is_small_and_errors_name_the_argument,
+            tags_are_read_in_any_form,
+            text_in_other_scripts_is_found,
+            large_results_come_in_pages,
+            a_stale_base_merges_or_is_refused,
+            a_trace_is_created_moved_and_traced,
+        ):
             case(a, tools)
 
 
-def listing(a, tools):
+def the_listing_is_small_and_errors_name_the_argument(a, tools):
     listed = tools.listed()
-    spelt = json.dumps([*listed.values()])
-    assert len(spelt) < 14_000 and "$ref" not in spelt and "anyOf" not in spelt
+    encoded = json.dumps([*listed.values()])
+    assert len(encoded) < 14_000 and "$ref" not in encoded and "anyOf" not in encoded
     assert {n for n, tool in listed.items() if not tool["annotations"]["readOnlyHint"]} >= WRITES
     assert listed["delete_trace"]["annotations"]["destructiveHint"]
     assert "takes: id" in tools.refused("get_trace", trace="x")
@@ -28,7 +35,7 @@ def listing(a, tools):
     assert "no trace" in tools.refused("get_trace", id="nothing")
 
 
-def s4_tags(a, tools):
+def tags_are_read_in_any_form(a, tools):
     for tags in (["a", "b"], '["a", "b"]', "a, b"):
         made = tools("create_trace", title="Tagged", tags=tags)
         assert a.get(made["id"]).tags == ["a", "b"]
@@ -37,12 +44,12 @@ def s4_tags(a, tools):
     assert len(tools("list_traces", tags="b", limit="2")["traces"]) == 2
 
 
-def s5_other_scripts(a, tools):
+def text_in_other_scripts_is_found(a, tools):
     assert tools("search_traces", query="温室")["traces"][0]["snippet"] == "温室"
     assert "> 温室" in tools.raw("recall_context", query="温室")["content"][0]["text"]
 
 
-def s7_pages(a, tools):
+def large_results_come_in_pages(a, tools):
     for number in range(20):
         a.add(f"Large {number}", f"zebra {number} " + "filler words. " * 3000)
     found = tools("search_traces", query="zebra", limit=20)
@@ -57,7 +64,7 @@ def s7_pages(a, tools):
     assert "".join(page["body"] for page in pages) == body and len(pages) > 9
 
 
-def s8_stale_base(a, tools):
+def a_stale_base_merges_or_is_refused(a, tools):
     made = tools("create_trace", title="Kiln", body="one\n\ntwo\n")
     a.update(made["id"], body="ONE\n\ntwo\n")
     stale = {"id": made["id"], "base_version": made["version"]}
@@ -66,7 +73,7 @@ def s8_stale_base(a, tools):
     assert a.get(made["id"]).body == "ONE\n\nTWO\n"
 
 
-def a_traces_life(a, tools):
+def a_trace_is_created_moved_and_traced(a, tools):
     source = tools("create_trace", title="Source", body="We use PostgreSQL for it.")["id"]
     made = tools("create_trace", title="Child", derived_from=[source])["id"]
     tools("append_trace", id=made, content="more")

@@ -22,7 +22,7 @@ class Person:
     def __init__(self, pilot):
         self.press, self._app = pilot.press, pilot.app
 
-    def blurts(self, text):
+    def types_at_once(self, text):
         """All keys at once, as a slow link delivers them."""
         for letter in text:
             self._app.post_message(Key("slash" if letter == "/" else letter, letter))
@@ -51,7 +51,7 @@ async def opened(cortex):
         yield person
 
 
-async def test_search_as_you_type_with_filters_and_rendered_markdown(a):
+async def test_typing_searches_and_filters_and_markdown_is_rendered(a):
     a.add("Kiln [red]x[/red]\x1b[2J", "It **fires** at dawn.", type="fact")
     a.add("Wheel", "It turns.", tags=["clay"])
     async with opened(a) as person:
@@ -66,7 +66,7 @@ async def test_search_as_you_type_with_filters_and_rendered_markdown(a):
         await person.sees("history and restore")
 
 
-async def test_create_edit_tag_archive_trash_and_restore(a, monkeypatch):
+async def test_keys_create_edit_tag_archive_trash_and_restore_a_trace(a, monkeypatch):
     script = "import sys; open(sys.argv[1], 'a').write('typed\\n')"
     monkeypatch.setenv("EDITOR", shlex.join([sys.executable, "-c", script]))
     async with opened(a) as person:
@@ -99,16 +99,16 @@ async def test_letters_that_arrive_together_with_their_command_are_no_commands(a
     a.add("Kiln", "See dad/quad.")
     async with opened(a) as person:
         await person.sees("See dad")
-        person.blurts("ndad")
+        person.types_at_once("ndad")
         await person.sees("title of the new")
         await person.press("escape")
         await person.sees("q Quit")
-        person.blurts("/dad/q")
+        person.types_at_once("/dad/q")
         await person.sees("dad/q Kiln")
     assert [event["action"] for event in a.events()] == ["create"]
 
 
-async def test_review_and_lineage(a):
+async def test_the_review_tab_shows_lineage_and_accepts_or_rejects(a):
     source = a.add("Source", "where it began")
     a.add("Doubtful", pending=True)
     a.add("Sound", pending=True, derived_from=[source.id])
@@ -128,7 +128,7 @@ async def test_review_and_lineage(a):
     }
 
 
-async def test_a_divergence_is_settled_with_one_key_and_peers_edits_arrive(a, b, serve):
+async def test_a_divergence_is_resolved_with_one_key_and_peers_edits_arrive(a, b, serve):
     trace = a.add("Glaze", "blue")
     await asyncio.to_thread(agree, a, b)
     swap(a, trace.path, "blue", "green")

@@ -7,14 +7,14 @@ from noema_node import NoemaError
 
 
 @pytest.mark.parametrize("text", ["", "---\n---\n", "---\n\n---"])
-def test_t1_an_empty_file_or_frontmatter_is_a_trace(a, b, text):
+def test_an_empty_file_or_frontmatter_is_a_trace(a, b, text):
     save(a, "k.md", text)
     assert agree(a, b) == {"traces/k.md": text}
     assert (b.get("k.md").title, b.get("k.md").body) == ("k", "")
     assert b.update("k.md", tags=["x"]).text.count("---") == 2
 
 
-def test_t2_changing_the_tags_changes_nothing_else(a):
+def test_changing_the_tags_changes_nothing_else(a):
     text = (
         "---\nstart: 12:30\nlang: no\n# why\nrev: 1.10\ntags: [old]  # mine\n"
         "due: 2031-02-30\nnested:\n  tags: [deep]\n---\nBody\n"
@@ -40,7 +40,7 @@ BOMB = "a: &a [x, x]\n" + "".join(
         ("deep: " + "[" * 40 + "]" * 40 + "\n", 3),
     ],
 )
-def test_t3_broken_frontmatter_is_text_with_a_warning(a, b, block, line):
+def test_broken_frontmatter_is_text_with_a_warning(a, b, block, line):
     text = f"---\nmood: porcelain\n{block}---\nFires at dawn.\n"
     save(a, "k.md", text)
     assert agree(a, b) == {"traces/k.md": text}
@@ -64,14 +64,14 @@ def test_t3_broken_frontmatter_is_text_with_a_warning(a, b, block, line):
         ("created: 2026-03-29", "created", "2026-03-29T00:00:00Z"),
     ],
 )
-def test_t4_fields_are_read_as_meant(a, lines, field, value):
+def test_common_ways_to_write_a_field_are_understood(a, lines, field, value):
     save(a, "k.md", f"---\n{lines}\n---\nBody")
     assert getattr(a.get("k.md"), field) == value
     assert reasons(a) == ""
     assert a.update("k.md", tags=["z"]).tags == ["z"]
 
 
-def test_t5_prose_between_two_rules_is_body(a):
+def test_prose_between_two_rules_is_body(a):
     text = "---\nJust a line of prose.\n---\nMore prose.\n"
     save(a, "k.md", text)
     assert a.get("k.md").body == text

@@ -18,7 +18,7 @@ CLEAN = "---\ntitle: Kiln\ntype: decision\ntags: [a, b]\n---\n\nFires at dawn.\n
         "\ufeff\r\n" + CLEAN.replace("\n", "\r\n").rstrip(),
     ],
 )
-def test_t1_ways_of_saving_read_alike_and_keep_their_bytes(a, b, text):
+def test_any_line_ending_or_bom_reads_alike_and_keeps_its_bytes(a, b, text):
     save(a, "k.md", text)
     assert agree(a, b) == {"traces/k.md": text}
     trace = b.get("k.md")
@@ -28,6 +28,6 @@ def test_t1_ways_of_saving_read_alike_and_keep_their_bytes(a, b, text):
     assert agree(a, b) == {"traces/k.md": text.replace("[a, b]", "[c]")}
 
 
-def test_t1_an_append_uses_the_files_line_ending(a):
+def test_an_append_uses_the_files_line_ending(a):
     save(a, "k.md", "one\r\ntwo")
     assert a.append("k.md", "three\nfour").text == "one\r\ntwo\r\nthree\r\nfour\r\n"

@@ -18,5 +18,5 @@ from noema_node.model.text import secrets
         "commit 3f786850e387550fdab836ed7e6dc881de23001b and ghp_ tokens",
     ],
 )
-def test_talk_of_secrets_is_no_secret(text):
+def test_placeholders_and_mentions_are_not_secrets(text):
     assert [*secrets.find(text)] == []

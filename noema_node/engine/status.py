@@ -52,7 +52,7 @@ def _node_warnings(engine: Engine, node: NodeState) -> Iterator[tuple[str, str]]
     if node is NodeState.SILENT:
         yield "node", "its process does not answer, so nothing syncs; if it is suspended, resume it"
     for job, why in notices.failed_jobs(engine.db).items() if node is not NodeState.ABSENT else ():
-        yield "node", f"{job} failed and is being restarted: {why.rstrip('.')}. See the node's log"
+        yield "node", f"{job} failed a short while ago, and is tried again by itself: {why}"
 
 
 def _warnings(engine: Engine, clashes: list[TraceRow]) -> Iterator[tuple[str, str]]:

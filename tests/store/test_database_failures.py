@@ -22,7 +22,7 @@ def test_a_filter_may_have_thousands_of_tags(a):
 @pytest.mark.parametrize(
     ("statement", "is_damage"),
     [
-        ("SELECT " + " AND ".join(["random()"] * 1100), False),
+        ("SELECT " + " AND ".join(["random()"] * 20_000), False),
         ("SELECT FROM", False),
         ("INSERT INTO meta VALUES (NULL, NULL)", False),
         ("SELECT * FROM dropped", True),

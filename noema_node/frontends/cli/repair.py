@@ -28,16 +28,19 @@ def print_findings(heading: str, findings: list[results.Problem]) -> None:
         say(f"    {said}{'.' * (said[-1] not in '.?')}")
 
 
+def _node_state(found: results.Status) -> str:
+    if found["running"]:
+        return "The node is running."
+    if any(warning["path"] == "node" for warning in found["warnings"]):
+        return "The node does not answer."
+    return "No node is running; `noema up` starts one."
+
+
 def _print_status(found: results.Status) -> None:
     say(f"{line(found['name'])}  {line(found['path'])}", bold=True)
     say(
         f"{plural(found['traces'], 'trace')}, {found['archived']:,} archived, "
-        f"{found['trashed']:,} in the trash. "
-        + (
-            "The node is running."
-            if found["running"]
-            else "No node is running; `noema up` starts one."
-        )
+        f"{found['trashed']:,} in the trash. " + _node_state(found)
     )
     if found["pending"]:
         say(f"{found['pending']:,} to review: `noema review list`.")

@@ -30,10 +30,6 @@ class ProcessLock:
             return False
         return True
 
-    def release(self) -> None:
-        if self._db:
-            self._db.rollback()
-
     def close(self) -> None:
         if self._db:
             self._db.close()

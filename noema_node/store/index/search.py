@@ -77,6 +77,8 @@ def _ranked(
             SELECT {_TRACE} AS n, rowid & {_SLOT} AS slot,
                 -bm25(passages, {_TITLE_WEIGHT}, 1) AS score
             {matches} {f"AND {_TRACE} IN ({having})" if every else ""}
+            -- SQLite 3.35 would otherwise fold this into the next query, where bm25 fails.
+            LIMIT -1 OFFSET 0
         ), best AS (
             SELECT n,
                 max(score) + min(max(score), {_REST_WEIGHT} * (sum(score) - max(score))) AS score

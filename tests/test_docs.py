@@ -1,5 +1,6 @@
 """The manual covers the product, and its examples run."""
 
+import inspect
 import re
 import shlex
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import click
 from support import run
 
+from noema_node import Cortex
 from noema_node.cli import noema
 from noema_node.frontends.cli import base
 from noema_node.frontends.mcp.feed_tools import feed_tools
@@ -32,6 +34,23 @@ def test_every_command_is_in_the_manual_and_in_the_help():
     text = page("docs/cli.md")
     assert [c for c in commands(noema, "noema") if not re.search(f"`{c}[ `]", text)] == []
     assert sorted(" ".join(base.TOPICS.values()).split()) == sorted(noema.commands)
+
+
+def test_every_method_is_in_the_manual_and_its_example_runs(capsys):
+    text = page("docs/python.md")
+    methods = [name for name, _ in inspect.getmembers(Cortex, inspect.isfunction) if name[0] != "_"]
+    assert [name for name in methods if not re.search(f"`{name}[`(]", text)] == ["close"]
+    exec(re.search(r"```python\n(.*?)```", text, re.S)[1])
+    assert capsys.readouterr().out == "['Kiln']\n"
+
+
+def test_the_files_that_the_architecture_page_names_exist():
+    named = re.findall(r"\b\w+/[\w/]+\.py", page("docs/architecture.md"))
+    assert (
+        named
+        and [n for n in named if not ((ROOT / n).exists() or (ROOT / "noema_node" / n).exists())]
+        == []
+    )
 
 
 def test_every_tool_is_in_the_manual():

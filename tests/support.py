@@ -78,6 +78,11 @@ def actions(cortex, ref=None):
     return [event["action"] for event in reversed(cortex.events(ref))]
 
 
+def indexed(cortex):
+    """The number of active traces. It does not scan, so it shows only what a node has done."""
+    return cortex.status(scan=False)["traces"]
+
+
 def reasons(cortex, kind="warnings"):
     return " | ".join(f"{found['path']}: {found['reason']}" for found in cortex.status()[kind])
 
@@ -299,7 +304,10 @@ def peek(path):
 
 
 def enrol(inviter, newcomer, role="writer"):
-    """Invite and join in this process, and let the newcomer hear of it."""
+    """Invite and join in this process, and let the newcomer hear of it.
+
+    `Cortex.invite` and `Cortex.join` would need a listening node, so this goes below them.
+    """
 
     async def ask(token, request):
         return invitations.admit(inviter._engine, request)

@@ -7,6 +7,7 @@ from contextlib import closing
 
 from support import data, free_port
 
+from noema_node.model.names import sha256
 from noema_node.sync.http import certificates
 
 FEED = "/federation/v1/"
@@ -37,3 +38,10 @@ def ask(port, path, body=None, member=None, **headers):
         )
         response = connection.getresponse()
         return response.status, response.read().decode()
+
+
+def head_of(cortex, trace_id):
+    """The whole hash of a trace's one current version, which a forged event names as its parent."""
+    (head,) = (event["version"] for event in cortex.events(trace_id) if event["head"])
+    hashes = (sha256(e["header"].encode()) for e in cortex.sync_events(limit=1000)["events"])
+    return next(hash for hash in hashes if hash.startswith(head))

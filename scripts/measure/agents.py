@@ -176,7 +176,7 @@ def hybrid_at_scale(folder, options, passages=100_000):
         }
         with rig.Node(path) as node:
             node.wait_until_caught_up()
-            assert cortex.search(rig.prose(rng, 5), mode="semantic") and not cortex.notes()
+            assert cortex.search(rig.prose(rng, 5), mode="semantic") and not cortex.warnings()
             time.sleep(10)
             queries = [rig.prose(rng, 5) for _ in range(CALLS)]
             times = {

@@ -8,15 +8,19 @@ from pathlib import Path
 import rig
 
 from noema_node import Cortex
+from noema_node.store.bucket.bucket_client import BucketClient
+from noema_node.store.config.cortex_md import Peer
 from noema_node.sync.bucket import bucket_joining
 from noema_node.sync.bucket.bucket_sync import BucketSync
+from noema_node.sync.team.invitations import Token
 
 sys.path.append(str(Path(__file__).parents[2] / "tests/federation"))
 import s3
 
 
-def newcomer(founder, peer, path):
-    token, _ = bucket_joining.invite(founder._engine, peer, "writer", 3600)
+def newcomer(founder, path):
+    """A member that has not synced yet. `Cortex.join` would also do the sync that is measured."""
+    token = Token.read(founder.invite(bucket="store")["token"])
     bucket_joining.join(token, path, path.name)
     return Cortex(path)
 
@@ -30,10 +34,11 @@ def catch_up(folder):
         rig.add_peer(direct, "source", node.port)
         found = {"direct_s": rig.timed(rig.noema, direct, "federation", "sync")}
     with Cortex(source) as founder:
-        peer = bucket_joining.add(founder._engine, "store", f"s3://{s3.BUCKET}/large")
-        timed, counted = (newcomer(founder, peer, folder / name) for name in ("timed", "counted"))
+        founder.add_bucket("store", url := f"s3://{s3.BUCKET}/large")
+        timed, counted = (newcomer(founder, folder / name) for name in ("timed", "counted"))
     found["bucket_s"] = rig.timed(rig.noema, timed.path, "federation", "sync")
-    (store := BucketSync(counted._engine, peer)).exchange()
+    # Only the bucket's client counts requests.
+    (store := BucketSync(counted._engine, Peer("store", url))).exchange()
     assert rig.folder_of(timed.path) == rig.folder_of(source) == rig.folder_of(counted.path)
     return found | {
         "bucket / direct": found["bucket_s"] / found["direct_s"],
@@ -43,27 +48,26 @@ def catch_up(folder):
 
 def take_turns(folder, count):
     start, founder = time.perf_counter(), Cortex(rig.make(folder / "n0"))
-    peer = bucket_joining.add(founder._engine, "store", f"s3://{s3.BUCKET}/crowd")
+    founder.add_bucket("store", url := f"s3://{s3.BUCKET}/crowd")
     shared = founder.add("Shared")
     paths = [founder.path, *(folder / f"n{number}" for number in range(1, count))]
     for path in paths[1:]:
-        newcomer(founder, peer, path).close()
+        newcomer(founder, path).close()
     for writing in (True, False):
         for path in paths:
             with Cortex(path) as cortex:
-                store = BucketSync(cortex._engine, peer)
-                assert not store.exchange()
+                assert not cortex.sync_peers()[0]["error"]
                 if writing:
                     cortex.append(shared.id, path.name)
                     cortex.add(f"From {path.name}")
-                    assert not store.exchange()
+                    assert not cortex.sync_peers()[0]["error"]
     expected = rig.folder_of(founder.path)
     assert len(expected) == count + 1 and len(founder.get(shared.id).body.split()) == count
     assert all(rig.folder_of(path) == expected for path in paths)
     return {
         "cortexes that agree": count,
         "seconds for all": time.perf_counter() - start,
-        "objects": len(store.client.listing()),
+        "objects": len(BucketClient(url).listing()),
     }
 
 

@@ -7,8 +7,6 @@ from clients import raw_stdio
 from sessions import FAILURE, STEPS, TEST, session
 from support import chat_reply, configure, data, run
 
-from noema_node.curation import claims
-
 
 def claim(kind, facts, text="The expiry was compared without a time zone.", **more):
     return {"kind": kind, "text": text, "facts": facts.split(), **more}
@@ -52,18 +50,14 @@ def test_a_supported_claim_is_admitted_beside_an_unsupported_one(a, home):
     ],
 )
 def test_each_claim_gets_a_label_or_a_category(a, home, sent, verdict):
-    (result,) = claims.submit(a._engine, session(a, home), [sent], "test")["claims"]
+    (result,) = a.submit_claims(session(a, home), [sent])["claims"]
     assert verdict == result.get("label", result.get("category"))
 
 
 def test_a_later_failure_counts_against_a_pass_that_is_cited(a, home):
     observation = session(a, home, [*STEPS, (TEST, 1, FAILURE)])
-    assert (
-        claims.submit(a._engine, observation, [claim("verification", "F5")], "t")["claims"][0][
-            "category"
-        ]
-        == "contradicted"
-    )
+    (result,) = a.submit_claims(observation, [claim("verification", "F5")])["claims"]
+    assert result["category"] == "contradicted"
 
 
 def test_the_configured_model_gets_redacted_facts_and_stays_local(a, home, model_server):

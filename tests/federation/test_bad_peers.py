@@ -13,7 +13,7 @@ from support import Forger, agree, configure, files, place, reasons, sync
 from noema_node.model.log.event import Signer
 from noema_node.node.http_server import serving
 from noema_node.store.config.cortex_md import Peer
-from noema_node.sync import one_time, session
+from noema_node.sync import session
 from noema_node.sync.http import client
 from noema_node.sync.local_node import LocalNode
 
@@ -174,10 +174,11 @@ async def test_a_broken_peer_does_not_stop_sync_with_another(
         monkeypatch.setattr(client, "GREETING_SECONDS", 2)
     broken = await aiohttp_raw_server(handler)
     b.add("Good")
-    with closing(LocalNode(a.path)) as local, closing(LocalNode(b.path)) as remote:
+    with closing(LocalNode(b.path)) as remote:
         async with serving(remote, "127.0.0.1", 0, watch=False) as url:
-            both = [Peer("broken", str(broken.make_url("")).rstrip("/")), Peer("b", url)]
-            bad, good = await one_time.sync_all(local, both)
+            a.add_peer("broken", str(broken.make_url("")).rstrip("/"))
+            a.add_peer("b", url)
+            bad, good = await asyncio.to_thread(a.sync_peers)
     assert words in bad["error"] and good["error"] is None
     assert files(a) == files(b)
 

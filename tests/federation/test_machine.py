@@ -58,8 +58,9 @@ class Cortexes(RuleBasedStateMachine):
 
     def writer(self, pick):
         """The picked node, or the founder if that one knows that it is revoked."""
-        with (node := self.node(pick))._engine.reading():
-            node = self.nodes[0] if write_policy.why_barred(node._engine) else node
+        node = self.node(pick)
+        if any(member["self"] and member["role"] != "writer" for member in node.members()):
+            node = self.nodes[0]
         self.focus = {node.id}
         return node
 

@@ -4,7 +4,7 @@ import json
 import shutil
 
 from support import Forger, data, files, read, reasons, run, traces_of, until
-from teams import FEED, ask, connect, invite
+from teams import FEED, ask, connect, head_of, invite
 
 from noema_node import Cortex
 from noema_node.sync.team.invitations import Token
@@ -47,9 +47,7 @@ def test_a_team_joins_relays_locks_revokes_and_forgets_over_tls(a, up, join, tmp
     run(laptop, "federation", "add-peer", "hub", hub.url)
     run(laptop, "federation", "sync", "hub")
     assert "locked by a" in run(laptop, "append", rules.id, "--content", "x", code=1).stderr
-    (head,) = a._engine.db.execute(
-        "SELECT hash FROM events WHERE head AND trace_id = ?", [rules.id]
-    ).fetchone()
+    head = head_of(a, rules.id)
     breaker, impostor = Forger.as_member(laptop), Forger(desk.id, laptop._engine.signer)
     events = [breaker.event(rules.id, text="No rules.", parents=[head]), impostor.event("fake")]
     receipt = json.loads(ask(hub.port, FEED + "offer_events", {"events": events}, laptop)[1])

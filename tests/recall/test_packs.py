@@ -54,5 +54,5 @@ def test_reads_are_counted_and_touch_no_file(a):
     a.get(trace.id)
     a.get(trace.id)
     a.recall("kiln")
-    assert [*a._engine.db.execute("SELECT * FROM uses").fetchone()] == [trace.id, 2, 1]
+    assert a.memory_stats().items() >= {"reads": 2, "recalls": 1}.items()
     assert (files(a), a.events()) == before

@@ -4,7 +4,7 @@ import pytest
 from support import agree, configure, data, free_port, run, until
 
 from noema_node import NoemaError
-from noema_node.recall import embedders, semantic_search
+from noema_node.recall import embedders
 
 TOPICS = [("kiln", "oven"), ("cat", "kitten"), ("boat", "ship")]
 
@@ -28,6 +28,7 @@ def titles(hits):
 
 
 def vectors(cortex):
+    """Those of every model. `embeddings_status` counts only the current model's."""
     return cortex._engine.db.execute("SELECT count(*) FROM vectors").fetchone()[0]
 
 
@@ -55,7 +56,7 @@ def test_only_passages_that_changed_are_embedded_again(a, server):
     assert titles(a.search("kitten", mode="semantic")) == ["One"]
     assert a.search("kitten", mode="semantic", tags=["x"]) == []
     a.update(trace.id, body="A kiln.\n\nA ship.")
-    assert semantic_search.backfill(a._engine) == 1
+    assert a.backfill_embeddings()["new_passages"] == 1
     assert a.search("kitten", mode="semantic") == []
     assert titles(a.search("ship", mode="hybrid")) == ["One", "Two"]
     configure(a, "search", embedding_model="another")

@@ -40,5 +40,5 @@ def test_the_watcher_holds_a_mass_delete_too(a, many, serve):
     serve(a)
     until(lambda: is_caught_up(a))
     shutil.rmtree(place(a, "0"))
-    until(lambda: len(a._engine.files.held_files()) == 30)
+    until(lambda: len(a.status(scan=False)["held"]) == 30)
     assert set(actions(a)) == {"create"}

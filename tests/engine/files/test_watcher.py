@@ -4,7 +4,7 @@ import errno
 from contextlib import closing
 
 import pytest
-from support import configure, eventually, is_caught_up, reasons, save, until
+from support import configure, eventually, indexed, is_caught_up, reasons, save, until
 
 from noema_node.engine.files import fs_events, watcher
 from noema_node.node.http_server import serving
@@ -20,7 +20,7 @@ def test_watching_can_be_turned_off(a, serve, how):
     save(a, "a.md", "text")
     until(lambda: process_lock.is_locked(a.path, "node"))
     assert not is_caught_up(a)
-    assert a._engine.files.count() == 0
+    assert indexed(a) == 0
     assert len(a.list()) == 1
 
 
@@ -39,5 +39,5 @@ async def test_the_scan_catches_up_without_events(a, monkeypatch, fault):
         async with serving(local, "127.0.0.1", 0):
             for number in (1, 2):
                 save(a, f"{number}.md", "text")
-                await eventually(lambda n=number: a._engine.files.count() == n)
+                await eventually(lambda n=number: indexed(a) == n)
     assert ("inotify watch limit" in reasons(a)) == (fault == "limit")

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from support import NOEMA, Served, save, until
+from support import NOEMA, Served, indexed, save, until
 
 from noema_node import Cortex
 
@@ -15,7 +15,7 @@ def test_up_makes_a_cortex_and_watches_it(tmp_path, stack):
     assert node.url
     cortex = stack.enter_context(Cortex(Folder.path))
     save(cortex, "k.md", "text")
-    until(lambda: cortex._engine.files.count())
+    until(lambda: indexed(cortex))
     assert node.stop() == 0
     assert "search kiln" in node.log
 

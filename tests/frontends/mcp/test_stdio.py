@@ -4,7 +4,7 @@ import json
 import subprocess
 
 from clients import GREETING, raw_stdio, request
-from support import NOEMA, until
+from support import NOEMA, indexed, until
 
 from noema_node.store.fs import process_lock
 
@@ -13,10 +13,10 @@ def test_the_server_answers_and_exits_while_it_indexes(a):
     for number in range(20_000):
         (a.path / f"traces/{number}.md").write_text(f"note {number}")
     with raw_stdio(a) as tools:
-        until(lambda: a._engine.files.count())
+        until(lambda: indexed(a))
         tools.process.stdin.close()
         assert tools.process.wait(30) == 0
-    assert a._engine.files.count() < 20_000
+    assert indexed(a) < 20_000
     assert not process_lock.is_locked(a.path, "node") and a.add("Still works")
 
 

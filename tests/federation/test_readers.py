@@ -203,6 +203,16 @@ def test_a_disobedient_readers_events_are_void_when_relayed(
     assert_unaffected([a, b, c, late], before, reader, signed)
 
 
+def test_a_readers_events_are_void_when_they_arrive_one_by_one(a, b, reader):
+    """A stream's first event has the team worked out again. The later ones do not."""
+    configure(reader, "federation", role="writer", mode="sync")
+    before = state(a)
+    forger, events = forged_events(reader, victim=b)
+    for event in events:
+        assert forger.send(a, event).stored == 1
+        assert state(a) == before
+
+
 def test_a_disobedient_readers_events_are_void_in_a_bucket(a, b, reader, disobey, tmp_path):
     url = (tmp_path / "bucket").as_uri()
     for member in (a, b, reader):

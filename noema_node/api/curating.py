@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from noema_node.api.base import CortexBase, manages, writes_traces
-from noema_node.curation import consolidate, review, tiers
+from noema_node.curation import review, tiers
 from noema_node.engine.results import FullTrace
 from noema_node.model.errors import NoemaError
 from noema_node.model.results import (
@@ -51,10 +51,14 @@ class Curating(CortexBase):
 
     @manages
     def consolidate(self, *, dry_run: bool = False, allow_remote: bool = False) -> Consolidation:
+        from noema_node.curation import consolidate
+
         return consolidate.run(self._current(), dry_run=dry_run, allow_remote=allow_remote)
 
     @manages
     def undo_consolidation(self, run: str) -> Consolidation:
+        from noema_node.curation import consolidate
+
         return consolidate.undo(self._engine, run)
 
     @manages

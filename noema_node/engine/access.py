@@ -96,7 +96,7 @@ class Access(NamedTuple):
     def within(self, other: "Access") -> "Access":
         """In a second cortex that is also read. That one's own ceiling for agents holds too."""
         theirs = _lower(other.ceiling, other.settings.access.max_sensitivity)
-        return other._replace(ceiling=_lower(self.ceiling, theirs))
+        return Access(self.principal, other.settings, _lower(self.ceiling, theirs))
 
     def has(self, right: Right) -> bool:
         principal = self.principal
@@ -119,23 +119,27 @@ class Access(NamedTuple):
         return trace.within(row.sensitivity, self.ceiling)
 
     def may_read_version(self, text: str, current: TraceRow | None) -> bool:
-        """An old version is as sensitive as it says, or as its trace is now."""
-        level = trace.sensitivity(frontmatter.split(text))
-        return trace.within(level, self.ceiling) and (current is None or self.may_read(current))
+        """An old version is as restricted as it says, or as its trace is now."""
+        parts = frontmatter.split(text)
+        allowed = trace.within(trace.sensitivity(parts), self.ceiling)
+        hidden = self._hides(trace.status(parts))
+        return allowed and not hidden and (current is None or self.may_open(current))
+
+    def _hides(self, status: str) -> bool:
+        return self.principal.is_agent and status == "quarantined"
 
     def may_open(self, row: TraceRow) -> bool:
         """Whether its text may be shown."""
-        return self.may_read(row) and not (self.principal.is_agent and row.status == "quarantined")
+        return self.may_read(row) and not self._hides(row.status)
 
     def require_text(self, current: TraceRow, old_text: str | None = None) -> None:
-        """Refuse to show the text of a readable trace, or of an old version of it."""
-        if old_text is not None and not self.may_read_version(old_text, current):
-            raise NotFoundError(f"That version of {current.id} is too sensitive to be shown.")
-        status = current.status if old_text is None else trace.status(frontmatter.split(old_text))
-        if not (self.may_open(current) and self.may_open(current._replace(status=status))):
+        """Refuse to show or build on the text of a readable trace, or of an old version of it."""
+        if not self.may_open(current):
             raise NoemaError(
                 f"{current.id} is quarantined. The user can run `noema review accept`."
             )
+        if old_text is not None and not self.may_read_version(old_text, current):
+            raise NotFoundError(f"That version of {current.id} is too sensitive to be shown.")
 
     def readable(self, only: Filter) -> Filter:
         """`may_read`, as a condition of a query."""
@@ -160,6 +164,13 @@ class Access(NamedTuple):
     def require_change(self, row: TraceRow) -> None:
         if self.needs_review(row):
             raise NoemaError("This cortex has agents' changes reviewed. Ask the user to do this.")
+
+    def require_edit(self, old: str, new: str) -> None:
+        """Only the user may open a trace to more readers."""
+        if self.principal.is_agent:
+            before, after = (trace.sensitivity(frontmatter.split(text)) for text in (old, new))
+            if not trace.within(before, after):
+                self.require(Right.MANAGE, "Lowering a trace's sensitivity")
 
     def attributed(self, fields: Mapping[str, Value | None]) -> dict[str, Value | None]:
         """The fields of a new trace. An agent cannot pass its own off as a person's."""

@@ -128,7 +128,10 @@ def change(
         stale = base is not None and base != version_name(shown)
         parents = txn.log.named(trace_id, base) if base and stale else shown
         old = reads.at(txn.log, parents) if stale else reads.current(engine, row)
+        if stale:
+            engine.access.require_text(row, old.text)
         new = how(old)
+        engine.access.require_edit(old.text, new.text)
         if new != old:
             require_allowed(txn, trace_id, new, parents)
             txn.emit(trace.action(old.area, new.area), trace_id, new, parents, diverged)

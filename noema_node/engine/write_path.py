@@ -107,7 +107,7 @@ def ingest_changes(engine: Engine, paths: Collection[str] = EVERYWHERE, deletes:
 def ingest_without_waiting(
     engine: Engine, paths: Collection[str], past_grace: Collection[str]
 ) -> set[str]:
-    """`take_in` for the watcher, which does its own waiting. Returns the paths to wait for."""
+    """For the watcher, which does its own waiting. Returns the paths in their grace period."""
     found = scan.find_differences(engine, paths)
     in_grace = scan.ingest_differences(engine, found, past_grace, "", writing) if found else set()
     finish_pending_work(engine, blocked=paths is EVERYWHERE or bool(found.other))

@@ -23,7 +23,7 @@ def refusal(
         return TOO_LARGE
     if trace_id.startswith(names.DIVERGENCE):
         source = trace_id.removeprefix(names.DIVERGENCE)
-        return f"it is a divergence, which Noema writes; settle it with `noema resolve {source}`"
+        return f"it is a divergence, which Noema writes; resolve it with `noema resolve {source}`"
     if txn.log.is_forgotten(trace_id):
         return "its id was forgotten for good; delete the file, or remove its `id` line"
     parents = [*parents]
@@ -54,7 +54,7 @@ def _locked(txn: Transaction, trace_id: str, parents: list[str]) -> str:
 
 
 def _long(txn: Transaction, trace_id: str, doc: Doc) -> str:
-    """A long trace keeps its body. To settle its divergence, one of the bodies is chosen."""
+    """A long trace keeps its body. To resolve its divergence, one of the bodies is chosen."""
     heads = txn.log.heads(trace_id)
     row = trace_rows.row(txn.engine.db, trace_id) if heads and doc.path else None
     if row is None or row.tier != "long":

@@ -14,7 +14,14 @@ class ConflictError(NoemaError):
 
 
 class StorageError(NoemaError):
-    """The disk or the database cannot be used for now, as when it is full or locked."""
+    """The disk or the database cannot be used for now, as when it is full or locked.
+
+    `cause` is the message without what it says of the change that failed, for a read to pass on.
+    """
+
+    def __init__(self, message: str, cause: str = "") -> None:
+        super().__init__(message)
+        self.cause = cause or message
 
 
 def missing_extra(extra: str) -> NoemaError:

@@ -90,7 +90,7 @@ def plan(
 ) -> Plan:
     """Match files that are new or changed to traces.
 
-    `loose` has the records whose file is absent or changed. Those left without a file are gone.
+    `unmatched` has the tracked files that are absent or changed. Those left over are gone.
     """
     free = {tracked.trace_id: tracked for tracked in unmatched}
     files: dict[str, str] = {}

@@ -48,7 +48,7 @@ def load(model: str, *, download: bool) -> Any:
 
 
 def embed(settings: SearchSettings, texts: Sequence[str], *, may_wait: bool) -> Matrix:
-    """A query is not `patient`: it downloads no model, and waits only seconds for an endpoint."""
+    """Without `may_wait`, as for a query, it downloads no model and gives an endpoint 10 s."""
     if not settings.endpoint:
         rows = [*load(settings.model, download=may_wait).embed(texts, batch_size=8)]
     else:

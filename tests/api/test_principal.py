@@ -224,3 +224,29 @@ def test_in_publish_mode_an_agent_over_http_cannot_write(a, agent):
     assert remote.may_write
     a.set_mode("publish")
     assert local.add("Kiln") and not remote.may_write
+
+
+def test_an_agent_cannot_build_on_a_hidden_version_or_lower_a_level(a, agent):
+    old = a.add("Pay", "Quagga\n", sensitivity="confidential")
+    now, bot = a.update(old.id, body="nothing\n", sensitivity="internal"), agent()
+    for change in ({"sensitivity": "internal"}, {"body": "Quagga\n"}, {"body": "a wrong guess\n"}):
+        with pytest.raises(NotFoundError, match="too sensitive"):
+            bot.update(old.id, base=old.version, **change)
+    save(a, "bare.md", "text\n")
+    for ref, change in (
+        (old.id, {"sensitivity": "public"}),
+        ("bare.md", {"body": "---\nsensitivity: public\n---\n"}),
+    ):
+        with pytest.raises(NoemaError, match="Lowering"):
+            bot.update(ref, **change)
+    assert a.get(old.id).version == now.version
+    assert bot.update(old.id, sensitivity="restricted").text == ""
+
+
+def test_quarantined_text_is_not_in_the_log_or_a_second_cortex_for_an_agent(a, b, agent):
+    for cortex in (a, b):
+        save(cortex, f"{cortex.name}.md", "---\nstatus: quarantined\n---\nQuagga\n")
+        cortex.sync()
+    assert "Quagga" in str(a.sync_events()) and "Quagga" not in str(agent().sync_events())
+    with pytest.raises(NoemaError, match="quarantined"):
+        agent().get("b.md", also=[b])

@@ -2,8 +2,10 @@
 
 import sqlite3
 from contextlib import closing
+from textwrap import dedent
 
 import pytest
+from release import Node
 from support import is_caught_up, run, save, until
 
 from noema_node import Cortex, NoemaError
@@ -103,3 +105,26 @@ def test_an_idle_node_is_not_trusted_just_after_its_database_is_replaced(a, mome
             file.unlink()
     result = run(a, "search", "second", code=None)
     assert "second" in result.stdout or "different times" in result.stderr
+
+
+def test_a_mixed_pair_from_the_first_release_is_refused(tmp_path):
+    script = """
+        import os, shutil, sys
+        from noema_node import Cortex
+        root = sys.argv[1]
+        for round in range(3):
+            cortex = Cortex(root)
+            for number in range(30 if round < 2 else 1):
+                cortex.add(f"Note {round} {number}", f"word{round} " * 100)
+            if round < 2:
+                cortex.close()
+            if round == 0:
+                shutil.copy(f"{root}/db/noema.db", f"{root}/older")
+        os._exit(0)
+    """
+    with Node.released(tmp_path / "old") as old:
+        old.init().python(dedent(script), old.path)
+        (old.path / "older").replace(old.path / "db/noema.db")
+        assert "damaged" in run(old, "search", "word1", code=1).stderr
+        run(old, "verify", "--repair")
+        assert len(old.upgrade().search("word1", limit=100)) == 30

@@ -12,10 +12,14 @@ from noema_node.engine.write_path import has_unfinished_work, ingest_changes
 from noema_node.model.errors import StorageError
 from noema_node.store.db.failures import translating_errors
 from noema_node.store.fs import write_lock
+from noema_node.store.index import trace_rows
+from noema_node.store.index.filters import Filter
 
 _LARGE = 2000
 # How long a read waits for the write lock. Its holder may be suspended.
-LOCK_SECONDS = 5.0
+LOCK_SECONDS = 60.0
+# How long a file system event may take to reach the watcher.
+_EVENT_SECONDS = 0.05
 # How long to wait for a busy watcher, instead of scanning, before a trace counts as unknown.
 _WATCHER_SECONDS = 1.0
 
@@ -23,11 +27,18 @@ _WATCHER_SECONDS = 1.0
 @contextmanager
 def answering_anyway(engine: Engine) -> Iterator[None]:
     """If changes cannot be logged, as on a full disk, a read answers from the index and warns."""
+
+    def gives_up(waited: float) -> bool:
+        limit = LOCK_SECONDS if engine.max_wait is None else engine.max_wait
+        return waited >= limit or node_probe.ask(engine.root) is NodeState.SILENT
+
     try:
-        with write_lock.waiting_at_most(engine.max_wait or LOCK_SECONDS), translating_errors():
+        with write_lock.giving_up_when(gives_up), translating_errors():
             yield
     except StorageError as error:
-        engine.warn(f"The latest changes on the disk may be missing from this answer. {error}")
+        engine.warn(
+            f"The latest changes to the files may be missing from this answer. {error.cause}"
+        )
 
 
 def before_read(engine: Engine) -> None:
@@ -52,12 +63,26 @@ def refresh(engine: Engine, ref: str) -> None:
     if tracked:
         if due or not engine.disk.has(tracked.path, tracked.digest):
             ingest_changes(engine, [tracked.path])
-    # The watcher cannot finish while this thread holds the write lock.
-    elif _needs_scan(engine, 0 if engine.is_writing else _WATCHER_SECONDS):
-        ingest_changes(engine)
     else:
-        # The watcher may not have heard yet of a file that was saved an instant ago.
-        ingest_changes(engine, lookup.likely_files(engine, ref))
+        _look_for(engine, ref)
+
+
+def _look_for(engine: Engine, ref: str) -> None:
+    # The watcher cannot finish while this thread holds the write lock.
+    wait = 0 if engine.is_writing else _WATCHER_SECONDS
+    if _needs_scan(engine, wait):
+        ingest_changes(engine)
+        return
+    # It may not have heard yet of a file that was saved an instant ago.
+    ingest_changes(engine, lookup.likely_files(engine, ref))
+    with engine.reading():
+        if lookup.exact(engine, ref) or trace_rows.starting_with(
+            engine.db, ref, engine.access.readable(Filter(None)), 1
+        ):
+            return
+    time.sleep(_EVENT_SECONDS)
+    if _needs_scan(engine, wait):
+        ingest_changes(engine)
 
 
 def _needs_scan(engine: Engine, wait: float) -> bool:

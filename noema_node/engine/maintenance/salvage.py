@@ -40,7 +40,7 @@ def salvage(root: Path, progress: Progress) -> str:
                 _restore_tracking(engine, old)
             scan.scan(engine, scan.EVERYWHERE, Engine.locked)
             write_pending(engine)
-    return f"The damaged database is kept as {kept}. {carried:,} sound events were carried over."
+    return f"The damaged database is kept as {kept}. Sound events carried over: {carried:,}."
 
 
 def _restore_tracking(engine: Engine, old: Database) -> None:

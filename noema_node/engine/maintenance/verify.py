@@ -71,7 +71,7 @@ def _check(root: Path, progress: Progress) -> tuple[list[Finding], dict[str, int
             with engine.reading():
                 counts["events"] = streams.end(engine.db)
                 counts["traces"] = trace_rows.count(engine.db, Filter(None))
-    # These checks are the same for every cortex, so one that cannot run has met damage.
+    # With locks and the disk ruled out, a check that runs on every other cortex has met damage.
     except (DamagedError, QueryError) as error:
         findings = [Finding("log", database.PATH, f"it is damaged ({error.how})")]
     return findings, counts

@@ -51,6 +51,7 @@ class NoemaApp(App[None]):
     #ask { width: 60; height: auto; padding: 1 2; background: $panel; }
     #ask Input { margin: 1 0; }
     Toast { width: 76; max-width: 100%; }
+    #warning { display: none; max-height: 3; padding: 0 1; }
     .hint { color: $text-muted; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -156,6 +157,8 @@ class NoemaApp(App[None]):
                 await step(trace)
         except (NoemaError, click.ClickException) as error:
             self.notify(safe(str(error)), severity="error", timeout=15, markup=False)
+        for warning in self.cortex.warnings():
+            self.notify(safe(warning), severity="warning", timeout=15, markup=False)
         self.browser.reload()
 
     async def _call(self, what: Callable[..., T], *arguments: Any, **options: Any) -> T:

@@ -80,6 +80,7 @@ class Browser(Screen[None]):
         )
         self._list, self._page = OptionList(classes="list"), Static(id="page")
         self._peers, self._status = Static(id="peer-table"), Label(id="status")
+        self._warning = Static(id="warning")
 
     def compose(self) -> ComposeResult:
         yield Tabs(*(Tab(f"{n} {tab.title()}", id=tab) for n, tab in enumerate(TABS, 1)))
@@ -89,6 +90,7 @@ class Browser(Screen[None]):
             with VerticalScroll():
                 yield self._page
         yield self._peers
+        yield self._warning
         yield self._status
         yield Footer(compact=True)
 
@@ -146,6 +148,8 @@ class Browser(Screen[None]):
             )
         except NoemaError as error:
             found, empty = queries.Listing([], False), str(error)
+        self._warning.update(Text(line(" ".join(warnings := self.cortex.warnings())), "yellow"))
+        self._warning.display = bool(warnings)
         before, place = (self.current, options.highlighted or 0) if keep else (None, 0)
         self.traces, self._more = found
         options.set_options(map(_entry, self.traces))

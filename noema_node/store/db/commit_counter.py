@@ -5,7 +5,8 @@ whatever file it finds, and the mixture can answer queries wrongly with no error
 raises a counter. SQLite starts a WAL only after the whole previous one is in the database file, so
 that file's count is at least the one before the WAL's first, and at most the WAL's last.
 
-A copy that was taken in the midst of a checkpoint can still pass. `noema verify` finds that.
+Two cases still pass, and are left to `noema verify`: a copy that was taken in the midst of a
+checkpoint, and a pair that another program has opened, which merges the two files.
 """
 
 import sqlite3
@@ -28,6 +29,10 @@ def count_commit(db: sqlite3.Connection) -> None:
 def file_matches_wal(db: sqlite3.Connection, path: Path) -> bool:
     """It looks twice, since a checkpoint between the reads of one look can mislead it."""
     return _matches(db, path) or _matches(db, path)
+
+
+def is_counting(db: sqlite3.Connection) -> bool:
+    return bool(_counter(db)[0])
 
 
 def _matches(db: sqlite3.Connection, path: Path) -> bool:

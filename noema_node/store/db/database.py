@@ -77,10 +77,23 @@ def _identify(root: Path) -> tuple[int, int]:
     return owner, version
 
 
+def _has_commits_in_wal(root: Path) -> bool:
+    with suppress(FileNotFoundError):
+        return bool((root / f"{PATH}-wal").stat().st_size)
+    return False
+
+
+def _is_sound_if_uncounted(db: Database, root: Path) -> bool:
+    """The first release kept no commit counter, so a WAL that it left needs the slow check."""
+    if commit_counter.is_counting(db) or not _has_commits_in_wal(root):
+        return True
+    return str(db.execute("PRAGMA integrity_check(1)").fetchone()[0]) == "ok"
+
+
 def require_matching_wal(db: Database, root: Path) -> None:
     """Closing a writable connection would merge the two files, so the finding is also stored."""
     if not get_meta(db, "mixed"):
-        if commit_counter.file_matches_wal(db, root / PATH):
+        if commit_counter.file_matches_wal(db, root / PATH) and _is_sound_if_uncounted(db, root):
             return
         with suppress(sqlite3.Error):
             set_meta(db, "mixed", "1")
@@ -140,6 +153,9 @@ def connect(root: Path) -> Database:
         "PRAGMA cache_size = -8000; PRAGMA journal_size_limit = 16000000;"
         "PRAGMA wal_autocheckpoint = 2000;"
     )
+    if not commit_counter.is_counting(db):
+        with suppress(sqlite3.OperationalError), busy_timeout(db, 0):
+            commit_counter.count_commit(db)
     return db
 
 
@@ -148,8 +164,7 @@ def snapshot_reader(root: Path) -> Database | None:
 
     It takes no locks and sees no later commit, so it serves for one read.
     """
-    wal = root / f"{PATH}-wal"
-    if not (root / PATH).exists() or (wal.exists() and wal.stat().st_size):
+    if not (root / PATH).exists() or _has_commits_in_wal(root):
         return None
     db = _open((root / PATH).as_uri() + "?immutable=1")
     if _owner_and_version(db) == (_APPLICATION_ID, len(_MIGRATIONS)) and not get_meta(db, "mixed"):

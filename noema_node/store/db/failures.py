@@ -61,11 +61,12 @@ def explain(error: sqlite3.Error | OSError) -> NoemaError:
     if name == "SQLITE_IOERR_READ":
         return StorageError(f"Cannot read {PATH} ({error}). Check the disk, then try again.")
     if cannot_write(error):
+        cause = f"Cannot write {PATH} ({error})"
+        way_out = "Free some space or check the folder's permissions"
         return StorageError(
-            f"Cannot write {PATH} ({error}), so this was not saved. "
-            "Free some space or check the folder's permissions, then try again."
+            f"{cause}, so this was not saved. {way_out}, then try again.", f"{cause}. {way_out}."
         )
-    if name.startswith("SQLITE_BUSY"):
+    if name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_PROTOCOL")):
         return StorageError(f"Another program keeps {PATH} locked. Close it and try again.")
     return QueryError(error)
 

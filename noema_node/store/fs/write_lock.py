@@ -1,7 +1,8 @@
 """The lock that every writer of a cortex takes, in any process."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,17 +12,19 @@ from noema_node.model.errors import StorageError
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-_timeout: ContextVar[float] = ContextVar("seconds to wait for the write lock", default=600)
+# It is given the seconds waited so far, several times a second.
+GivesUp = Callable[[float], bool]
+_gives_up: ContextVar[GivesUp] = ContextVar("gives up", default=lambda waited: waited > 600)
 
 
 @contextmanager
-def waiting_at_most(seconds: float) -> Iterator[None]:
+def giving_up_when(gives_up: GivesUp) -> Iterator[None]:
     """It holds for this thread alone, so other threads' writes wait as long as ever."""
-    token = _timeout.set(seconds)
+    token = _gives_up.set(gives_up)
     try:
         yield
     finally:
-        _timeout.reset(token)
+        _gives_up.reset(token)
 
 
 class WriteLock:
@@ -36,12 +39,14 @@ class WriteLock:
         import filelock  # Slow to import, and most reads never lock.
 
         self._lock = self._lock or filelock.FileLock(self._root / "db/write.lock")
-        try:
-            held = self._lock.acquire(timeout=_timeout.get(), poll_interval=0.002)
-        except filelock.Timeout as error:
-            raise StorageError(
-                f"Another Noema process has held the write lock of {self._root} for "
-                f"{_timeout.get():g} s. Wait for it, resume it or stop it, then try again."
-            ) from error
+        start, held = time.monotonic(), None
+        while held is None:
+            with suppress(filelock.Timeout):
+                held = self._lock.acquire(timeout=0.2, poll_interval=0.002)
+            if held is None and _gives_up.get()(waited := time.monotonic() - start):
+                raise StorageError(
+                    f"Another Noema process has held the write lock of {self._root} for "
+                    f"{waited:.1f} s. Wait for it, resume it or stop it, then try again."
+                )
         with held:
             yield

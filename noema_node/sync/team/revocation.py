@@ -1,4 +1,4 @@
-"""Revoke a member, and refuse to sync with one that was revoked."""
+"""Revoke a member, and decide which members are cut off."""
 
 from noema_node.engine.engine import Engine
 from noema_node.engine.transaction import transaction

@@ -46,6 +46,14 @@ def test_a_file_is_found_by_its_path_the_instant_it_is_saved(a, node):
         assert a.get(f"{number}.md").body == "text"
 
 
+def test_a_file_is_found_by_its_id_the_instant_it_is_saved(a, node, monkeypatch):
+    # So that the result does not depend on how busy the machine is.
+    monkeypatch.setattr(rescan, "_EVENT_SECONDS", 0.5)
+    for number in range(8):
+        save(a, f"{number}/note.md", f"---\nid: 20260101-n{number}\n---\n")
+        assert (a.get if number % 2 else a.archive)(f"20260101-n{number}")
+
+
 @posix
 def test_a_suspended_node_is_not_trusted(a, node):
     node.process.send_signal(signal.SIGSTOP)
@@ -56,6 +64,16 @@ def test_a_suspended_node_is_not_trusted(a, node):
     node.process.send_signal(signal.SIGCONT)
     until(lambda: is_caught_up(a))
     assert reasons(a) == "" and len(a.events()) == 2
+
+
+@posix
+def test_a_read_does_not_wait_for_the_lock_while_the_node_is_suspended(a, node, monkeypatch):
+    monkeypatch.setattr(rescan, "LOCK_SECONDS", 3600)
+    with WriteLock(a.path).held():
+        node.process.send_signal(signal.SIGSTOP)
+        until(lambda: not is_caught_up(a))
+        save(a, "glaze.md", "celadon")
+        assert a.search("kiln") and "may be missing" in a.warnings()[0]
 
 
 def test_a_copy_of_the_folder_does_not_ask_the_originals_node(a, node, tmp_path):
@@ -95,5 +113,6 @@ def test_reads_answer_with_a_warning_when_nothing_can_be_written(a, room):
         assert result.returncode == 0, result.stderr
         assert "Kiln" in result.stdout or "1 trace" in result.stdout
         assert "may be missing" in result.stderr and "Free some space" in result.stderr
+        assert "not saved" not in result.stderr
     assert [command(*words).returncode for words in (["sync"], ["add", "--title", "T"])] == [1, 1]
     assert a.get(trace.id).body == "one\ntwo\n" and a.verify()["ok"]

@@ -15,6 +15,7 @@ from watchdog.observers.api import BaseObserver
 from noema_node.frontends.tui import queries
 from noema_node.frontends.tui.app import NoemaApp
 from noema_node.store.fs import process_lock
+from noema_node.store.fs.write_lock import WriteLock
 from noema_node.store.index import search
 
 
@@ -181,3 +182,14 @@ async def test_the_app_ends_only_when_its_node_has_stopped(a):
         await person.waits(lambda: is_caught_up(a))
     assert not process_lock.is_locked(a.path, "node")
     assert not [thread for thread in threading.enumerate() if isinstance(thread, BaseObserver)]
+
+
+async def test_a_list_that_may_be_incomplete_says_so(a):
+    async with opened(a) as person:
+        await person.waits(lambda: is_caught_up(a))
+        with WriteLock(a.path).held():
+            save(a, "kiln.md", "celadon")
+            await person.waits(lambda: not is_caught_up(a))
+            await person.press("/", "c")
+            await person.sees("may be incomplete")
+        await person.sees("celadon", without="may be incomplete")

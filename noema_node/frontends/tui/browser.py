@@ -123,6 +123,8 @@ class Browser(Screen[None]):
                     self._revision = revision
                     self.reload()
                     self._summarise(await self.read(lambda cortex: cortex.status(scan=False)))
+                elif self._warning.display:
+                    self.reload()
             await asyncio.sleep(0.5)
 
     def _summarise(self, found: results.Status) -> None:

@@ -190,6 +190,6 @@ async def test_a_list_that_may_be_incomplete_says_so(a):
         with WriteLock(a.path).held():
             save(a, "kiln.md", "celadon")
             await person.waits(lambda: not is_caught_up(a))
-            await person.press("/", "c")
+            await person.press("/", *"cel")
             await person.sees("may be incomplete")
         await person.sees("celadon", without="may be incomplete")

@@ -23,6 +23,7 @@ from noema_node.model import clock, names
 from noema_node.model.log.event import Signer
 from noema_node.store.config import cortex_md
 from noema_node.store.config.cortex_md import Peer
+from noema_node.sync.block_session import BlockSession
 from noema_node.sync.local_node import LocalNode
 from noema_node.sync.session import SyncSession
 from noema_node.sync.team import invitations, joining
@@ -110,6 +111,7 @@ def sync(ours, theirs, *, pull_only=False, through=lambda peer: peer):
                 await session.exchange(offer=False)
             else:
                 await session.once()
+            await BlockSession(session).once()
             await local.flush()
             return session
 

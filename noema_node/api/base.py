@@ -12,7 +12,7 @@ from noema_node.engine.access import Principal, Right
 from noema_node.engine.engine import ANY_COMMAND, Engine, Progress, no_progress
 from noema_node.engine.files import rescan
 from noema_node.engine.results import FullTrace
-from noema_node.store.config import registry
+from noema_node.store.config import registry, vault
 from noema_node.store.db.failures import translating_errors
 
 Strings = Sequence[str] | str
@@ -54,6 +54,11 @@ class CortexBase:
     @property
     def path(self) -> Path:
         return self._engine.root
+
+    @property
+    def folder(self) -> Path:
+        """Where the active notes are: an adopted folder, or else `traces` under `path`."""
+        return vault.folder_of(self._engine.root)
 
     @property
     def id(self) -> str:

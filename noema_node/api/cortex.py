@@ -1,6 +1,7 @@
 """`Cortex`, put together from one class for each topic."""
 
 import os
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
@@ -11,14 +12,16 @@ from noema_node.api.reading import Reading
 from noema_node.api.recalling import Recalling
 from noema_node.api.team import Team
 from noema_node.api.writing import Writing
+from noema_node.engine.engine import Progress, no_progress
 from noema_node.store import create
+from noema_node.store.config import cortex_md, registry
 from noema_node.store.db.failures import translating_errors
 
 
 class Cortex(Reading, Writing, Recalling, Curating, Team, Peers, Maintaining):
     """A folder of traces, open for one principal. Threads and processes may share a cortex.
 
-    A trace is named by its id or its path, and in reads also by a unique prefix of its id.
+    A trace is named by its id or its path. Reads also take its name, or a unique prefix of its id.
     Every failure is a `NoemaError`.
     """
 
@@ -35,8 +38,45 @@ class Cortex(Reading, Writing, Recalling, Curating, Team, Peers, Maintaining):
         return cls(root)
 
     @classmethod
-    def restore_backup(cls, file: str | os.PathLike[str], path: str | os.PathLike[str]) -> Self:
-        """Check an archive, and unpack it into a new or empty folder."""
+    def adopt(
+        cls,
+        folder: str | os.PathLike[str],
+        name: str | None = None,
+        *,
+        progress: Progress = no_progress,
+    ) -> Self:
+        """Make a folder of notes a cortex where it is, and take it in. It gains one marker file."""
+        from noema_node.engine import adoption
+
+        with translating_errors():
+            root = adoption.adopt(Path(folder).expanduser().resolve(), name)
+        with ExitStack() as on_failure:
+            on_failure.callback((cortex := cls(root, progress=progress)).close)
+            cortex.sync()
+            on_failure.pop_all()
+        return cortex
+
+    @classmethod
+    def restore_backup(
+        cls,
+        file: str | os.PathLike[str],
+        path: str | os.PathLike[str],
+        *,
+        adopt: str | os.PathLike[str] | None = None,
+    ) -> Self:
+        """Check an archive, and unpack it into a new or empty folder.
+
+        With `adopt` the notes go to that folder, which is new, empty, or their old vault.
+        """
+        from noema_node.engine import adoption
         from noema_node.engine.maintenance.backup import unpack_archive
 
-        return cls(unpack_archive(Path(file), Path(path)))
+        folder = Path(adopt).expanduser().resolve() if adopt else None
+        with translating_errors():
+            if folder:
+                adoption.require_restorable(folder, Path(path).expanduser().resolve())
+            root = unpack_archive(Path(file), Path(path))
+            if folder:
+                adoption.move_notes(root, folder)
+                registry.remember(cortex_md.read(root).name, root)
+        return cls(root)

@@ -9,7 +9,7 @@ from noema_node.engine.engine import Progress
 from noema_node.model.errors import NoemaError
 from noema_node.model.results import Verification
 from noema_node.store import create
-from noema_node.store.config import registry
+from noema_node.store.config import registry, vault
 from noema_node.store.config.registry import find, is_cortex, locate, remember
 from noema_node.store.create import machine_name
 from noema_node.store.db import database
@@ -23,6 +23,7 @@ __all__ = [
     "find",
     "ids_starting_with",
     "is_cortex",
+    "is_vault",
     "known",
     "locate",
     "machine_name",
@@ -46,6 +47,11 @@ def known() -> list[KnownCortex]:
         )
         for name, path in listed.cortexes.items()
     ]
+
+
+def is_vault(folder: Path) -> bool:
+    """Whether a folder has been adopted, here or on another machine."""
+    return bool(vault.marker_in(folder))
 
 
 def default() -> str:

@@ -9,10 +9,13 @@ from noema_node.engine import (
     status,
     write_path,
 )
+from noema_node.engine.attachments import expiry, inventory
+from noema_node.engine.attachments.downloads import Downloads
 from noema_node.engine.files import rescan
 from noema_node.engine.maintenance import erasure
 from noema_node.model.errors import NoemaError
-from noema_node.model.results import Offloaded, Status, Verification
+from noema_node.model.results import Files, Offloaded, Status, Verification
+from noema_node.store.config import cortex_md
 
 
 class Maintaining(CortexBase):
@@ -36,6 +39,23 @@ class Maintaining(CortexBase):
             path = lookup.held_path(self._engine, allow_secret)
             with self._engine.allowing_secret(path):
                 write_path.ingest_changes(self._engine, [path])
+        Downloads(self._engine).finish_without_peers()
+        expiry.remove_expired(self._engine)
+
+    @manages
+    def files(self, *, enable: bool = False) -> Files:
+        """The attachments, and what is left out and why. `enable` turns attachments on first."""
+        if enable:
+            with self._engine.locked():
+                with cortex_md.editing(self.path) as settings:
+                    block = cortex_md.child(settings, "files", {})
+                    block[cortex_md.key_as_written(block, "enabled")] = True
+                self._engine.follow_settings()
+            self.sync()
+        else:
+            with rescan.answering_anyway(self._engine):
+                write_path.ingest_changes(self._engine)
+        return inventory.files(self._engine)
 
     @manages
     def status(self, *, scan: bool = True) -> Status:

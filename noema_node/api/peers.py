@@ -71,7 +71,7 @@ class Peers(Maintaining):
 
     @manages
     def sync_peers(self, name: str | None = None) -> list[SyncResult]:
-        """Exchange events once with one peer, or with all that are not paused.
+        """Exchange events and attachments once with one peer, or with all that are not paused.
 
         A peer's failure is the `error` in its result. This blocks until the exchange ends, so
         async code calls it on a thread.
@@ -80,7 +80,11 @@ class Peers(Maintaining):
 
         chosen = peers.to_sync_with(self._engine, name)
         self.sync()
-        return one_time.sync_with(self._engine, chosen)
+        results = one_time.sync_with(self._engine, chosen)
+        if any(result["received_bytes"] for result in results):
+            # Among those files may have been other ignore rules.
+            self.sync()
+        return results
 
     @reads_traces
     def identity(self) -> Identity:

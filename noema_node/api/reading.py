@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Self, overload
 
 from noema_node.api.base import CortexBase, Strings, as_value, manages, reads_traces
@@ -50,6 +51,7 @@ class Reading(CortexBase):
         origin: str | None,
         area: str,
         status: str | None,
+        with_attachments: bool,
     ) -> Filter:
         if area not in (*names.AREAS, "all"):
             raise NoemaError(f"{area!r} is not an area. Use active, archive, trash or all.")
@@ -59,7 +61,7 @@ class Reading(CortexBase):
         only = Filter(
             areas, type and str(given["type"]), tuple(given["tags"]), author, origin, statuses
         )
-        return self._engine.access.listable(only)
+        return self._engine.access.listable(replace(only, with_attachments=with_attachments))
 
     @reads_traces
     def get(
@@ -102,8 +104,11 @@ class Reading(CortexBase):
         limit: int | None = None,
         offset: int = 0,
     ) -> builtins.list[Trace]:
-        """Traces, newest first. `area` is active, archive, trash or all."""
-        only = self._filter(type, tags, author, origin, area, status)
+        """Traces, newest first. `area` is active, archive, trash or all.
+
+        Attachments are listed by `files`, and here only in the trash.
+        """
+        only = self._filter(type, tags, author, origin, area, status, area == "trash")
         with self._current().reading():
             rows = trace_rows.newest(self._engine.db, only, limit, _checked_offset(offset))
         return [Trace(**fields(row)) for row in rows]
@@ -129,14 +134,15 @@ class Reading(CortexBase):
         While a person is `typing`, the search is by words alone, and the last one is a prefix.
         """
         only, end = (
-            self._filter(type, tags, author, origin, area, status),
+            self._filter(type, tags, author, origin, area, status, True),
             _checked_offset(offset) + limit,
         )
         if typing:
             with self._current().reading():
                 matches = search.search(self._engine.db, query, only, end, unfinished=True)
         else:
-            matches = semantic_search.find(self._current(), query, only, end, mode)
+            rescan.index_pdfs(self._current())
+            matches = semantic_search.find(self._engine, query, only, end, mode)
         return _hits(matches[offset:])
 
     @reads_traces

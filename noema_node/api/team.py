@@ -70,35 +70,43 @@ class Team(Peers):
         path: str | os.PathLike[str] | None = None,
         name: str | None = None,
         *,
+        adopt: str | os.PathLike[str] | None = None,
         progress: Progress = no_progress,
     ) -> Self:
         """Join a team, and return the cortex once its first sync is done.
 
-        `path` may be a new folder or a cortex. This blocks, so async code calls it on a thread.
+        `path` may be a new folder or a cortex. With `adopt` the notes are in that folder, which may
+        be new or hold a copy. This blocks, so async code calls it on a thread.
         """
         import asyncio
 
+        from noema_node.engine import adoption
         from noema_node.sync.bucket import bucket_joining
         from noema_node.sync.team import joining
         from noema_node.sync.team.invitations import Token
 
         invitation = Token.read(token)
         with translating_errors():
+            notes = Path(adopt).expanduser().resolve() if adopt else None
+            if notes and adoption.cortex_of(notes):
+                path, notes = adoption.adopt(notes, None), None
             folder = path or registry.default_folder(
                 create.check_name(name or create.machine_name())
             )
             root = Path(folder).expanduser().resolve()
             exists = registry.is_cortex(root)
-            if exists and not path:
+            if notes:
+                adoption.require_adoptable(notes, root)
+            if exists and (notes or not path):
                 raise NoemaError(
                     f"There is a cortex in {root}. To share all its traces with this team, give "
                     "that as --path. For a new one, give another --name."
                 )
             name = name or (cortex_md.read(root).name if exists else create.machine_name())
             if settings_schema.is_bucket(invitation.address):
-                inviter = bucket_joining.join(invitation, root, name)
+                inviter = bucket_joining.join(invitation, root, name, notes)
             else:
-                inviter = asyncio.run(joining.join(invitation, root, name))
+                inviter = asyncio.run(joining.join(invitation, root, name, notes))
             registry.remember(name, root)
         with ExitStack() as on_failure:
             on_failure.callback((cortex := cls(root, progress=progress)).close)

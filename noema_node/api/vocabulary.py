@@ -3,6 +3,7 @@
 None of them reads or changes a cortex.
 """
 
+from noema_node.model.attachment import readable_size
 from noema_node.model.claim_schema import CLAIM
 from noema_node.model.clock import now_ms
 from noema_node.model.clock import parse as parse_time
@@ -49,6 +50,7 @@ __all__ = [
     "one_line",
     "parse_time",
     "project_of",
+    "readable_size",
     "write_export",
     "write_whole",
 ]

@@ -68,6 +68,8 @@ def _lines(
     lines, size, access = [], 0, engine.access.for_model()
     for done, version in enumerate(versions, 1):
         event, row = version.event, trace_rows.row(engine.db, version.event.trace_id)
+        if names.is_attachment_id(event.trace_id):
+            continue
         if not event.trace_id or (row and row.source == f"worker:{name}"):
             continue
         try:

@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 
-from noema_node.engine import lookup, reads, write_policy
+from noema_node.engine import links, lookup, reads, write_policy
+from noema_node.engine.attachments.downloads import Downloads
 from noema_node.engine.engine import ANY_COMMAND, Engine
-from noema_node.engine.files import rescan
+from noema_node.engine.files import rescan, rules
 from noema_node.engine.files.write_to_disk import STILL_OPEN, write_pending
 from noema_node.engine.transaction import Transaction, transaction
 from noema_node.engine.write_path import writing
-from noema_node.model import clock, names
+from noema_node.model import attachment, clock, names
 from noema_node.model.errors import ConflictError, NoemaError
 from noema_node.model.merge.fold import version_name
 from noema_node.model.text import frontmatter, trace
@@ -48,9 +49,18 @@ def require_allowed(txn: Transaction, trace_id: str, doc: Doc, parents: Sequence
 
 
 def confirm_written(engine: Engine, trace_id: str) -> None:
+    if names.is_attachment_id(trace_id) and not engine.is_writing:
+        Downloads(engine).finish_without_peers()
     with engine.reading():
-        reason = engine.files.blocked_writes().get(trace_id)
-    if reason == STILL_OPEN:
+        kind, reason = engine.files.why_put_off(trace_id) or ("", "")
+    if kind == "waiting" and engine.is_writing:
+        return
+    if kind == "waiting":
+        engine.warn(
+            f"The change to {trace_id} is in the log, but that content is not on this machine. "
+            f"Peers are asked for it; they keep a replaced version for {attachment.KEPT_DAYS} days."
+        )
+    elif reason and (kind or reason in (STILL_OPEN, rules.current(engine).problem)):
         engine.warn(f"The change to {trace_id} is in the log. As for its file, {reason}.")
     elif reason:
         raise NoemaError(
@@ -121,6 +131,7 @@ def change(
     *,
     may_diverge: bool = False,
     though_held: bool = False,
+    is_restore: bool = False,
 ) -> str:
     """Apply `how` to the current version, or to `base`, which is then merged with what followed."""
     with changing(engine, ref, though_held=though_held) as (txn, row):
@@ -131,6 +142,10 @@ def change(
         if stale:
             engine.access.require_text(row, old.text)
         new = how(old)
+        if names.is_attachment_id(trace_id) and new.text != old.text and not is_restore:
+            raise NoemaError(
+                f"Nothing was saved: {row.path} is an attachment. Change it with its own program."
+            )
         engine.access.require_edit(old.text, new.text)
         if new != old:
             require_allowed(txn, trace_id, new, parents)
@@ -163,9 +178,22 @@ def update(
     def edit(text: str) -> str:
         text = text if body is None else trace.with_body(text, body)
         changes = {key: value if value or key == "tags" else None for key, value in given.items()}
+        if "title" in changes:
+            changes |= _alias_for_old_title(engine, ref, text, str(changes["title"]))
         return frontmatter.patch(text, changes) if changes else text
 
     return change(engine, ref, rewrite(edit), base)
+
+
+def _alias_for_old_title(engine: Engine, ref: str, text: str, title: str) -> dict[str, Value]:
+    """Links to the old title go on working, here and in any editor that reads `aliases`."""
+    row, aliases = lookup.find(engine, ref), trace.listed(frontmatter.split(text), "aliases")
+    is_lost = names.fold_case(row.title) not in map(names.fold_case, (title, *aliases))
+    return (
+        {"aliases": [*aliases, row.title]}
+        if is_lost and links.is_linked_by_title(engine, row)
+        else {}
+    )
 
 
 def set_keys(engine: Engine, ref: str, keys: Mapping[str, Value | None]) -> str:
@@ -214,7 +242,7 @@ def restore(engine: Engine, ref: str, version: str | None) -> str:
         if old:
             area = "archive" if lookup.find(engine, trace_id).area == "archive" else "active"
             with engine.allowing_secret(ANY_COMMAND):
-                change(engine, trace_id, lambda doc: Doc(area, doc.path, old.text))
+                change(engine, trace_id, lambda doc: Doc(area, doc.path, old.text), is_restore=True)
         elif not was_held:
             if lookup.find(engine, trace_id).area != "trash":
                 raise NoemaError(
@@ -222,6 +250,7 @@ def restore(engine: Engine, ref: str, version: str | None) -> str:
                     f"Choose one from `noema events {trace_id}`, and give it as `--version`."
                 )
             move(engine, trace_id, "active", ["trash"])
+    confirm_written(engine, trace_id)
     return trace_id
 
 

@@ -1,14 +1,15 @@
-"""Follow wikilinks and lineage between traces."""
+"""Follow links and lineage between traces."""
 
+import posixpath
 from collections.abc import Iterator
 from itertools import takewhile
 
 from noema_node.engine.engine import Engine
-from noema_node.engine.lookup import find, readable
+from noema_node.engine.lookup import find, named, readable
 from noema_node.engine.reads import listed
 from noema_node.model import names
 from noema_node.model.results import Lineage, Reference
-from noema_node.model.text import trace
+from noema_node.model.text import markdown
 from noema_node.store.index import labels, trace_rows
 from noema_node.store.index.filters import Filter
 from noema_node.store.index.trace_rows import TraceRow
@@ -23,22 +24,25 @@ def labelled(engine: Engine, kind: str, value: str, limit: int = -1) -> list[Tra
 
 
 def link_target(engine: Engine, source: TraceRow, link: str) -> TraceRow | None:
-    """The trace that a wikilink means. Of several with that name, the nearest to its source."""
-    rows = labelled(engine, "name", link.rpartition("/")[2])
+    """The trace that a link means. Of several with that name, the nearest to its source."""
+    folder = posixpath.dirname("/" + markdown.link_key(source.wanted_path))
+    beside = posixpath.normpath(posixpath.join(folder, link))
+    is_relative = link.startswith(("./", "../", "/"))
+    rows = named(engine, beside[1:] if is_relative else link, engine.access)
     if not rows:
         return readable(engine, link)
 
-    def nearness(row: TraceRow) -> tuple[bool, int, int]:
-        path = "/" + names.fold_case(row.wanted_path)[:-3]
+    def nearness(row: TraceRow) -> tuple[bool, bool, int, int]:
+        path = "/" + markdown.link_key(row.wanted_path)
         pairs = zip(row.wanted_path.split("/")[:-1], source.wanted_path.split("/"), strict=False)
         shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
-        return path.endswith("/" + link), shared, -path.count("/")
+        return path == beside, "/" in link and path == "/" + link, shared, -path.count("/")
 
     return max(rows, key=nearness)
 
 
 def links(engine: Engine, row: TraceRow) -> Iterator[tuple[str, TraceRow | None]]:
-    for link in trace.links(trace_rows.text(engine.db, row.n)):
+    for link in markdown.links(trace_rows.text(engine.db, row.n)):
         yield link, link_target(engine, row, link)
 
 
@@ -47,11 +51,18 @@ def backlinks(engine: Engine, row: TraceRow, limit: int = -1) -> list[TraceRow]:
     sources = {s.id: s for name in sorted(called) for s in labelled(engine, "link", name, limit)}
 
     def points_here(source: TraceRow) -> bool:
-        named = trace.links(trace_rows.text(engine.db, source.n))
-        targets = (link_target(engine, source, n) for n in named if n.rpartition("/")[2] in called)
+        found = markdown.links(trace_rows.text(engine.db, source.n))
+        targets = (link_target(engine, source, n) for n in found if n.rpartition("/")[2] in called)
         return any(target and target.id == row.id for target in targets)
 
     return [s for s in sources.values() if s.id != row.id and points_here(s)]
+
+
+def is_linked_by_title(engine: Engine, row: TraceRow) -> bool:
+    """Whether some link would lose its target if the trace had another title."""
+    title = names.fold_case(row.title)
+    is_only_name = title != markdown.link_key(names.stem(row.wanted_path))
+    return is_only_name and bool(labelled(engine, "link", title.rpartition("/")[2], 1))
 
 
 def lineage(engine: Engine, ref: str) -> Lineage:

@@ -6,6 +6,7 @@ from noema_node.engine.access import Access
 from noema_node.engine.engine import Engine
 from noema_node.engine.lookup import exact, find
 from noema_node.engine.results import FullTrace, fields
+from noema_node.model import attachment, names
 from noema_node.model.errors import NoemaError
 from noema_node.model.log.history import MissingPayloadError, OffloadedError
 from noema_node.model.merge.fold import fold
@@ -58,6 +59,8 @@ def written(engine: Engine, trace_id: str) -> FullTrace:
 
 
 def _full(row: TraceRow, text: str) -> FullTrace:
+    if names.is_attachment_id(row.id):
+        text = text and f"An attachment of {attachment.readable_size(row.size)}: {row.path}\n"
     parts = frontmatter.split(text)
     return FullTrace(
         **fields(row),

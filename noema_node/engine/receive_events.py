@@ -24,7 +24,7 @@ _TWIN = (
 _PARTING = "delete its noema-signing.key and change `name` in its cortex.md"
 _PARTING_IN_TEAM = (
     "run `noema federation sync` in it, and go on in a new folder made by `noema join`. Keep the "
-    "old one, since held files and attachments do not sync"
+    "old one, since held and ignored files do not sync"
 )
 
 

@@ -26,6 +26,10 @@ def _source(engine: Engine, ref: str) -> str:
 
 
 def _heads(row: TraceRow) -> list[str]:
+    if names.is_attachment_id(row.id):
+        raise NoemaError(
+            f"{row.path} is an attachment. Of two versions, delete the one that you do not want."
+        )
     if not row.diverged:
         raise NoemaError(f"{row.id} has no divergence. `noema status` lists those that have.")
     return [*row.shown.split(), *row.diverged.split()]

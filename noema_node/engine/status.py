@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 
+from noema_node.engine.attachments import downloads, inventory
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import node_probe
 from noema_node.engine.files.node_probe import NodeState
-from noema_node.engine.peer_status import peer_statuses
+from noema_node.engine.files.write_to_disk import NOT_ARRIVED
+from noema_node.engine.peer_status import older_members, peer_statuses
 from noema_node.engine.receive_events import SKEW_MS
 from noema_node.model.log.event import NEWER
 from noema_node.model.results import Status
-from noema_node.store.db import log_queries, members, notices, streams
+from noema_node.store.config import vault
+from noema_node.store.db import attachment_queries, log_queries, members, notices, streams
 from noema_node.store.fs import system
 from noema_node.store.index import trace_rows
 from noema_node.store.index.filters import Filter
@@ -45,6 +48,12 @@ def status(engine: Engine) -> Status:
                 for path, reason in (*_node_warnings(engine, node), *_warnings(engine, clashes))
             ],
             "peers": peer_statuses(engine),
+            "folder": str(vault.folder_of(engine.root)),
+            "files": engine.files.count_attachments(),
+            "waiting": engine.files.unsynced()["waiting"],
+            "waiting_bytes": downloads.remaining_bytes(engine),
+            "skipped": inventory.skipped(engine),
+            "conflicts": [{"path": p, "copy": c} for p, c in attachment_queries.conflicts(db)],
         }
 
 
@@ -80,6 +89,10 @@ def _warnings(engine: Engine, clashes: list[TraceRow]) -> Iterator[tuple[str, st
         row, tracked = trace_rows.row(db, trace_id), engine.files.of(trace_id)
         path = row.path if row else tracked.path if tracked else trace_id
         yield path, f"its latest state is in the log and cannot be written: {reason}"
+    waiting = inventory.put_off(engine, "waiting")
+    yield from ((path, why) for path, why in waiting.items() if why != NOT_ARRIVED.reason)
+    for name in older_members(engine) if attachment_queries.last_event(db) else ():
+        yield name, "it runs an older release, so it gets notes but no attachments; upgrade it"
     for reason, count, trace_ids in log_queries.ineffective(db):
         if reason == NEWER:
             yield "log", f"{count} events need a newer version of Noema; upgrade it"

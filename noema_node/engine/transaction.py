@@ -1,15 +1,15 @@
 """One transaction: events, heads, the index, and the queue of files to write."""
 
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
 from noema_node.engine.engine import Engine
-from noema_node.model import clock, names
-from noema_node.model.log.event import VERSION, Event, make_payload, new_ulid
-from noema_node.model.log.history import MissingPayloadError, OffloadedError
+from noema_node.model import attachment, clock, names
+from noema_node.model.log.event import ATTACH, FORMAT, VERSION, Event, make_payload, new_ulid
+from noema_node.model.log.history import MissingPayloadError, OffloadedError, Version
 from noema_node.model.merge import divergence
 from noema_node.model.merge.fold import State, fold
 from noema_node.model.team import roster
@@ -19,7 +19,7 @@ from noema_node.store.db import database, log_queries, members, streams
 from noema_node.store.db.event_log import EventLog
 from noema_node.store.db.streams import Streams
 from noema_node.store.index import trace_rows
-from noema_node.store.index.entries import Entry
+from noema_node.store.index.entries import Entry, written_at
 from noema_node.store.index.indexer import Indexer
 
 
@@ -55,6 +55,7 @@ class Transaction:
         """Have this trace folded, indexed and written again."""
         if trace_id:
             self._changed[trace_id] = None
+            self.mark_changed(attachment.original_of(trace_id))
 
     def append(self, event: Event, payload: bytes | None, doc: Doc | None = None) -> None:
         # Barred until the team is rebuilt, so that it cannot erase anything meanwhile.
@@ -94,25 +95,51 @@ class Transaction:
         doc: Doc | None,
         parents: Iterable[str] = (),
         seen: Iterable[str] = (),
+        *,
+        mtime: int | None = None,
+        locked: bool | None = None,
     ) -> Event:
-        """Log a version of a trace. `seen` has the heads that its author had in a divergence."""
+        """Log a version of a trace. `seen` has the heads that its author had in a divergence.
+
+        A note says in its text whether it is locked. For an attachment, `locked` changes that.
+        """
         self.update_states()
         settings, parents = self.engine.settings, sorted(parents)
+        if is_attachment := names.is_attachment_id(trace_id):
+            # A conflict copy's first event begins a history of its own.
+            parents = [h for h in parents if self.log.version(h).event.trace_id == trace_id]
+            if doc and doc.area == "trash":
+                self._log_conflict_copies(trace_id)
         heads = [self.log.version(hash).event for hash in self.log.heads(trace_id)]
         time = min(max([clock.now_ms(), *(head.time + 1 for head in heads)]), clock.LAST_MS)
-        payload = make_payload(doc) if doc else None
+        payload = make_payload(trace_id, doc) if doc else None
         fields: dict[str, Any] = {"trace_id": trace_id, "parents": parents}
         if seen:
             fields["seen"] = sorted(seen)
         if doc and payload:
             fields |= {"area": doc.area, "payload": names.sha256(payload)}
-        if doc and "source_locked" in doc.text and self._locks(doc, parents):
+        if mtime is not None:
+            fields["mtime"] = mtime
+        if doc and is_attachment:
+            action, fields["change"] = ATTACH, action
+            locked = self._holds_lock(parents) if locked is None else locked
+        if locked or (doc and "source_locked" in doc.text and self._locks(doc, parents)):
             fields["locked"] = True
         if settings.merge == "never":
             fields["merge"] = "never"
         event = self._sign(action, time, fields)
         self.append(event, payload, doc)
         return event
+
+    def _log_conflict_copies(self, trace_id: str) -> None:
+        """Make them attachments of their own, so that they stay when their original is deleted."""
+        with suppress(MissingPayloadError):
+            for copy in self.entries(trace_id)[1:]:
+                self.emit("create", copy.id, copy.doc, mtime=written_at(copy.last))
+
+    def _holds_lock(self, parents: list[str]) -> bool:
+        events = (self.log.version(hash).event for hash in parents)
+        return any(e.locked and e.cortex_id == self.engine.settings.id for e in events)
 
     def _locks(self, doc: Doc, parents: list[str]) -> bool:
         """A lock that this cortex holds outlives a change of its name."""
@@ -129,6 +156,7 @@ class Transaction:
         return signer.event(
             {
                 "v": VERSION,
+                "format": FORMAT,
                 "id": new_ulid(),
                 "timestamp": clock.to_iso(time, "milliseconds"),
                 "action": action,
@@ -145,6 +173,10 @@ class Transaction:
     def state(self, trace_id: str) -> State:
         self.update_states()
         heads = self.log.heads(trace_id)
+        if len(heads) > 1 and names.is_attachment_id(trace_id):
+            # A head whose conflict copy has events of its own lives on there.
+            rest = [h for h in heads if not self.log.heads(attachment.copy_id(trace_id, h))]
+            heads = rest or heads
         return fold(self.log, heads) if heads else State(None, ())
 
     def finish(self) -> None:
@@ -160,28 +192,44 @@ class Transaction:
                     found[trace_id] = self.entries(trace_id)
                 except OffloadedError:
                     log_queries.defer_merge(self.engine.db, trace_id)
-        indexer = Indexer(self.engine.db, [*found, *map(divergence.id_for, found)])
-        files, changed = self.engine.files, list[str]()
-        for trace_id, entries in found.items():
-            for entry in entries:
-                indexer.put(entry)
-            changed += [entry.id for entry in entries]
-            for gone in (trace_id, divergence.id_for(trace_id))[len(entries) :]:
-                if indexer.had(gone) or (gone == trace_id and files.has_file(gone)):
-                    indexer.remove(gone)
-                    changed.append(gone)
+        entries = {entry.id: entry for some in found.values() for entry in some}
+        before = [*found, *self._derived_ids(found)]
+        indexer = Indexer(self.engine.db, {*before, *entries})
+        files, changed = self.engine.files, [*entries]
+        for entry in entries.values():
+            indexer.put(entry)
+        for gone in dict.fromkeys(i for i in before if i not in entries):
+            if indexer.had(gone) or (gone in found and files.has_file(gone)):
+                indexer.remove(gone)
+                changed.append(gone)
         files.queue_writes_if_outdated([*changed, *indexer.finish()])
 
+    def _derived_ids(self, trace_ids: Collection[str]) -> list[str]:
+        """The divergences and conflict copies that the index may have had for some traces."""
+        attachments = [*filter(names.is_attachment_id, trace_ids)]
+        rows = trace_rows.rows(self.engine.db, attachments).values() if attachments else ()
+        copies = (attachment.copy_id(r.id, head) for r in rows for head in r.diverged.split())
+        return [*map(divergence.id_for, trace_ids), *copies]
+
     def entries(self, trace_id: str) -> list[Entry]:
-        """What the index should hold: nothing, the trace, or the trace and its divergence."""
+        """What the index should hold: the trace if any, then its divergence or conflict copies."""
         state = self.state(trace_id)
         if state.doc is None:
             return []
         shown = sorted(map(self.log.version, state.shown), key=lambda version: version.rank)
         first, last = self.log.first(trace_id), shown[-1].event
         owner = next((v.event.cortex_id for v in shown if v.event.locked), "")
-        entries = [Entry(trace_id, state.doc, state, first, last, owner)]
-        if state.diverged:
+        modified = _modified(state.doc, shown)
+        entries = [Entry(trace_id, state.doc, state, first, last, owner, modified=modified)]
+        if names.is_attachment_id(trace_id):
+            for head in state.diverged:
+                event, own = self.log.version(head).event, self.log.doc(head) or state.doc
+                doc = Doc(
+                    own.area, attachment.copy_path(state.doc.path, event.origin, head), own.text
+                )
+                copy = attachment.copy_id(trace_id, head)
+                entries.append(Entry(copy, doc, State(doc, (head,)), event, event))
+        elif state.diverged:
             doc = divergence.render(self.log, trace_id, state)
             heads = State(doc, tuple(sorted(state.shown + state.diverged)))
             sides = [frontmatter.split(d.text) for h in heads.shown if (d := self.log.doc(h))]
@@ -195,11 +243,19 @@ class Transaction:
         return entries
 
 
+def _modified(doc: Doc, shown: list[Version]) -> int:
+    """Of equal heads the oldest counts, since the others are copies that were made later."""
+    digest = names.sha256(doc.text.encode()) if len(shown) > 1 else ""
+    same = [written_at(version.event) for version in shown if version.digest == digest]
+    return min(same) if same else max(written_at(version.event) for version in shown)
+
+
 def reindex(engine: Engine) -> None:
     """Rebuild the index, the team and every event's state from the log."""
     trace_ids = log_queries.trace_ids(engine.db)
     with database.transaction(engine.db):
         trace_rows.clear(engine.db)
+        EventLog(engine.db, engine.payloads).read_uninterpreted()
         members.refresh(engine.db, engine.settings.founder)
         for start in range(0, len(trace_ids), 1000):
             engine.progress("Indexing", start, len(trace_ids))

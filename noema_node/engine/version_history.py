@@ -6,7 +6,7 @@ from noema_node.engine.access import Right
 from noema_node.engine.engine import Engine
 from noema_node.engine.lookup import find
 from noema_node.engine.reads import at
-from noema_node.model import clock, names
+from noema_node.model import attachment, clock, names
 from noema_node.model.log import history
 from noema_node.model.log.history import Version
 from noema_node.model.merge import diff3
@@ -73,10 +73,17 @@ def diff(engine: Engine, ref: str, old: str | None, new: str | None) -> Diff:
         texts = [at(log, heads).text if heads else "" for heads in (before, after)]
         for text in filter(None, texts):
             engine.access.require_text(row, text)
+    if names.is_attachment_id(trace_id):
+        texts = [text and _described(text) for text in texts]
     labels = [version_name(heads) or "nothing" for heads in (before, after)]
     lines = difflib.unified_diff(diff3.lines(texts[0]), diff3.lines(texts[1]), labels[0], labels[1])
     text = "".join(line if line.endswith("\n") else line + "\n" for line in lines)
     return {"id": trace_id, "old": labels[0], "new": labels[1], "diff": text}
+
+
+def _described(block_list: str) -> str:
+    size, digest = attachment.size_in(block_list), names.sha256(block_list.encode())
+    return f"An attachment of {size:,} bytes, with the digest {digest[:12]}\n"
 
 
 def _before(log: EventLog, heads: list[str]) -> list[str]:

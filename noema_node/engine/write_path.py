@@ -2,11 +2,12 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
+from noema_node.engine.attachments import expiry
 from noema_node.engine.engine import Engine
-from noema_node.engine.files import scan
+from noema_node.engine.files import rules, scan
 from noema_node.engine.files.scan import EVERYWHERE
 from noema_node.engine.files.write_to_disk import IN_THE_WAY, STILL_OPEN, write_pending
 from noema_node.engine.transaction import reindex
@@ -37,6 +38,8 @@ def writing(engine: Engine) -> Iterator[None]:
             raise
         try:
             write_pending(engine)
+            if database.get_meta(engine.db, "scrub") in ("words", "pages"):
+                expiry.remove_erased(engine)
             database.scrub(engine.db)
         except STORAGE_ERRORS as error:
             raise StorageError(
@@ -67,6 +70,24 @@ def finish_pending_work(engine: Engine, *, blocked: bool = False) -> None:
             write_pending(engine, also=again)
 
 
+def write_now(engine: Engine, trace_ids: Iterable[str]) -> None:
+    """Try writes that were put off. They are queued first, so that a crash is recovered from."""
+    with writing(engine), database.transaction(engine.db):
+        for trace_id in trace_ids:
+            engine.files.queue_write(trace_id)
+
+
+def follow_rules(engine: Engine) -> None:
+    """Once the ignore rules or the settings have changed, judge again what they had left out."""
+    now = rules.current(engine)
+    with engine.reading():
+        is_new = not now.problem and database.get_meta(engine.db, rules.APPLIED) != now.fingerprint
+    if is_new:
+        with writing(engine), database.transaction(engine.db):
+            database.set_meta(engine.db, rules.APPLIED, now.fingerprint)
+            write_now(engine, engine.files.put_off("waiting", "skipped", "ignored"))
+
+
 def failed_writes(engine: Engine) -> dict[str, list[str]]:
     """The traces whose file the system refused to write, by its reason."""
     found = defaultdict(list)
@@ -93,7 +114,9 @@ def retry_failed_writes(engine: Engine) -> None:
 def is_readable_again(engine: Engine) -> bool:
     """Whether a folder that could not be listed now can."""
     paths = [path for path, hold in engine.files.held_files().items() if hold.kind == "unknown"]
-    listing = engine.disk.look(paths)
+    if not paths:
+        return False
+    listing = rules.listing(engine).look(paths)
     return any(not listing.why_unknown(path) and path not in listing.present for path in paths)
 
 
@@ -101,14 +124,23 @@ def ingest_changes(engine: Engine, paths: Collection[str] = EVERYWHERE, deletes:
     """Log what changed at some paths, waiting out any save that may be in progress."""
     finish_pending_work(engine)
     scan.scan(engine, paths, writing, deletes)
+    follow_rules(engine)
     finish_pending_work(engine, blocked=paths is EVERYWHERE)
 
 
 def ingest_without_waiting(
-    engine: Engine, paths: Collection[str], past_grace: Collection[str]
+    engine: Engine,
+    paths: Collection[str],
+    past_grace: Collection[str],
+    hashed_elsewhere: Callable[[Mapping[str, int]], Iterable[str]],
 ) -> set[str]:
     """For the watcher, which does its own waiting. Returns the paths in their grace period."""
     found = scan.find_differences(engine, paths)
+    for path in hashed_elsewhere(found.changed):
+        del found.changed[path]
+        found.other = [other for other in found.other if other != path]
     in_grace = scan.ingest_differences(engine, found, past_grace, "", writing) if found else set()
+    if paths is EVERYWHERE:
+        follow_rules(engine)
     finish_pending_work(engine, blocked=paths is EVERYWHERE or bool(found.other))
     return in_grace

@@ -6,10 +6,12 @@ from contextlib import suppress
 from noema_node.engine.engine import Engine
 from noema_node.engine.transaction import Transaction
 from noema_node.model import limits, names
+from noema_node.model.attachment import BlockList
 from noema_node.model.log.history import MissingPayloadError
-from noema_node.model.text import frontmatter, secrets
+from noema_node.model.text import frontmatter, secrets, trace
 from noema_node.model.text.trace import Doc
-from noema_node.store.db import members
+from noema_node.store.blobs import hashing
+from noema_node.store.db import database, members
 from noema_node.store.index import trace_rows
 
 TOO_LARGE = "it is over the limit of 4 MiB for a trace; split it"
@@ -29,7 +31,7 @@ def refusal(
     parents = [*parents]
     if reason := txn.barred or _locked(txn, trace_id, parents) or _long(txn, trace_id, doc):
         return reason
-    if txn.engine.allows_secret(origin):
+    if txn.engine.allows_secret(origin) or names.is_attachment_id(trace_id):
         return ""
     return _new_secret(txn, doc, [*parents, *txn.log.heads(trace_id)])
 
@@ -81,9 +83,32 @@ def _new_secret(txn: Transaction, doc: Doc, earlier: list[str]) -> str:
                 with suppress(MissingPayloadError):
                     known += old.text if (old := txn.log.doc(hash)) else ""
         if doc.text[start:end] not in known:
-            return (
-                f"line {doc.text.count(chr(10), 0, start) + 1} of its file looks like {kind}; take "
-                "that out. If it is a false alarm, repeat the command with --allow-secret, or for "
-                "a held file run `noema sync --allow-secret PATH`"
-            )
+            return _looks_secret(doc.text, kind, start)
+    return ""
+
+
+def _looks_secret(text: str, kind: str, start: int) -> str:
+    return (
+        f"line {text.count(chr(10), 0, start) + 1} of its file looks like {kind}; take "
+        "that out. If it is a false alarm, repeat the command with --allow-secret, or for "
+        "a held file run `noema sync --allow-secret PATH`"
+    )
+
+
+def secret_in_attachment(engine: Engine, path: str, doc: Doc) -> str:
+    """Only text of one block is searched. The log lacks it, so what was allowed is noted apart."""
+    if len(blocks := BlockList.read(doc.text).blocks) != 1:
+        return ""
+    data = b""
+    with suppress(OSError):
+        data = hashing.read_block(engine.disk.whole(path), 0)
+    if hashing.hash_block(data) != blocks[0]:
+        return "it changed while it was read, and is taken in at the next look"
+    text = trace.decoded(data) or ""
+    for kind, start, end in secrets.find(text):
+        key = "allowed " + names.sha256(f"{engine.settings.id} {text[start:end]}".encode())[:8]
+        if engine.allows_secret(path):
+            database.set_meta(engine.db, key, "1")
+        elif not database.get_meta(engine.db, key):
+            return _looks_secret(text, kind, start)
     return ""

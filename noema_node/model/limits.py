@@ -1,8 +1,10 @@
-"""The stated limits. Those on traces and headers are part of format version 1."""
+"""The stated limits. Those on traces, attachments and headers are part of the format."""
 
 MIB = 1024 * 1024
 
 TRACE_BYTES = 4 * MIB
+ATTACHMENT_BYTES = 16 * 1024 * MIB
+BLOCK_BYTES = MIB
 FRONTMATTER_BYTES = 64 * 1024
 FRONTMATTER_DEPTH = 32
 QUERY_CHARS = 10_000

@@ -7,12 +7,14 @@ from functools import lru_cache
 
 AREAS = {"active": "traces", "archive": "archive/traces", "trash": "trash/traces"}
 DIVERGENCE = "divergence--"
+ATTACHMENT = "file--"
 
 # ASCII only: whether an event is void must not depend on a node's Unicode tables.
 _ID = re.compile(r"[a-z0-9][a-z0-9-]{0,199}")
 _DATED = re.compile(r"[0-9]{8}-[a-z0-9][a-z0-9-]{0,190}")
 _BAD_CHARACTER = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]")
-_SUFFIXED = re.compile(r"~[0-9a-f]{8}\.md$")
+_SUFFIXED = re.compile(r"~[0-9a-f]{8}(?:\.[^./]*)?$")
+_EXTENSION = re.compile(r"(?<=[^/])\.[A-Za-z0-9_-]{1,16}\Z")
 _SLUG_CHARS = 60
 
 
@@ -25,6 +27,11 @@ def sha256(data: bytes) -> str:
 def is_id(text: str) -> bool:
     """Whether an event may name this trace. Divergences are derived, so none may name one."""
     return bool(_ID.fullmatch(text)) and not text.startswith(DIVERGENCE)
+
+
+def is_attachment_id(trace_id: str) -> bool:
+    """A trace is a note or an attachment for all its life, and its id says which."""
+    return trace_id.startswith(ATTACHMENT)
 
 
 def is_dated_id(text: str) -> bool:
@@ -50,7 +57,8 @@ def title_id(title: str, day: str, counter: int) -> str:
 
 def path_id(path: str, counter: int | str) -> str:
     """Name a file that brings no id. Every machine that holds the file picks the same one."""
-    return f"{slug(stem(path))[0]}-{sha256(f'{path}:{counter}'.encode())[:10]}"
+    prefix = "" if is_note(path) else ATTACHMENT
+    return f"{prefix}{slug(stem(path))[0]}-{sha256(f'{path}:{counter}'.encode())[:10]}"
 
 
 def nfc(text: str) -> str:
@@ -63,18 +71,31 @@ def fold_case(text: str) -> str:
 
 
 def stem(path: str) -> str:
-    return path.rpartition("/")[2][:-3]
+    """What a link calls a file: its name, without `.md`."""
+    name = path.rpartition("/")[2]
+    return name[:-3] if is_markdown(name) else name
 
 
 def is_markdown(name: str) -> bool:
     return name[-3:].lower() == ".md"
 
 
+def is_hidden(path: str) -> bool:
+    """Whether a path is, or lies under, a name that begins with a dot."""
+    return path.startswith(".") or "/." in path
+
+
+def is_note(path: str) -> bool:
+    """Any other file is an attachment, also markdown in a dot folder."""
+    return is_markdown(path) and not is_hidden(path)
+
+
 def is_safe(path: str) -> bool:
-    """Whether a path within an area may be written. Every path from a peer passes through here."""
-    if not is_markdown(path) or len(path) > 1024 or _BAD_CHARACTER.search(path):
+    """Whether a path stays within its area. Every path from a peer passes through here."""
+    if len(path) > 1024 or _BAD_CHARACTER.search(path):
         return False
-    return all(part and part[0] != "." and len(part.encode()) <= 255 for part in path.split("/"))
+    parts = path.split("/")
+    return all(part not in ("", ".", "..") and len(part.encode()) <= 255 for part in parts)
 
 
 def join(area: str, path: str) -> str:
@@ -89,11 +110,22 @@ def split(path: str) -> tuple[str, str]:
     raise ValueError(f"{path} is in no area")
 
 
+def marked(path: str, mark: str) -> str:
+    """Put an ASCII mark before the extension. The name is cut to stay within 255 bytes."""
+    extension = found[0] if (found := _EXTENSION.search(path)) else ""
+    folder, slash, name = path.removesuffix(extension).rpartition("/")
+    name = name.encode()[: 252 - len(mark + extension)].decode(errors="ignore")
+    return f"{folder}{slash}{name}{mark}{'.md' if is_markdown(path) else extension}"
+
+
 def suffixed(path: str, trace_id: str, attempt: int = 1) -> str:
     """Where a trace goes when another keeps the path that both claim."""
-    folder, slash, _ = path.rpartition("/")
-    name = stem(path).encode()[:240].decode(errors="ignore")
-    return f"{folder}{slash}{name}~{sha256(f'{trace_id}:{attempt}'.encode())[:8]}.md"
+    return marked(path, "~" + sha256(f"{trace_id}:{attempt}".encode())[:8])
+
+
+def folders_above(path: str) -> list[str]:
+    """From the outermost to the one that holds the file."""
+    return [path[:end] for end, character in enumerate(path) if character == "/"]
 
 
 def looks_suffixed(path: str) -> bool:

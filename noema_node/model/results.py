@@ -8,8 +8,27 @@ class Problem(TypedDict):
     reason: str
 
 
+class Conflict(TypedDict):
+    """Two versions of one attachment."""
+
+    path: str
+    copy: str
+
+
+class FileCounts(TypedDict):
+    """A node's files that are not synced, as it tells its peers."""
+
+    waiting: int
+    skipped: int
+    held: int
+
+
 class PeerStatus(TypedDict):
-    """`behind` counts the events that the peer lacks, and `ahead` those that only it has."""
+    """`behind` counts the events that the peer lacks, and `ahead` those that only it has.
+
+    `waiting`, `skipped` and `held` count files there, and are None until the peer has said.
+    `in_step` means that every file is on both sides.
+    """
 
     name: str
     endpoint: str | None
@@ -21,6 +40,11 @@ class PeerStatus(TypedDict):
     last_error: str | None
     refused: str | None
     skew_seconds: int
+    waiting: int | None
+    skipped: int | None
+    held: int | None
+    older_release: bool
+    in_step: bool
 
 
 class Status(TypedDict):
@@ -38,12 +62,37 @@ class Status(TypedDict):
     held: list[Problem]
     warnings: list[Problem]
     peers: list[PeerStatus]
+    folder: str
+    files: int
+    waiting: int
+    waiting_bytes: int
+    skipped: list[Problem]
+    conflicts: list[Conflict]
+
+
+class Attachment(TypedDict):
+    """`state` is here, waiting, skipped, ignored, held or trashed."""
+
+    id: str
+    path: str
+    size: int
+    modified: str
+    state: str
+
+
+class Files(TypedDict):
+    enabled: bool
+    files: list[Attachment]
+    skipped: list[Problem]
+    ignored: list[Problem]
 
 
 class SyncResult(TypedDict):
     name: str
     pulled: int
     offered: int
+    received_bytes: int
+    sent_bytes: int
     error: str | None
 
 
@@ -257,6 +306,7 @@ class LogSummary(TypedDict):
     tips: list[list[str]]
     vclock: dict[str, int]
     want: list[str]
+    files: FileCounts
 
 
 class Identity(LogSummary):
@@ -266,6 +316,7 @@ class Identity(LogSummary):
     endorsements: list[dict[str, str]]
     mode: str
     protocol: int
+    abilities: list[str]
     time: str
 
 

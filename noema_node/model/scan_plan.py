@@ -1,16 +1,14 @@
 """The scan planner: given what changed on disk and the record, say which file is which trace."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple, Protocol
 
-from noema_node.model import names
+from noema_node.model import names, similarity
 
 MASS_DELETE = 20
-_ALIKE = 0.5
-_MOST_COMPARISONS = 400
 
 
 class FileStat(NamedTuple):
@@ -73,24 +71,17 @@ class Plan:
     gone: Sequence[TrackedFile]
 
 
-def likeness(one: str, other: str) -> float:
-    """The share of the longer text that is in lines which both have, however they end."""
-    one, other = one.replace("\r\n", "\n"), other.replace("\r\n", "\n")
-    mine, theirs = (Counter(text.splitlines(keepends=True)) for text in (one, other))
-    shared = sum(len(line) * times for line, times in (mine & theirs).items())
-    return shared / max(1, len(one), len(other))
-
-
 def plan(
     changed: Sequence[ScannedFile],
     unmatched: Collection[TrackedFile],
     known: Known,
-    alike: Callable[[ScannedFile, TrackedFile], float],
+    text_of: Callable[[ScannedFile], str | None],
     salt: str,
 ) -> Plan:
     """Match files that are new or changed to traces.
 
     `unmatched` has the tracked files that are absent or changed. Those left over are gone.
+    `text_of` gives a file's text, and for a tracked one the text that it had.
     """
     free = {tracked.trace_id: tracked for tracked in unmatched}
     files: dict[str, str] = {}
@@ -108,9 +99,9 @@ def plan(
     def match(key: Callable[[ScannedFile], Hashable]) -> None:
         candidates = defaultdict(list)
         for tracked in free.values():
-            candidates[key(tracked)].append(tracked.trace_id)
+            candidates[names.is_note(tracked.path), key(tracked)].append(tracked.trace_id)
         for found in without_trace() if candidates else ():
-            if waiting := candidates.get(key(found)):
+            if waiting := candidates.get((names.is_note(found.path), key(found))):
                 give(found, waiting.pop())
 
     # Moved, whatever has taken its old place since. Only the inode tells this from a copy.
@@ -131,17 +122,39 @@ def plan(
     for found in without_trace() if known.expects_any() else ():
         give(found, known.awaited(found) or known.trashed(found))
     # Renamed and edited between two looks.
-    if 0 < len(free) * len(new := without_trace()) <= _MOST_COMPARISONS:
-        pairs = [(alike(f, r), f, r) for f in new for r in free.values() if f.id_key == r.id_key]
-        for share, found, tracked in sorted(pairs, key=lambda pair: -pair[0]):
-            if share >= _ALIKE and found.path not in files:
-                give(found, tracked.trace_id)
+    if free and (new := without_trace()):
+        for found, trace_id in _renamed(new, [*free.values()], text_of):
+            if found.path not in files:
+                give(found, trace_id)
     for found in without_trace():
         # An empty file on its own is a note just begun, and no copy of another machine's.
         mark = salt if len(changed) == 1 and not found.stat.size else ""
         ids = (names.path_id(names.split(found.path)[1], f"{mark}{n}") for n in count(1))
         give(found, next(i for i in ids if i not in taken and not known.is_used(i)))
     return Plan(files, list(free.values()))
+
+
+def _renamed(
+    new: Sequence[ScannedFile],
+    gone: Sequence[TrackedFile],
+    text_of: Callable[[ScannedFile], str | None],
+) -> list[tuple[ScannedFile, str]]:
+    """New files with the traces that they may be, the likeliest first."""
+
+    def texts(files: Iterable[ScannedFile], kinds: Collection[Hashable]) -> dict[str, str]:
+        wanted = (file for file in files if kind(file) in kinds)
+        return {file.path: text for file in wanted if (text := text_of(file)) is not None}
+
+    def kind(file: ScannedFile) -> Hashable:
+        return names.is_note(file.path), file.id_key
+
+    kinds = {*map(kind, new)} & {*map(kind, gone)}
+    found, tracked = {f.path: f for f in new}, {t.path: t for t in gone}
+    return [
+        (found[path], tracked[old].trace_id)
+        for path, old in similarity.alike(texts(new, kinds), texts(gone, kinds))
+        if kind(found[path]) == kind(tracked[old])
+    ]
 
 
 def is_mass_delete(gone: int, as_tracked: int, emptied: bool) -> bool:

@@ -120,7 +120,9 @@ class Authenticator:
         if member and revocation.is_cut_off(member):
             return Refusal(403, "This cortex was revoked, and is no longer a member")
         if member and request.path != "/mcp":
-            offers = member.role == "reader" and request.path.endswith("/offer_events")
+            offers = member.role == "reader" and request.path.endswith(
+                ("/offer_events", "/put_blocks")
+            )
             return Refusal(403, "A reader may only pull") if offers else None
         if not (self._key or self._team_tls):
             # A web page can point its own name at 127.0.0.1, and cannot hide that name.

@@ -1,4 +1,4 @@
-"""Slow work that a node does by itself: embedding, consolidation, and sync with buckets."""
+"""Slow work that a node does by itself: embedding, consolidation, PDFs, and sync with buckets."""
 
 import asyncio
 import logging
@@ -11,14 +11,18 @@ from contextlib import closing
 from pathlib import Path
 
 from noema_node.curation import consolidate
+from noema_node.engine.attachments import expiry, pdf_text
+from noema_node.engine.attachments.downloads import Downloads
 from noema_node.engine.engine import Engine
 from noema_node.recall import semantic_search
 from noema_node.store.config.cortex_md import Peer
-from noema_node.store.db import log_queries, streams
+from noema_node.store.db import attachment_queries, log_queries, notices, streams
 from noema_node.store.db.failures import translating_errors
+from noema_node.sync import block_protocol
 
 log = logging.getLogger("noema")
 
+_HOUR = 3600
 ThreadJob = Callable[[Engine, threading.Event], None]
 
 
@@ -61,6 +65,45 @@ def follow_bucket(
             interval, last, synced = engine.settings.interval, error, end
             pause = min(2 * pause or 1, interval) if bucket.has_failed else 0
             due = time.monotonic() + (pause or interval) * random.uniform(0.7, 1)
+
+
+def follow_bucket_blocks(
+    peer: Peer, downloads: Callable[[], Downloads], engine: Engine, stop: threading.Event
+) -> None:
+    """After each change to attachments, once an interval while any is lacking, and else hourly."""
+    from noema_node.sync.bucket.bucket_blocks import BucketBlocks
+
+    done, due = None, 0.0
+    while not stop.wait(0.5):
+        with engine.reading():
+            report, status = notices.peer(engine.db, peer.name), block_protocol.file_status(engine)
+            has_any = attachment_queries.last_event(engine.db)
+        # The report's clock moves when the bucket has taken events, which their blocks wait for.
+        is_whole = report.get("counted_at") == has_any and not report["files"]["waiting"]
+        state = status["stamp"], None if is_whole else report.get("vclock")
+        if has_any and report.get("contact") and (state != done or time.monotonic() >= due):
+            problem = BucketBlocks(engine, peer, downloads(), lambda: not stop.is_set()).sync()
+            is_settled = is_whole and not (problem or status["wants_blocks"])
+            done, due = (
+                state,
+                time.monotonic() + (_HOUR if is_settled else engine.settings.interval),
+            )
+
+
+def tend_attachments(
+    downloads: Callable[[], Downloads], engine: Engine, stop: threading.Event
+) -> None:
+    """Place what needs no peer, index new PDFs, and remove old versions that have expired."""
+    done, due = None, 0.0
+    while not stop.wait(1):
+        if (status := block_protocol.file_status(engine))["stamp"] != done:
+            if status["wants_blocks"]:
+                downloads().finish_without_peers()
+            pdf_text.index_new(engine, lambda: not stop.is_set())
+            done = status["stamp"]
+        if time.monotonic() >= due:
+            expiry.remove_expired(engine)
+            due = time.monotonic() + _HOUR
 
 
 async def on_thread(job: ThreadJob, root: Path) -> None:

@@ -3,26 +3,33 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from noema_node.engine import write_path
+from noema_node.engine.attachments.downloads import Downloads, remaining_bytes
 from noema_node.engine.engine import Engine
-from noema_node.engine.files import node_probe
+from noema_node.engine.files import node_probe, rules
+from noema_node.engine.files.background_hashing import BackgroundHashing
 from noema_node.engine.files.fs_events import FolderEvents
 from noema_node.engine.files.node_probe import NodeState
 from noema_node.engine.files.watcher import Watcher
 from noema_node.model.errors import NoemaError
+from noema_node.model.ignore_rules import IgnoreRules
 from noema_node.node import background_jobs
+from noema_node.node.log_lines import LogLines
 from noema_node.node.probe_responder import answer_probes
 from noema_node.node.restart_jobs import Job, Supervisor
 from noema_node.store.config.cortex_md import Peer, Settings
 from noema_node.store.db import database, notices, streams
+from noema_node.store.db.tracked_files import Hold
 from noema_node.store.fs.process_lock import ProcessLock
 from noema_node.store.store import COMMIT_SIGNAL
-from noema_node.sync.local_node import LocalNode
+from noema_node.sync import block_protocol
+from noema_node.sync.block_session import keep_files_in_sync
+from noema_node.sync.local_node import LocalNode, PeerInterface
 from noema_node.sync.session import keep_in_sync
 
 log = logging.getLogger("noema")
@@ -40,6 +47,10 @@ class _Poll(NamedTuple):
     has_failed_writes: bool
     is_readable_again: bool
     failed_jobs: dict[str, str]
+    rules: IgnoreRules
+    held: dict[str, Hold]
+    waiting: int
+    waiting_bytes: int
 
 
 def _poll(engine: Engine) -> _Poll:
@@ -52,12 +63,18 @@ def _poll(engine: Engine) -> _Poll:
             bool(write_path.failed_writes(engine)),
             write_path.is_readable_again(engine),
             notices.failed_jobs(engine.db),
+            rules.current(engine),
+            engine.files.held_files(),
+            engine.files.unsynced()["waiting"],
+            remaining_bytes(engine),
         )
 
 
-def _log_end(engine: Engine) -> tuple[int, int]:
+def _log_end(engine: Engine) -> tuple[tuple[int, int], str]:
     with engine.reading():
-        return engine.openings, streams.end(engine.db)
+        return (engine.openings, streams.end(engine.db)), block_protocol.file_status(engine)[
+            "stamp"
+        ]
 
 
 def _save_watch_problem(engine: Engine, problem: str) -> None:
@@ -87,7 +104,7 @@ class Node:
         self._watched_opening = 0
         self._committed = asyncio.Event()
         self._commit_signal: FolderEvents | None = None
-        self._complaint = ""
+        self._complaint, self._lines = "", LogLines()
         self.started = asyncio.Event()
 
     async def run(self) -> None:
@@ -121,15 +138,18 @@ class Node:
         self._complaint = problem
 
     async def _follow_log(self) -> None:
-        """Wake long polls and sync sessions when any process has made the log grow."""
-        last = None
+        """Wake long polls and sync sessions when any process has changed the log or the files."""
+        last = last_stamp = None
         while True:
             self._committed.clear()
             # The tick reports a database that cannot be read.
             with suppress(NoemaError):
-                if (found := await self.local.read(_log_end)) != last:
-                    last = found
+                end, stamp = await self.local.read(_log_end)
+                if end != last:
                     self.local.wake_waiters()
+                if stamp != last_stamp:
+                    self.local.files.wake_waiters()
+                last, last_stamp = end, stamp
             await self._committed.wait()
 
     async def _tick(self, on_commit: Callable[[], object]) -> None:
@@ -151,6 +171,12 @@ class Node:
         self.started.set()
         if poll.is_readable_again and self._watcher:
             self._watcher.start_afresh()
+        for path, hold in poll.held.items():
+            if hold.kind == "changing" and self._watcher:
+                self._watcher.mark(path, "closed")
+        if is_leader:
+            self._lines.tell_held(poll.held)
+            self._lines.tell_transfer(poll.waiting, poll.waiting_bytes)
         if poll.has_unfinished_work:
             await self.local.write(write_path.finish_pending_work)
         if poll.has_failed_writes and is_leader:
@@ -166,8 +192,14 @@ class Node:
         answering = partial(answer_probes, self._root, self._state)
         jobs: dict[Hashable, Job] = {opening: Job("answering readers", answering, 5)}
         if self._watch and settings.watch:
-            watching = partial(self._watch_files, settings.debounce)
-            jobs[opening, settings.debounce] = Job("watching", watching, 5)
+            watching = partial(self._watch_files, settings.debounce, poll.rules)
+            watched = opening, settings.debounce, poll.rules.fingerprint, poll.rules.problem
+            jobs[watched] = Job("watching", watching, 5)
+        if settings.files.enabled:
+            tending = partial(background_jobs.tend_attachments, self._downloads)
+            jobs["files"] = Job(
+                "tending attachments", partial(background_jobs.on_thread, tending, self._root)
+            )
         for name, work, wanted in (
             ("embedding", background_jobs.embed, settings.search),
             ("consolidation", background_jobs.consolidate_on_schedule, settings.consolidation),
@@ -185,6 +217,9 @@ class Node:
                     poll.peer_resets,
                 )
                 jobs[key] = Job(f"sync with {peer.name}", partial(self._sync_with, peer))
+                jobs[key, "files"] = Job(
+                    f"file sync with {peer.name}", partial(self._sync_files_with, peer)
+                )
         return jobs
 
     def _state(self) -> NodeState:
@@ -195,12 +230,18 @@ class Node:
         is_same = reader.has_seen_database() and reader.openings == self._watched_opening
         return self._watcher.state if is_same else NodeState.BUSY
 
-    async def _watch_files(self, debounce: float | None) -> None:
+    def _downloads(self) -> Downloads:
+        return self.local.files.downloads
+
+    async def _watch_files(self, debounce: float | None, ignore: IgnoreRules) -> None:
         local, self._watched_opening = self.local, self.local.reader.openings
+        hashing = BackgroundHashing(local.writer.hashes, lambda path: watcher.mark(path, "hashed"))
+        watcher: Watcher
         self._watcher = watcher = Watcher(
             self._root,
+            ignore,
             lambda paths, past_grace: local.write(
-                write_path.ingest_without_waiting, paths, past_grace
+                write_path.ingest_without_waiting, paths, past_grace, hashing.take_over
             ),
             lambda: time.monotonic() - local.last_received < _RECEIVING,
             local.writer.grace,
@@ -210,6 +251,7 @@ class Node:
         try:
             await watcher.run()
         finally:
+            hashing.close()
             if self._watcher is watcher:
                 self._watcher = None
 
@@ -220,9 +262,20 @@ class Node:
         if peer.is_bucket:
             job = partial(background_jobs.follow_bucket, peer, self._receiving_from_bucket)
             return await background_jobs.on_thread(job, self._root)
+        return await self._over_http(keep_in_sync, peer)
+
+    async def _sync_files_with(self, peer: Peer) -> None:
+        if peer.is_bucket:
+            job = partial(background_jobs.follow_bucket_blocks, peer, self._downloads)
+            return await background_jobs.on_thread(job, self._root)
+        return await self._over_http(keep_files_in_sync, peer)
+
+    async def _over_http(
+        self, follow: Callable[[LocalNode, PeerInterface, Peer], Awaitable[None]], peer: Peer
+    ) -> None:
         # A node with no peers need not import aiohttp.
         from noema_node.sync.http.client import HttpPeer
         from noema_node.sync.http.credentials import Credentials
 
         async with HttpPeer(self.local, Credentials(peer)) as remote:
-            return await keep_in_sync(self.local, remote, peer)
+            return await follow(self.local, remote, peer)

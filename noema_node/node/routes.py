@@ -14,7 +14,8 @@ from noema_node.node import metrics
 from noema_node.node.authentication import JOIN, Authenticator, Refusal
 from noema_node.node.connection_limits import ConnectionLimiter
 from noema_node.store.db import streams
-from noema_node.sync.http.client import ROUTE, decode, encode
+from noema_node.sync import block_protocol
+from noema_node.sync.http.client import BINARY, ROUTE, decode, encode
 from noema_node.sync.local_node import LocalNode
 from noema_node.sync.protocol import BadMessageError, Message, RefusedError, field, text_in
 from noema_node.sync.team import invitations
@@ -46,9 +47,10 @@ def refuse(status: int, reason: str) -> web.Response:
 
 
 def _malformed(request: web.Request) -> Refusal | None:
-    # A web page cannot send JSON to another origin without asking first.
-    if request.method == "POST" and request.content_type != "application/json":
-        return Refusal(415, "Send JSON, with Content-Type: application/json")
+    # A web page cannot send either of these types to another origin without asking first.
+    kind = BINARY if request.path == ROUTE + "put_blocks" else "application/json"
+    if request.method == "POST" and request.content_type != kind:
+        return Refusal(415, f"Send it with Content-Type: {kind}")
     return (
         Refusal(413, _TOO_LARGE) if (request.content_length or 0) > limits.MESSAGE_BYTES else None
     )
@@ -105,6 +107,16 @@ def make_app(
 
         return handle
 
+    async def get_blocks(request: web.Request) -> web.Response:
+        message = _signed(decode(await request.read()), await authenticator.member(request))
+        body = block_protocol.pack(b"{}", await local.get_blocks(message))
+        return web.Response(body=body, content_type=BINARY)
+
+    async def put_blocks(request: web.Request) -> web.Response:
+        said, blocks = block_protocol.unpack(await request.read())
+        message = _signed(decode(said), await authenticator.member(request))
+        return reply(await local.put_blocks(message, blocks))
+
     async def identity(_: web.Request) -> web.Response:
         return reply(await local.cortex_identity())
 
@@ -130,12 +142,16 @@ def make_app(
     async def end_polls(_: web.Application) -> None:
         local.closing = True
         local.wake_waiters()
+        local.files.wake_waiters()
 
     middlewares = [_explain, _guard(authenticator, limiter)]
     app = web.Application(middlewares=middlewares, client_max_size=limits.MESSAGE_BYTES)
     app.router.add_get(ROUTE + "cortex_identity", identity)
     app.router.add_post(ROUTE + "sync_events", posted(local.sync_events))
     app.router.add_post(ROUTE + "offer_events", posted(local.offer_events))
+    app.router.add_post(ROUTE + "file_status", posted(local.file_status))
+    app.router.add_post(ROUTE + "get_blocks", get_blocks)
+    app.router.add_post(ROUTE + "put_blocks", put_blocks)
     app.router.add_post(JOIN, join)
     app.router.add_get("/healthz", health)
     app.router.add_get("/metrics", measures)

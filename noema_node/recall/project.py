@@ -4,6 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from noema_node.store.config import vault
+
 EVERY = "*"
 
 
@@ -22,8 +24,8 @@ def top(folder: str | os.PathLike[str]) -> Path | None:
 
 
 def of(folder: str | os.PathLike[str], cortex: Path | None = None) -> str:
-    """The project of the repository around a folder. A cortex kept in git is no project."""
-    if (root := top(folder)) in (None, cortex):
+    """The project of the repository around a folder. A cortex or vault in git is no project."""
+    if (root := top(folder)) in (None, cortex, cortex and vault.folder_of(cortex)):
         return ""
     import subprocess
 

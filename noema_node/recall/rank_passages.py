@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from noema_node.engine.engine import Engine
 from noema_node.model import names
-from noema_node.model.text import entities, frontmatter, terms
+from noema_node.model.text import entities, terms
 from noema_node.recall import graph
 from noema_node.recall.modes import Mode
 from noema_node.recall.scope import Scope
@@ -53,7 +53,7 @@ class Passage:
 
 def passages_of(engine: Engine, row: TraceRow) -> list[str]:
     """A trace with no body says all in its title, and has one empty passage."""
-    return terms.passages(frontmatter.split(trace_rows.text(engine.db, row.n)).body) or [""]
+    return terms.passages(trace_rows.parts(engine.db, row.n).body) or [""]
 
 
 class Ranking:

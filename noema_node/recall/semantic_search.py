@@ -81,7 +81,7 @@ def find(engine: Engine, query: str, only: Filter, limit: int, mode: str | None)
         raise NoemaError(f"{mode!r} is not a way to search. Use one of: {', '.join(SEARCH_MODES)}.")
     terms.words(query)
     # A filter may leave few of the nearest, so then it looks further.
-    most = 10 * min(limit, 1000) + (200 if only == Filter() else 2000)
+    most = 10 * min(limit, 1000) + (200 if only == Filter(with_attachments=True) else 2000)
     closeness = None if mode == "lexical" else near(engine, query, engine.warn, most)
     with engine.reading():
         if closeness is None:

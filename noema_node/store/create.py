@@ -1,15 +1,17 @@
 """Make a cortex, and give an existing folder whatever it lacks."""
 
+import os
 import re
 from pathlib import Path
 
 from noema_node.model import clock, names
 from noema_node.model.errors import NoemaError
-from noema_node.model.log.event import CORTEX_ID, new_ulid
+from noema_node.model.log.event import CORTEX_ID, FORMAT, new_ulid
 from noema_node.model.text import frontmatter
-from noema_node.store.config import cortex_md, keys, registry
+from noema_node.store.config import cortex_md, keys, registry, vault
 from noema_node.store.config.cortex_md import Settings
 from noema_node.store.db import database
+from noema_node.store.fs import process_lock
 from noema_node.store.fs.disk import write_whole
 
 _IGNORED = ("db/", "*.key", ".noema-*")
@@ -37,12 +39,24 @@ def check_name(name: str) -> str:
     return name
 
 
-def create(root: Path, name: str, cortex_id: str = "", seed: bytes | None = None) -> None:
+def require_outside_vaults(root: Path) -> None:
+    if above := next(filter(vault.marker_in, (root, *root.parents)), None):
+        raise NoemaError(
+            f"{root} is inside the vault {above}, where keys and a database do not belong. "
+            "To join with that folder, give it as --adopt."
+        )
+
+
+def create(
+    root: Path, name: str, cortex_id: str = "", seed: bytes | None = None, adopt: Path | None = None
+) -> None:
     """`cortex.md` comes last, so that a failure leaves a folder on which `init` works again."""
     check_name(name)
     database.require_usable_sqlite()
     if registry.is_cortex(root):
         raise NoemaError(f"{root} is a cortex already. Run `noema use` with that path.")
+    require_outside_vaults(root)
+    marker = vault.attach(root, adopt) if adopt else ""
     make_folders(root)
     if seed or not (root / keys.FILE).exists():
         keys.create(root, seed)
@@ -50,13 +64,17 @@ def create(root: Path, name: str, cortex_id: str = "", seed: bytes | None = None
         write_whole(root / "AGENTS.md", _AGENTS.encode())
     _ignore_private_files(root)
     fields = {"id": cortex_id or new_ulid(), "name": name, "created": clock.to_iso(clock.now_ms())}
-    text = frontmatter.render(fields, _PROSE).replace("\n---", "\nversion: 1\n---", 1)
+    fields |= {"vault": marker} if marker else {}
+    rest = f"\nversion: {FORMAT}\nfiles:\n  enabled: true\n---"
+    text = frontmatter.render(fields, _PROSE).replace("\n---", rest, 1)
     write_whole(root / cortex_md.FILE, text.encode())
 
 
 def make_folders(root: Path) -> None:
     for folder in (*names.AREAS.values(), "db/bell"):
-        (root / folder).mkdir(parents=True, exist_ok=True)
+        # A link may lead to a drive that is not plugged in.
+        if not os.path.lexists(root / folder):
+            (root / folder).mkdir(parents=True, exist_ok=True)
 
 
 def _ignore_private_files(root: Path) -> None:
@@ -88,9 +106,19 @@ def take_identity(root: Path) -> str:
     return f"{keys.FILE} was missing, so this cortex took a new id and key. Its traces are kept."
 
 
+def _runs_first_release(root: Path) -> bool:
+    """Its node holds the same lock as today's, but leaves no port to ask it at."""
+    return process_lock.is_locked(root, "node") and not (root / "db/node.port").exists()
+
+
 def make_database(root: Path) -> str:
     if not (root / database.PATH).exists():
         make_folders(root)
+    elif _runs_first_release(root) and database.needs_upgrade(root):
+        raise NoemaError(
+            f"An older Noema is still running on {root}. Stop `noema up`, its service and any "
+            "agent that uses it, and try again. The cortex is then upgraded by itself."
+        )
     (root / "db/bell").mkdir(exist_ok=True)
     return database.migrate(root)
 

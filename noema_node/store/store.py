@@ -12,6 +12,8 @@ from noema_node.model.errors import NoemaError
 from noema_node.model.log.event import Signer
 from noema_node.model.team import statements
 from noema_node.store import create
+from noema_node.store.blobs.blobs import Blobs
+from noema_node.store.blobs.hashing import Hashes
 from noema_node.store.bucket.offloaded_payloads import OffloadedPayloads
 from noema_node.store.config import cortex_md, keys
 from noema_node.store.config.cortex_md import Settings
@@ -44,6 +46,7 @@ class Store:
     def __init__(self, root: Path, lock: WriteLock | None = None) -> None:
         self.root = root
         self.disk = Disk(root)
+        self.blobs, self.hashes = Blobs(root), Hashes(self.disk)
         self.on_commit: Callable[[], object] = lambda: None
         self._uses = UsageCounts()
         self.settings_error = ""

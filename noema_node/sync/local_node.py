@@ -19,6 +19,8 @@ from noema_node.model import clock
 from noema_node.store.db import database, notices, streams
 from noema_node.store.db.failures import translating_errors
 from noema_node.sync import protocol
+from noema_node.sync.block_protocol import Blocks
+from noema_node.sync.local_files import LocalFiles
 from noema_node.sync.protocol import Message, Request, field, text_in
 
 P = ParamSpec("P")
@@ -30,7 +32,7 @@ MOST_POLLS = 256
 
 
 class PeerInterface(Protocol):
-    """The three routes, as a peer offers them."""
+    """The routes, as a peer offers them."""
 
     @property
     def fingerprint(self) -> str:
@@ -41,6 +43,12 @@ class PeerInterface(Protocol):
     async def sync_events(self, message: Message) -> Message: ...
 
     async def offer_events(self, message: Message) -> Message: ...
+
+    async def file_status(self, message: Message) -> Message: ...
+
+    async def get_blocks(self, message: Message) -> Blocks: ...
+
+    async def put_blocks(self, message: Message, blocks: Blocks) -> Message: ...
 
 
 def _translating_errors(work: Callable[[], T]) -> T:
@@ -63,8 +71,12 @@ class LocalNode:
         self._polls: Counter[str] = Counter()
         self._pulled: dict[str, float] = {}
         self._reports: dict[str, Message] = {}
+        self.files = files = LocalFiles(self)
+        self.file_status, self.get_blocks = files.file_status, files.get_blocks
+        self.put_blocks = files.put_blocks
 
     def close(self) -> None:
+        self.files.close()
         for threads in self._threads:
             threads.shutdown(cancel_futures=True)
         self.writer.close()
@@ -105,7 +117,7 @@ class LocalNode:
 
     async def sync_events(self, message: Message) -> Message:
         request = Request.read(message, self.cursor_prefix)
-        node = self._note_caller(request.caller)
+        node = self.note_caller(request.caller)
         if self._polls.total() >= MOST_POLLS:
             request = replace(request, wait=0)
         self._polls[node] += 1
@@ -140,7 +152,7 @@ class LocalNode:
         source = text_in(caller, "name") or "a peer that dialled in"
         receipt = await self.receive(await self.unpack(events, keys), source)
         await self.write(_after_offer, source, receipt)
-        self._note_caller(caller)
+        self.note_caller(caller)
         answer = {"stored": receipt.stored, "refused": receipt.refused}
         return {**answer, **await self.read(protocol.log_summary)}
 
@@ -168,13 +180,12 @@ class LocalNode:
             receipt.refused[""] = problem
         return receipt
 
-    def _note_caller(self, caller: Message) -> str:
+    def note_caller(self, caller: Message) -> str:
         if (cortex_id := text_in(caller, "id")) and len(self._reports) < _MAX_CALLERS:
             theirs = protocol.clock_in(caller, "vclock")
             name = text_in(caller, "name") or cortex_id
-            self.report(
-                "@" + cortex_id, id=cortex_id, name=name, vclock=theirs, contact=clock.now_ms()
-            )
+            said = {"vclock": theirs, "files": protocol.counts_in(caller)}
+            self.report("@" + cortex_id, id=cortex_id, name=name, contact=clock.now_ms(), **said)
         return text_in(caller, "node")
 
     def report(self, peer: str, **fields: Any) -> None:

@@ -7,13 +7,15 @@ from typing import Any
 from noema_node.model import clock, limits
 from noema_node.model.errors import NoemaError
 from noema_node.model.log.history import OffloadedError
-from noema_node.model.results import EventPage, Identity, LogSummary, SignedEvent
+from noema_node.model.results import EventPage, FileCounts, Identity, LogSummary, SignedEvent
 from noema_node.store.config import keys
 from noema_node.store.db import log_queries, notices, streams
 from noema_node.store.db.streams import Tip
 from noema_node.store.store import Store
 
 VERSION = 1
+# What a node of format 2 announces. Each is used only if both sides have it.
+BLOCKS = "blocks"
 PAGE_EVENTS = 1000
 PAGE_BYTES = 4 * limits.MIB
 MAX_WAIT = 60
@@ -54,11 +56,19 @@ def clock_in(message: Any, key: str) -> dict[str, int]:
     return found
 
 
-def hashes_in(message: Any, key: str) -> list[str]:
-    found = field(message, key, list, [])[:MAX_WANTS]
+def hashes_in(message: Any, key: str, most: int = MAX_WANTS) -> list[str]:
+    found = field(message, key, list, [])[:most]
     if not all(type(item) is str and item.isascii() for item in found):
         raise BadMessageError(f"its `{key}` must be a list of hashes")
     return list(found)
+
+
+def counts_in(message: Any) -> FileCounts | None:
+    """None from a node of format 1, which does not say."""
+    if not (said := clock_in(message, "files")):
+        return None
+    waiting, skipped, held = (said.get(key, 0) for key in ("waiting", "skipped", "held"))
+    return {"waiting": waiting, "skipped": skipped, "held": held}
 
 
 def tips_in(message: Any) -> list[Tip]:
@@ -127,6 +137,7 @@ def log_summary(store: Store) -> LogSummary:
             "tips": [list(tip) for tip in streams.tips(store.db)],
             "vclock": streams.vclock(store.db),
             "want": streams.wanted(store.db, MAX_WANTS),
+            "files": store.files.unsynced(),
         }
 
 
@@ -140,6 +151,7 @@ def identity(store: Store) -> Identity:
             "endorsements": keys.endorsements(store.root),
             "mode": store.settings.mode,
             "protocol": VERSION,
+            "abilities": [BLOCKS],
             "time": clock.to_iso(clock.now_ms(), "milliseconds"),
             **log_summary(store),
         }

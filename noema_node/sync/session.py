@@ -11,6 +11,7 @@ from noema_node.engine.engine import Engine
 from noema_node.engine.receive_events import GAP, IncomingEvent
 from noema_node.model import clock
 from noema_node.model.errors import NoemaError
+from noema_node.model.results import FileCounts
 from noema_node.store.config.cortex_md import Peer
 from noema_node.store.db import streams
 from noema_node.store.db.streams import Tip
@@ -49,9 +50,10 @@ class SyncSession:
     _tried: set[Tip] = field(default_factory=set)
     _cursor: str = ""
     _offer_cursor: int = 0
-    _node: str = ""
-    _pulls: bool = False
-    _offers: bool = False
+    node: str = ""
+    pulls: bool = False
+    offers: bool = False
+    has_blocks: bool = False
 
     async def greet(self) -> None:
         identity = await self.remote.cortex_identity()
@@ -59,19 +61,20 @@ class SyncSession:
         skew = theirs - clock.now_ms() if theirs else 0
         if protocol.field(identity, "protocol", int) < protocol.VERSION:
             raise BadMessageError("it names no protocol version that exists")
-        self._node = protocol.text_in(identity, "node")
-        if self._node == self.local.name:
+        self.node = protocol.text_in(identity, "node")
+        if self.node == self.local.name:
             raise NoemaError("that address is this node itself. Remove the peer")
         *_, writes = await self.local.read(_log_state, self.remote.fingerprint)
         cortex_id = await self.local.write(
             key_pinning.check_and_pin, self.peer, identity, self.remote.fingerprint
         )
         modes = self.local.writer.settings.mode, protocol.text_in(identity, "mode")
-        self._pulls = writes and modes[0] != "publish" and modes[1] != "subscribe"
-        self._offers = modes[0] != "subscribe" and modes[1] != "publish"
-        if not (self._pulls or self._offers):
+        self.pulls = writes and modes[0] != "publish" and modes[1] != "subscribe"
+        self.offers = modes[0] != "subscribe" and modes[1] != "publish"
+        if not (self.pulls or self.offers):
             raise NoemaError(f"both nodes are in {modes[0]} mode. Set one to another mode")
         self.local.report(self.peer.name, endpoint=self.peer.endpoint, id=cortex_id, skew=skew)
+        self.has_blocks = protocol.BLOCKS in protocol.field(identity, "abilities", list, [])
         self._hear(identity)
 
     def _hear(self, answer: Message) -> None:
@@ -81,18 +84,30 @@ class SyncSession:
             # It has lost events, as in a repair, so what was offered has to be offered again.
             self._offer_cursor = 0
         self._want = protocol.hashes_in(answer, "want")
+        self.local.report(self.peer.name, files=protocol.counts_in(answer))
 
     async def _request(self) -> tuple[Message, dict[str, str]]:
-        have, want, keys, _ = await self.local.read(_log_state, self.remote.fingerprint)
+        have, want, keys, counts, _ = await self.local.read(_log_state, self.remote.fingerprint)
         settings = self.local.reader.settings
         if any(peer.paused and peer.name == self.peer.name for peer in settings.peers):
             raise PausedError("it is paused")
-        caller = {"id": settings.id, "name": settings.name, "node": self.local.name, "vclock": have}
+        caller: Message = {
+            "id": settings.id,
+            "name": settings.name,
+            "node": self.local.name,
+            "vclock": have,
+        }
+        caller["files"] = counts
         have = have | {stream: _EVERYTHING for stream in self.refused if stream}
         return {"have": have, "want": want, "from": caller}, keys
 
+    async def caller(self) -> Message:
+        """Who this node is and how far, for a request's `from`."""
+        request, _ = await self._request()
+        return dict(request["from"])
+
     async def exchange(self, *, offer: bool = True) -> None:
-        if self._pulls:
+        if self.pulls:
             await self._pull()
         if offer:
             await self._offer()
@@ -164,7 +179,7 @@ class SyncSession:
                     ahead.exception()
 
     async def _offer(self, *, always: bool = False) -> None:
-        more = self._offers
+        more = self.offers
         while more:
             have = await self._covered()
             want, self._want = self._want, []
@@ -178,6 +193,7 @@ class SyncSession:
                 refused = protocol.field(answer, "refused", dict, {})
                 self.rejected |= {s: protocol.text_in(refused, s) for s in refused if s.isascii()}
                 self._vclock = protocol.clock_in(answer, "vclock")
+                self.local.report(self.peer.name, files=protocol.counts_in(answer))
                 if more:
                     left = clock.ahead(request["from"]["vclock"], self._vclock)
                     self.local.writer.progress(
@@ -189,9 +205,7 @@ class SyncSession:
         own = self.local.reader.settings.id + "."
         unknown = await self.local.read(protocol.unknown_tips, self._tips)
         stuck = {
-            s
-            for s, _ in unknown
-            if not s.startswith(own) and (not self._pulls or s in self.refused)
+            s for s, _ in unknown if not s.startswith(own) and (not self.pulls or s in self.refused)
         }
         return {s: self._vclock.get(s, 0) for s in stuck} | dict.fromkeys(
             self.rejected, _EVERYTHING
@@ -216,7 +230,7 @@ class SyncSession:
             while (left := deadline - time.monotonic()) > 0:
                 log_changed = self.local.log_changed
                 # A peer that pulls from this node needs no offers, and would get each event twice.
-                pulling = self.local.is_pulled_by(self._node)
+                pulling = self.local.is_pulled_by(self.node)
                 if poll is None or poll.done():
                     if poll:
                         poll.result()
@@ -241,7 +255,7 @@ class SyncSession:
 
     async def _poll(self, seconds: float) -> Message:
         """Wait until the peer has more. No events come with that, as another may bring them."""
-        if not self._pulls:
+        if not self.pulls:
             return await asyncio.sleep(seconds, {})
         request, _ = await self._request()
         waiting = {
@@ -265,11 +279,12 @@ def _clock(engine: Engine) -> dict[str, int]:
 
 def _log_state(
     engine: Engine, fingerprint: str
-) -> tuple[dict[str, int], list[str], dict[str, str], bool]:
+) -> tuple[dict[str, int], list[str], dict[str, str], FileCounts, bool]:
     """Read before each request, so that a revocation ends a connection that is open."""
     with engine.reading():
         db, writes = engine.db, revocation.may_pull_from(engine, fingerprint)
-        return streams.vclock(db), streams.wanted(db, protocol.MAX_WANTS), streams.keys(db), writes
+        want, counts = streams.wanted(db, protocol.MAX_WANTS), engine.files.unsynced()
+        return streams.vclock(db), want, streams.keys(db), counts, writes
 
 
 def explain(error: NoemaError) -> str:

@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from watchdog import events
 from watchdog.observers import Observer
-
-from noema_node.model import ignore_rules
 
 # Opens and reads are left out, so that the kernel does not report them at all.
 _KINDS: list[type[events.FileSystemEvent]] = [
@@ -31,27 +30,29 @@ class FolderEvents(events.FileSystemEventHandler):
 
     def __init__(self, root: Path, folders: Iterable[str], listener: Listener) -> None:
         self._root, self._folders, self._listener = root, tuple(folders), listener
-        self._inodes = self._look()
+        self._places = self._look()
         self._observer = Observer()
         self._observer.start()
         try:
-            for folder, inode in zip(self._folders, self._inodes, strict=True):
-                if inode is not None:
-                    self._observer.schedule(
-                        self, str(root / folder), recursive=True, event_filter=_KINDS
-                    )
+            for real, *_ in self._places.values():
+                self._observer.schedule(self, real, recursive=True, event_filter=_KINDS)
         except OSError:
             self.close()
             raise
 
-    def _look(self) -> list[int | None]:
-        paths = (self._root / folder for folder in self._folders)
-        return [path.stat().st_ino if path.is_dir() else None for path in paths]
+    def _look(self) -> dict[str, tuple[str, int, int]]:
+        """Where each folder really is, since it may be a link, and its disk and inode."""
+        places = {}
+        for folder in self._folders:
+            with suppress(OSError):
+                info = os.stat(real := os.path.realpath(self._root / folder))
+                places[folder] = real, info.st_dev, info.st_ino
+        return places
 
     def is_intact(self) -> bool:
         """False once a watched folder has been deleted, replaced or made."""
         alive = all(thread.is_alive() for thread in (self._observer, *self._observer.emitters))
-        return alive and self._look() == self._inodes
+        return alive and self._look() == self._places
 
     def close(self) -> None:
         self._observer.stop()
@@ -67,6 +68,7 @@ class FolderEvents(events.FileSystemEventHandler):
             self._tell(event.src_path, event.event_type, event.is_directory)
 
     def _tell(self, path: str | bytes, kind: str, is_folder: bool) -> None:
-        inside = os.fsdecode(path)[len(str(self._root)) + 1 :].replace(os.sep, "/")
-        if inside and not ignore_rules.is_hidden(inside):
-            self._listener(inside, kind, is_folder)
+        whole = os.fsdecode(path)
+        for folder, (real, *_) in self._places.items():
+            if (whole + os.sep).startswith(real + os.sep):
+                self._listener(folder + whole[len(real) :].replace(os.sep, "/"), kind, is_folder)

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from noema_node.engine import write_policy
 from noema_node.engine.engine import Engine
+from noema_node.engine.files import rules
 from noema_node.engine.transaction import Transaction, transaction
-from noema_node.model import limits, names
+from noema_node.model import attachment, limits, names
 from noema_node.model.errors import NotFoundError
 from noema_node.model.log.history import MissingPayloadError
 from noema_node.model.merge import divergence, three_way
@@ -17,13 +18,15 @@ from noema_node.model.scan_plan import (
     ScannedFile,
     TrackedFile,
     is_mass_delete,
-    likeness,
     plan,
 )
 from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.trace import Doc
+from noema_node.store.blobs.hashing import StillChangingError
+from noema_node.store.db import notices
 from noema_node.store.db.tracked_files import Hold
-from noema_node.store.fs.disk import Listing, unreadable
+from noema_node.store.fs.disk import unreadable
+from noema_node.store.fs.listing import Listing
 from noema_node.store.index import trace_rows
 from noema_node.store.index.trace_rows import TraceRow
 
@@ -31,6 +34,9 @@ _MASS = Hold(
     "deleted",
     "it is gone with many others, so the delete is held; run `noema sync --restore-deleted` "
     "to get them back, or `noema sync --confirm-deletes` to move them to the trash",
+)
+_BLANKED = (
+    "it was blank although its time had not changed, as after a crash, so it is written again"
 )
 _EDITED = (
     "it is a divergence file that was edited, and Noema takes no edits from those; copy your text "
@@ -52,7 +58,7 @@ def ingest_paths(
     a mass delete.
     """
     with transaction(engine) as txn:
-        ingest = _Ingest(engine, txn, past_grace)
+        ingest = _Ingest(engine, txn, past_grace, rules.listing(engine))
         ingest.run(paths, deletes)
     for path in ingest.to_discard:
         engine.disk.discard(path)
@@ -64,7 +70,7 @@ class _Ingest:
     engine: Engine
     txn: Transaction
     past_grace: Collection[str]
-    listing: Listing = field(default_factory=Listing)
+    listing: Listing
     looked: set[str] = field(default_factory=set)
     changed: dict[str, ScannedFile] = field(default_factory=dict)
     texts: dict[str, str] = field(default_factory=dict)
@@ -81,7 +87,7 @@ class _Ingest:
             self.look(list(self.related()))
             self.unmatched |= {tracked.path: tracked for tracked in self.moved()}
         changed, salt = list(self.changed.values()), self.engine.settings.id
-        result = plan(changed, self.unmatched.values(), tracked_files, self.alike, salt)
+        result = plan(changed, self.unmatched.values(), tracked_files, self.text_of, salt)
         # All are read first, because a file may have moved to where another was recorded.
         before = tracked_files.by("trace_id", result.files.values())
         rows = trace_rows.rows(self.engine.db, result.files.values())
@@ -98,9 +104,9 @@ class _Ingest:
     def look(self, paths: Iterable[str]) -> None:
         paths = [path for path in dict.fromkeys(paths) if path not in self.looked]
         self.looked.update(paths)
-        self.engine.disk.look(paths, self.listing)
-        self.to_discard = self.listing.temporary_files
         stats, tracked_files = {}, self.engine.files.by("path", filter(names.is_utf8, paths))
+        self.listing.look(paths, known=tracked_files)
+        self.to_discard = self.listing.temporary_files
         for path in paths:
             if not names.is_utf8(path):
                 self.refuse(names.printable(path), "its name is not UTF-8; rename it")
@@ -111,8 +117,11 @@ class _Ingest:
                 if path in self.listing.unknown:
                     self.held[path] = Hold("unknown", why)
             elif (stat := self.listing.present.get(path)) is None:
-                if tracked:
+                if tracked and not self.listing.why_left_out(path):
                     self.unmatched[path] = tracked
+                elif tracked and not self.engine.disk.exists(path):
+                    # No delete. It comes back if it is ever no longer left out.
+                    self.write_again(tracked)
             elif (not tracked or stat != tracked.stat) and (same := self.read(path, tracked)):
                 stats[path] = same
         self.engine.files.update_stats(stats)
@@ -138,9 +147,23 @@ class _Ingest:
             ):
                 yield tracked
 
-    def alike(self, found: ScannedFile, tracked: TrackedFile) -> float:
-        old = None if _comes_back(tracked) else self.doc(tracked)
-        return likeness(self.texts[found.path], old.text) if old else 0
+    def text_of(self, file: ScannedFile) -> str | None:
+        if not isinstance(file, TrackedFile):
+            return self.texts[file.path]
+        old = None if _comes_back(file) else self.doc(file)
+        return old.text if old else None
+
+    def write_again(self, tracked: TrackedFile) -> None:
+        self.engine.files.drop(tracked.trace_id)
+        self.engine.files.queue_write(tracked.trace_id)
+
+    def content(self, path: str) -> tuple[bytes, FileStat, bool]:
+        """A note's bytes or an attachment's block list, its stat, and whether it is all zeros."""
+        if names.is_note(path):
+            data, stat = self.engine.disk.read(path, limits.TRACE_BYTES)
+            return data, stat, not data.strip(b"\0")
+        hashed = self.engine.hashes.take(path)
+        return hashed.text.encode(), hashed.stat, hashed.is_blank
 
     def refuse(self, path: str, reason: str) -> None:
         self.held[path] = Hold("refused", reason)
@@ -148,9 +171,12 @@ class _Ingest:
     def read(self, path: str, tracked: TrackedFile | None) -> FileStat | None:
         """Class a file as changed, held or in grace. Returns its stat if it is unchanged."""
         try:
-            data, stat = self.engine.disk.read(path, limits.TRACE_BYTES)
+            data, stat, is_blank = self.content(path)
         except FileNotFoundError:
             self.in_grace.add(path)
+            return None
+        except StillChangingError as error:
+            self.held[path] = Hold("changing", str(error.strerror))
             return None
         except OSError as error:
             self.held[path] = Hold("unknown", unreadable(error))
@@ -158,8 +184,12 @@ class _Ingest:
         digest = names.sha256(data)
         if tracked and digest == tracked.digest:
             return stat
-        if not data and path not in self.past_grace:
+        if not stat.size and path not in self.past_grace:
             self.in_grace.add(path)
+        elif is_blank and tracked and tracked.stat.size and stat.mtime == tracked.stat.mtime:
+            self.engine.disk.discard(path)
+            self.write_again(tracked)
+            notices.post(self.engine.db, f"blanked {tracked.trace_id}", path, _BLANKED, days=1)
         elif len(data) > limits.TRACE_BYTES:
             self.refuse(path, write_policy.TOO_LARGE)
         elif not names.is_safe(names.split(path)[1]):
@@ -210,6 +240,10 @@ class _Ingest:
         if trace_id.startswith(names.DIVERGENCE):
             self.refuse(found.path, _RESERVED)
             return
+        is_attachment = names.is_attachment_id(trace_id)
+        if is_attachment and self.engine.files.has_pending_write(trace_id):
+            # What it waited for may be this very file.
+            self.engine.files.queue_write(trace_id)
         if tracked and (tracked.digest, was_area, was_path) == (found.digest, area, path):
             self.taken.append(found.as_tracked(trace_id, doc.path, tracked.parents, tracked.seen))
         elif row and (row.digest, row.path) == (found.digest, names.join(area, path)):
@@ -217,6 +251,9 @@ class _Ingest:
             self.taken.append(found.as_tracked(trace_id, row.wanted_path, *heads))
         else:
             parents, seen = (tracked.parents, tracked.seen) if tracked else ((), ())
+            if is_attachment and row and row.area == "trash" and not tracked:
+                # An attachment has no file in the trash whose record would say what it came from.
+                was_area, parents = "trash", tuple(row.shown.split())
             if (
                 tracked
                 and tracked.id_key == trace_id != found.id_key
@@ -230,10 +267,17 @@ class _Ingest:
                 )
             if tracked and row and not row.locked_by:
                 doc, parents = self.past_lock(doc, tracked, row)
-            if reason := write_policy.refusal(self.txn, trace_id, doc, parents, found.path):
+            reason = write_policy.refusal(self.txn, trace_id, doc, parents, found.path)
+            if is_attachment and found.digest not in (
+                tracked and tracked.digest,
+                row and row.digest,
+            ):
+                reason = reason or write_policy.secret_in_attachment(self.engine, found.path, doc)
+            if reason:
                 self.refuse(found.path, reason)
                 return
-            event = self.txn.emit(trace.action(was_area, area), trace_id, doc, parents, seen)
+            action, mtime = trace.action(was_area, area), found.stat.mtime // 1_000_000
+            event = self.txn.emit(action, trace_id, doc, parents, seen, mtime=mtime)
             self.taken.append(found.as_tracked(trace_id, doc.path, [event.hash], seen))
         if tracked and tracked.path not in self.unmatched:
             self.discard_trashed_copy(tracked)
@@ -244,8 +288,9 @@ class _Ingest:
         """An edit of a locked version would be void, so it moves onto the unlocked one."""
         was_locked = any(self.txn.log.version(hash).event.locked for hash in tracked.parents)
         if was_locked and (old := self.doc(tracked)):
-            text = three_way.merge(old.text, doc.text, trace_rows.text(self.engine.db, row.n))
-            if text is not None:
+            current = trace_rows.text(self.engine.db, row.n)
+            may_merge = names.is_note(doc.path) or current == old.text
+            if may_merge and (text := three_way.merge(old.text, doc.text, current)) is not None:
                 return replace(doc, text=text), tuple(row.shown.split())
         return doc, tracked.parents
 
@@ -270,27 +315,38 @@ class _Ingest:
             overwritten = tracked.path in self.listing.present
             if old.get(tracked.path) == _MASS and not (deletes or overwritten):
                 self.held[tracked.path] = _MASS
-            elif not (overwritten or deletes or tracked.path in self.past_grace):
+            elif not (overwritten or deletes or self.is_past_grace(tracked)):
                 self.in_grace.add(tracked.path)
             elif mass and not (overwritten or _comes_back(tracked)):
                 self.held[tracked.path] = _MASS
             else:
                 self.ingest_delete(tracked, deletes != "restore" or overwritten)
 
+    def is_past_grace(self, tracked: TrackedFile) -> bool:
+        """A missing attachment may be the file that is being hashed under another name."""
+        sizes = () if names.is_note(tracked.path) else [*self.engine.hashes.under_way.values()]
+        return tracked.path in self.past_grace and tracked.stat.size not in sizes
+
     def is_mass(self, paths: list[str], old: dict[str, Hold]) -> bool:
         disk, areas = self.engine.disk, {names.AREAS[names.split(path)[0]] for path in paths}
         if not all(map(disk.exists, areas)):
             return True
         held = {path for path, hold in old.items() if hold == _MASS and path not in self.looked}
-        count = len(held.union(paths))
-        tracked_files = self.engine.files.count() if count > MASS_DELETE else 0
-        return is_mass_delete(count, tracked_files, any(map(disk.is_empty, areas)))
+        gone, emptied = held.union(paths), any(map(disk.is_empty, areas))
+        if len(gone) <= MASS_DELETE:
+            return is_mass_delete(len(gone), 0, emptied)
+        # Each kind is also counted alone, or many images would hide the loss of every note.
+        total, attachments = self.engine.files.count(), self.engine.files.count_attachments()
+        notes = sum(map(names.is_note, gone))
+        shares = (len(gone), total), (notes, total - attachments), (len(gone) - notes, attachments)
+        return any(is_mass_delete(*share, emptied) for share in shares)
 
     def ingest_delete(self, tracked: TrackedFile, meant: bool) -> None:
-        self.engine.files.drop(tracked.trace_id)
-        self.engine.files.queue_write(tracked.trace_id)
+        self.write_again(tracked)
         if meant and not _comes_back(tracked) and (doc := self.doc(tracked)):
-            doc = replace(doc, area="trash")
+            # A conflict copy shows a version that has its original's path.
+            is_copy = attachment.original_of(tracked.trace_id)
+            doc = Doc("trash", tracked.wanted_path if is_copy else doc.path, doc.text)
             if not write_policy.refusal(self.txn, tracked.trace_id, doc, tracked.parents):
                 self.txn.emit("trash", tracked.trace_id, doc, tracked.parents, tracked.seen)
 

@@ -9,11 +9,11 @@ from noema_node.engine.engine import Engine
 from noema_node.engine.files import node_probe
 from noema_node.engine.files.node_probe import NodeState
 from noema_node.engine.write_path import has_unfinished_work, ingest_changes
+from noema_node.model import names
 from noema_node.model.errors import StorageError
+from noema_node.store.db import attachment_queries
 from noema_node.store.db.failures import translating_errors
 from noema_node.store.fs import write_lock
-from noema_node.store.index import trace_rows
-from noema_node.store.index.filters import Filter
 
 _LARGE = 2000
 # How long a read waits for the write lock. Its holder may be suspended.
@@ -54,6 +54,17 @@ def before_read(engine: Engine) -> None:
                     engine.fresh_until = time.monotonic() + min(20 * cost, 5)
 
 
+def index_pdfs(engine: Engine) -> None:
+    """Before a search. A running node does this in the background."""
+    with engine.reading():
+        is_due = engine.max_wait is None and attachment_queries.unread_pdfs(engine.db)
+    if is_due and node_probe.ask(engine.root) is NodeState.ABSENT:
+        from noema_node.engine.attachments import pdf_text
+
+        with answering_anyway(engine):
+            pdf_text.index_new(engine)
+
+
 def refresh(engine: Engine, ref: str) -> None:
     """Log any change to one trace's file. An unknown trace could be in any file."""
     with engine.reading():
@@ -61,7 +72,9 @@ def refresh(engine: Engine, ref: str) -> None:
         tracked = engine.files.of(row.id) if row else None
         due = has_unfinished_work(engine) or (tracked and tracked.path in engine.files.held_files())
     if tracked:
-        if due or not engine.disk.has(tracked.path, tracked.digest):
+        if due or not (
+            names.is_note(tracked.path) and engine.disk.has(tracked.path, tracked.digest)
+        ):
             ingest_changes(engine, [tracked.path])
     else:
         _look_for(engine, ref)
@@ -76,9 +89,7 @@ def _look_for(engine: Engine, ref: str) -> None:
     # It may not have heard yet of a file that was saved an instant ago.
     ingest_changes(engine, lookup.likely_files(engine, ref))
     with engine.reading():
-        if lookup.exact(engine, ref) or trace_rows.starting_with(
-            engine.db, ref, engine.access.readable(Filter(None)), 1
-        ):
+        if lookup.has_match(engine, ref):
             return
     time.sleep(_EVENT_SECONDS)
     if _needs_scan(engine, wait):

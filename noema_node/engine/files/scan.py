@@ -6,8 +6,9 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from noema_node.engine.engine import Engine
+from noema_node.engine.files import rules
 from noema_node.engine.files.ingest import ingest_paths
-from noema_node.model import limits, names
+from noema_node.model import attachment, limits, names
 from noema_node.store.db import database, streams
 from noema_node.store.db.tracked_files import encode_stat
 
@@ -21,14 +22,18 @@ Locker = Callable[[Engine], AbstractContextManager[object]]
 
 @dataclass
 class Differences:
-    """Where the disk may differ from the record. It is made without the lock, so it is a hint."""
+    """Where the disk may differ from the record. It is made without the lock, so it is a hint.
+
+    `skipped` has the paths whose reason for being skipped is new, or empty because it is over.
+    """
 
     changed: dict[str, int]
     missing: list[str]
     other: list[str]
+    skipped: dict[str, str]
 
     def __bool__(self) -> bool:
-        return bool(self.changed or self.missing or self.other)
+        return bool(self.changed or self.missing or self.other or self.skipped)
 
     def chunks(self) -> Iterator[list[str]]:
         """Files to take in together. New names come first, so that a move is seen as one."""
@@ -36,7 +41,7 @@ class Differences:
         size = 0
         for path, length in self.changed.items():
             chunk.append(path)
-            size += min(length, limits.TRACE_BYTES)
+            size += min(length, limits.TRACE_BYTES) * names.is_note(path)
             if len(chunk) >= max(_CHUNK_FILES, len(self.missing)) or size > _CHUNK_BYTES:
                 yield chunk
                 chunk, size = [], 0
@@ -50,21 +55,52 @@ def _is_within(path: str, scopes: Collection[str]) -> bool:
 
 
 def find_differences(engine: Engine, paths: Collection[str]) -> Differences:
-    listing = engine.disk.look(paths)
+    listing = rules.listing(engine).look(paths)
+    if listing.rules.problem:
+        return Differences({}, [], [*listing.unknown], {})
     present, edited, missing = listing.present, {}, []
     with engine.reading():
-        held = engine.files.held_files()
-        for path, stat in engine.files.stats(paths):
-            if (found := present.pop(path, None)) is None:
-                missing.append(path)
-            elif encode_stat(found) != stat:
+        held, was_skipped = engine.files.held_files(), engine.files.skipped(paths)
+        tracked = dict(engine.files.stats(paths))
+    listing.look(tracked.keys() - present.keys(), known=tracked)
+    for path, stat in tracked.items():
+        if found := present.pop(path, None):
+            if encode_stat(found) != stat:
                 edited[path] = found.size
+        elif not (listing.why_left_out(path) and engine.disk.exists(path)):
+            missing.append(path)
     # Of two files with one id, the one that is named after it is the original.
-    new = sorted(present, key=lambda path: (not names.is_dated_id(names.stem(path)), path))
+    new = sorted(
+        present, key=lambda p: (not names.is_note(p), not names.is_dated_id(names.stem(p)), p)
+    )
     scopes = set(paths)
     other = [path for path in held if _is_within(path, scopes)]
     other += [*listing.unknown, *listing.temporary_files]
-    return Differences({path: present[path].size for path in new} | edited, missing, other)
+    skipped = dict.fromkeys(was_skipped, "") | {
+        names.printable(path): why
+        for path, (kind, why) in listing.left_out.items()
+        if kind == "skipped"
+    }
+    skipped = {path: why for path, why in skipped.items() if why != was_skipped.get(path)}
+    return Differences({p: present[p].size for p in new} | edited, missing, other, skipped)
+
+
+class _Hashing:
+    """Hashes a scan's attachments before the lock is taken, and tells how far it is."""
+
+    def __init__(self, engine: Engine, changed: dict[str, int]) -> None:
+        self._engine, self._done = engine, 0
+        self._total = sum(size for path, size in changed.items() if not names.is_note(path))
+
+    def prepare(self, paths: list[str]) -> None:
+        for path in paths:
+            if not (names.is_note(path) or self._engine.hashes.is_ready(path)):
+                self._engine.hashes.prepare(path, self._advance)
+
+    def _advance(self, count: int) -> None:
+        self._done += count
+        what = f"Reading attachments, {attachment.progress_text(self._done, self._total)}"
+        self._engine.progress(what, self._done, self._total)
 
 
 def ingest_differences(
@@ -75,15 +111,20 @@ def ingest_differences(
     done = 0
     with engine.reading():
         adopting = not streams.end(engine.db)
+    hashing = _Hashing(engine, found.changed)
     for chunk in found.chunks():
         done += len(chunk)
         last = done == len(found.changed)
+        hashing.prepare(chunk)
         with lock(engine):
             # A missing file may turn up in a later chunk, so only the last decides on deletes.
             if last:
                 in_grace |= ingest_paths(
                     engine, chunk + found.missing + found.other, past_grace, deletes
                 )
+                if found.skipped:
+                    with database.transaction(engine.db):
+                        engine.files.set_skipped(found.skipped)
                 if adopting:
                     database.set_meta(engine.db, "adopted", str(streams.end(engine.db)))
                 break

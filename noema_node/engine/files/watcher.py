@@ -9,7 +9,8 @@ from pathlib import Path
 from noema_node.engine.files.fs_events import FolderEvents
 from noema_node.engine.files.node_probe import NodeState
 from noema_node.engine.files.scan import EVERYWHERE
-from noema_node.model import ignore_rules
+from noema_node.model import names
+from noema_node.model.ignore_rules import IgnoreRules
 from noema_node.model.scan_plan import MASS_DELETE
 from noema_node.store.fs import system
 
@@ -34,13 +35,14 @@ class Watcher:
     def __init__(
         self,
         root: Path,
+        rules: IgnoreRules,
         ingest: Ingest,
         is_busy: Callable[[], bool],
         grace: float,
         debounce: float | None,
         complain: Callable[[str], Awaitable[object]],
     ) -> None:
-        self._complain = complain
+        self._complain, self._rules = complain, rules
         self._root, self._ingest, self._is_busy, self._grace = root, ingest, is_busy, grace
         closed = _CLOSED if system.REPORTS_CLOSE else _UNSURE
         self._settled = closed if debounce is None else debounce
@@ -56,7 +58,12 @@ class Watcher:
         self._problem: str | None = None
 
     def _heard(self, path: str, kind: str, is_folder: bool) -> None:
-        if not (self._flooded or ignore_rules.is_ignored(path, is_folder=is_folder)):
+        if path and path not in names.AREAS.values():
+            rule_for = self._rules.of_folder if is_folder else self._rules.of_file
+            # A file that is merely skipped is looked at, because `status` lists it.
+            if (left_out := rule_for(path, is_new=False)) and left_out.kind == "ignored":
+                return
+        if not self._flooded:
             self._loop.call_soon_threadsafe(self.mark, path, kind)
 
     def mark(self, path: str, kind: str) -> None:
@@ -64,6 +71,7 @@ class Watcher:
         delay = self._settled if kind in ("closed", "moved") else max(_UNSURE, self._settled)
         if kind == "modified" and system.REPORTS_CLOSE:
             delay = max(delay, self._grace)
+        delay = 0 if kind == "hashed" else delay
         first = self._due.get(path, (0, now))[1]
         self._due[path] = min(now + delay, first + max(_LONGEST_WAIT, delay)), first
         self._in_grace.pop(path, None)
@@ -123,8 +131,7 @@ class Watcher:
             await self._scan(past_grace)
         elif paths:
             # A file that has just vanished may be one of these under its old name.
-            if len(self._vanished) + len(self._in_grace) <= MASS_DELETE:
-                paths += [*self._vanished, *self._in_grace]
+            paths += [*self._vanished, *self._in_grace]
             for path in paths:
                 self._due.pop(path, None)
                 self._vanished.discard(path)

@@ -2,48 +2,33 @@
 
 import time
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 
 from noema_node.engine import write_policy
 from noema_node.engine.engine import Engine
-from noema_node.engine.files import scan
+from noema_node.engine.files import rules, scan, write_attachment
+from noema_node.engine.files.file_write import FileWrite, OnDisk
 from noema_node.engine.transaction import transaction
 from noema_node.model import limits, names
-from noema_node.model.scan_plan import FileStat, ScannedFile, TrackedFile
-from noema_node.model.text import frontmatter, trace
+from noema_node.model.ignore_rules import DOT_FOLDER
+from noema_node.model.text import trace
 from noema_node.model.text.trace import Doc
 from noema_node.store.db import database, notices
 from noema_node.store.db.event_log import EventLog
+from noema_node.store.db.tracked_files import PutOff
 from noema_node.store.fs import system
+from noema_node.store.fs.disk import require_nameable
 from noema_node.store.index import trace_rows
-from noema_node.store.index.trace_rows import TraceRow
 
 _ROUNDS = 8
 _CHUNK = 1000
 IN_THE_WAY = "a file that is held or still changing is in the way"
 STILL_OPEN = "another program has it open, and it is written once that closes it"
+NOT_ARRIVED = PutOff("waiting", "its content has not arrived yet")
+_LEFT_IN_PLACE = "its trace was erased, but this file is left out, so it was not touched"
 
 
-@dataclass(slots=True)
-class _Write:
-    """`target` is empty if the trace is to have no file. `over` is what may be replaced there."""
-
-    trace_id: str
-    tracked: TrackedFile | None
-    target: str = ""
-    data: bytes = b""
-    becomes: tuple[str, list[str], list[str]] | None = None
-    over: FileStat | None = None
-    removes_old: bool = False
-    stat: FileStat | None = None
-    replaced: str | None = None
-    seen: bytes | None = None
-
-    def written(self) -> TrackedFile:
-        assert self.stat and self.becomes
-        id_key = frontmatter.split(self.data.decode()).scalar("id")
-        file = ScannedFile(self.target, names.sha256(self.data), id_key, self.stat)
-        return file.as_tracked(self.trace_id, *self.becomes)
+class _PutOffError(Exception):
+    """The write is not for now, or not for this node. Its argument is a `PutOff`."""
 
 
 class _UnloggedChangeError(Exception):
@@ -74,22 +59,23 @@ class _Round:
     ) -> None:
         self.engine, self.disk = engine, engine.disk
         self.recovering, self.earlier, self.unlogged = recovering, earlier, unlogged
-        self.blocked: dict[str, str] = {}
+        self.blocked: dict[str, PutOff] = {}
+        self.downloads_used: set[str] = set()
 
     def write_all(self, trace_ids: Sequence[str]) -> None:
         engine = self.engine
         with database.transaction(engine.db, "DEFERRED"):
             files = engine.files.by("trace_id", trace_ids)
             rows = trace_rows.rows(engine.db, trace_ids)
-            texts = trace_rows.texts(engine.db, rows.values())
+            texts = trace_rows.texts(engine.db, (r for r in rows.values() if names.is_note(r.path)))
             writes = [
-                self.plan_write(i, files.get(i), rows.get(i), texts)
+                FileWrite.plan(self.disk, i, files.get(i), rows.get(i), texts)
                 for i in dict.fromkeys(trace_ids)
             ]
             self.held = engine.files.held_files()
-        self.listing = self.disk.look(
-            {path for d in writes for path in (d.target, d.tracked and d.tracked.path) if path}
-        )
+            self.listing = rules.listing(engine)
+        paths = {path for d in writes for path in (d.target, d.tracked and d.tracked.path) if path}
+        self.listing.look(paths, known=paths)
         writes = [write for write in writes if self.attempt(self.check, write)]
         # Files leave before any arrives, so that two traces can swap places.
         for write in [write for write in writes if write.removes_old]:
@@ -103,99 +89,130 @@ class _Round:
         for write in writes:
             if write.replaced:
                 self.disk.discard(write.replaced)
+        if any(write.is_attachment for write in writes):
+            engine.blobs.keep_old_versions()
+            for folder in {path.rpartition("/")[0] for path in left}:
+                self.disk.remove_empty_folders(folder)
 
-    def plan_write(
-        self,
-        trace_id: str,
-        tracked: TrackedFile | None,
-        row: TraceRow | None,
-        texts: dict[int, str],
-    ) -> _Write:
-        write = _Write(trace_id, tracked)
-        if row:
-            # A name keeps the Unicode form that it has on this disk.
-            same = write.tracked and names.nfc(write.tracked.path) == row.path
-            write.target = (
-                write.tracked.path
-                if write.tracked and same
-                else self.disk.as_named_on_disk(row.path)
-            )
-            write.data = texts[row.n].encode()
-            write.becomes = row.wanted_path, row.shown.split(), row.diverged.split()
-        return write
-
-    def attempt(self, step: Callable[[_Write], None], write: _Write) -> bool:
+    def attempt(self, step: Callable[[FileWrite], None], write: FileWrite) -> bool:
         try:
             step(write)
+        except _PutOffError as error:
+            self.blocked[write.trace_id] = error.args[0]
         except (_UnloggedChangeError, FileExistsError, FileNotFoundError) as error:
             path = error.args[0] if isinstance(error, _UnloggedChangeError) else write.target
+            if isinstance(error, FileExistsError) and write.target:
+                self.disk.remove_empty_folders(write.target)
             path = path or (write.tracked.path if write.tracked else "")
             if path in self.held and self.earlier.get(write.trace_id) == path:
-                self.blocked[write.trace_id] = IN_THE_WAY
+                self.blocked[write.trace_id] = PutOff("", IN_THE_WAY)
             else:
                 self.unlogged[write.trace_id] = path
         except OSError as error:
             reason = STILL_OPEN if system.means_in_use(error) else error.strerror
-            self.blocked[write.trace_id] = reason or str(error)
+            self.blocked[write.trace_id] = PutOff("", reason or str(error))
         else:
             return True
         return False
 
-    def read(self, path: str) -> tuple[bytes, FileStat] | None:
+    def read(self, path: str) -> OnDisk | None:
         if why := self.listing.why_unknown(path):
             raise OSError(why)
-        return self.disk.read(path, limits.TRACE_BYTES) if path in self.listing.present else None
+        if (stat := self.listing.present.get(path)) is None:
+            return None
+        if not names.is_note(path):
+            return write_attachment.identify(self.engine, path, stat)
+        data, stat = self.disk.read(path, limits.TRACE_BYTES)
+        return OnDisk(data, names.sha256(data), stat)
 
-    def check(self, write: _Write) -> None:
+    def check(self, write: FileWrite) -> None:
+        if not self.listing.rules.problem:
+            self.check_rules(write)
+        if write.target:
+            require_nameable(write.target)
+        self.check_disk(write)
+        if write.is_attachment and write.target and not (write.stat or write.is_move):
+            used = write.digest in self.downloads_used
+            if used or not write_attachment.has_arrived(self.engine, write):
+                raise _PutOffError(NOT_ARRIVED)
+            self.downloads_used.add(write.digest)
+
+    def check_rules(self, write: FileWrite) -> None:
+        """A file that is left out stays as it is, whatever becomes of its trace."""
+        listing, tracked = self.listing, write.tracked
+        old = tracked and listing.why_left_out(tracked.path)
+        if write.row:
+            place = write.target
+            new = place and (
+                listing.why_left_out(place) or listing.rules.of_file(place, write.row.size)
+            )
+            if left_out := (new if place else old):
+                # Another node has chosen to sync that dot folder, so this one lacks it.
+                kind = "skipped" if left_out == DOT_FOLDER else left_out.kind
+                raise _PutOffError(PutOff(kind, left_out.reason))
+        elif tracked and old and self.disk.exists(tracked.path):
+            notices.post(self.engine.db, f"kept {write.trace_id}", tracked.path, _LEFT_IN_PLACE)
+        if old:
+            write.tracked = None
+
+    def check_disk(self, write: FileWrite) -> None:
         tracked = write.tracked
         if tracked and (old := self.read(tracked.path)):
-            write.seen, stat = old
-            known = names.sha256(write.seen) == tracked.digest
-            changes = (tracked.path, write.seen) != (write.target, write.data)
+            write.seen, known = old, old.digest == tracked.digest
+            changes = (tracked.path, old.digest) != (write.target, write.digest)
             # What it wrote after the file was replaced would go nowhere.
             if known and changes and not self.is_closed(tracked.path, self.engine.grace / 5):
                 raise OSError(STILL_OPEN)
+            write.mode = self.disk.mode(tracked.path) if changes else None
             if tracked.path == write.target:
-                self.check_target(write, write.seen, stat, known)
+                self.check_target(write, old, known)
                 return
             if known:
                 write.removes_old = True
-            elif not (self.recovering and self.was_taken(tracked.path, write.seen)):
+            # Another trace may have been written to this path just before an unclean stop.
+            elif not (self.recovering and self.engine.files.awaited_at(tracked.path, old.digest)):
                 raise _UnloggedChangeError(tracked.path)
         elif tracked and not self.recovering and self.earlier.get(write.trace_id) != tracked.path:
             raise _UnloggedChangeError(tracked.path)
         if write.target and (there := self.read(write.target)):
             other = self.engine.files.at(write.target)
-            if not other or (self.recovering and there[0] == write.data):
-                self.check_target(write, *there, known=False)
+            if not other or (self.recovering and there.digest == write.digest):
+                self.check_target(write, there, known=False)
 
-    def was_taken(self, path: str, data: bytes) -> bool:
-        """Whether another trace was written to this path just before an unclean stop."""
-        return bool(self.engine.files.awaited_at(path, names.sha256(data)))
-
-    def check_target(self, write: _Write, data: bytes, stat: FileStat, known: bool) -> None:
+    def check_target(self, write: FileWrite, there: OnDisk, known: bool) -> None:
         """Decide on the file that stands at the target."""
-        if data == write.data:
-            write.stat = stat
-        elif known or (self.recovering and write.data.startswith(data.rstrip(b"\0"))):
-            write.over = stat
+        may_be_cut_short = self.recovering and not write.is_attachment
+        if there.digest == write.digest:
+            write.stat = there.stat
+        elif known or (may_be_cut_short and write.data.startswith(there.data.rstrip(b"\0"))):
+            write.over = there.stat
+            write.mode = self.disk.mode(write.target)
         else:
             raise _UnloggedChangeError(write.target)
 
-    def remove_old(self, write: _Write) -> None:
+    def remove_old(self, write: FileWrite) -> None:
         assert write.tracked
         db, path = self.engine.db, write.tracked.path
-        if not write.target and EventLog(db, self.engine.payloads).was_ended_unseen(write.trace_id):
+        log = EventLog(db, self.engine.payloads)
+        if not write.row and log.was_ended_unseen(write.trace_id):
             reason = (
                 f"its trace was forgotten or voided by someone who had not seen this file, so it "
-                f"is kept as {self.disk.set_aside(path)}. Delete that, or rename it to .md"
+                f"is kept as {self.disk.set_aside(path)}. Delete that, or give it its old name"
             )
             notices.post(db, f"kept {write.trace_id}", path, reason, days=90)
+        elif write.is_attachment:
+            is_erased = not write.row and bool(log.heads(write.trace_id))
+            write_attachment.take_away(self.engine, write, keep=not is_erased)
         else:
             write.replaced = self.disk.displace(path)
 
-    def write(self, write: _Write) -> None:
-        write.stat, replaced = self.disk.put(write.target, write.data, write.over)
+    def write(self, write: FileWrite) -> None:
+        if write.is_attachment:
+            write.stat = write_attachment.put(self.engine, write)
+            return
+        write.stat, replaced = self.disk.put(
+            write.target, write.data, write.over, write.mode, write.mtime()
+        )
         if replaced and (write.replaced or write.seen is None):
             self.disk.discard(replaced)
         elif replaced:
@@ -209,7 +226,7 @@ class _Round:
             time.sleep(0.002)
         return True
 
-    def late_edit(self, write: _Write) -> bytes | None:
+    def late_edit(self, write: FileWrite) -> bytes | None:
         """What an editor saved into the old file while it was being replaced, if anything."""
         if not write.replaced:
             return None
@@ -218,10 +235,10 @@ class _Round:
             data, _ = self.disk.read(write.replaced, limits.TRACE_BYTES)
         except OSError:
             return None
-        return data if data != write.seen else None
+        return None if write.seen and data == write.seen.data else data
 
     def record_results(
-        self, writes: Sequence[_Write], late: Sequence[tuple[_Write, bytes]]
+        self, writes: Sequence[FileWrite], late: Sequence[tuple[FileWrite, bytes]]
     ) -> None:
         """Mark the writes as done. If this commit is lost, the files are only checked again."""
         files = self.engine.files
@@ -236,8 +253,8 @@ class _Round:
                 for path in (write.target, write.tracked.path if write.tracked else ""):
                     if path in self.held:
                         files.hold(path, None)
-            for trace_id, reason in self.blocked.items():
-                files.queue_write(trace_id, reason)
+            for trace_id, (kind, reason) in self.blocked.items():
+                files.queue_write(trace_id, reason, kind)
             for write, data in late:
                 tracked, text = write.tracked, trace.decoded(data)
                 assert tracked and write.replaced
@@ -246,3 +263,5 @@ class _Round:
                     self.disk.move(write.replaced, names.suffixed(tracked.path, write.replaced))
                 elif text:
                     txn.emit("update", write.trace_id, doc, tracked.parents, tracked.seen)
+        if NOT_ARRIVED in self.blocked.values() or self.downloads_used:
+            self.engine.notify_commit()

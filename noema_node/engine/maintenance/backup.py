@@ -18,10 +18,12 @@ from noema_node.engine.engine import Engine
 from noema_node.engine.files import node_probe
 from noema_node.engine.maintenance.verify import stored_findings
 from noema_node.engine.write_path import ingest_changes, writing
-from noema_node.model import clock
+from noema_node.model import clock, names
 from noema_node.model.errors import NoemaError
+from noema_node.model.ignore_rules import MARKER
 from noema_node.store import create
-from noema_node.store.config import cortex_md
+from noema_node.store.blobs.blobs import STAGING
+from noema_node.store.config import cortex_md, vault
 from noema_node.store.db import database
 from noema_node.store.db.database import DamagedError
 from noema_node.store.db.failures import translating_errors
@@ -29,8 +31,17 @@ from noema_node.store.fs import system
 from noema_node.store.fs.disk import TEMPORARY, is_temporary
 
 _LABEL = "noema-backup.json"
-_FORMAT = 1
-_LEFT_OUT = (".git", "db/noema.*", "db/*.lock", "db/bell", node_probe.FILE)
+_FORMATS = (1, 2)
+_LEFT_OUT = (
+    ".git",
+    "db/noema.*",
+    "db/*.lock",
+    "db/bell",
+    node_probe.FILE,
+    "traces/.git",
+    f"traces/{MARKER}",
+    STAGING,
+)
 
 
 @contextmanager
@@ -45,7 +56,7 @@ def _contents(root: Path, folder: str = "") -> Iterator[str]:
     for entry in sorted(os.scandir(root / folder), key=lambda entry: entry.name):
         name = folder + entry.name
         if not is_temporary(name) and not any(fnmatch(name, pattern) for pattern in _LEFT_OUT):
-            if entry.is_dir(follow_symlinks=False):
+            if entry.is_dir(follow_symlinks=name in names.AREAS.values()):
                 yield from _contents(root, name + "/")
             elif entry.is_file(follow_symlinks=False):
                 yield name
@@ -58,36 +69,59 @@ def _add(archive: tarfile.TarFile, name: str, path: Path) -> None:
         data = file.read() if name.lower().endswith(".md") else None
         member.size = info.st_size if data is None else len(data)
         member.mtime, member.mode = int(info.st_mtime), info.st_mode & 0o777
-        archive.addfile(member, file if data is None else io.BytesIO(data))
+        try:
+            archive.addfile(member, file if data is None else io.BytesIO(data))
+        finally:
+            now = os.fstat(file.fileno())
+            is_torn = (now.st_size, now.st_mtime_ns) != (info.st_size, info.st_mtime_ns)
+            if data is None and is_torn and not names.is_hidden(name):
+                raise NoemaError(f"{path} changed while it was backed up. Run the backup again.")
+
+
+def _files_to_back_up(engine: Engine) -> list[str]:
+    found = [*_contents(engine.root)]
+    if absent := vault.why_absent(engine.root, engine.settings.vault):
+        engine.warn(f"The backup has the notes as they were logged, and no attachments: {absent}.")
+    return [name for name in found if not (absent and name.startswith(names.join("active", "")))]
+
+
+def _add_all(engine: Engine, archive: tarfile.TarFile, files: list[str]) -> None:
+    for done, name in enumerate(files):
+        engine.progress("Backing up", done, len(files))
+        try:
+            _add(archive, name, engine.root / name)
+        except FileNotFoundError:
+            # It was moved or is being saved. Restoring writes a note from the log, and asks peers
+            # for an attachment.
+            continue
 
 
 def write_archive(engine: Engine, file: Path) -> None:
-    """Writers wait meanwhile, so the files and the log are of one moment."""
+    """Writers wait while the log and the notes are read, so those are of one moment."""
     file = file.expanduser().resolve()
-    if file.is_relative_to(engine.root):
+    if any(map(file.is_relative_to, (engine.root, vault.folder_of(engine.root)))):
         raise NoemaError(f"{file} is inside the cortex. Keep the backup somewhere else.")
     # A backup that cannot be restored must not replace one that can.
     if findings := stored_findings(engine):
         raise DamagedError(f"{findings[0].subject}: {findings[0].problem}")
-    with writing(engine), _scratch(file) as scratch:
-        if file.exists() and not _is_backup(file):
-            raise NoemaError(f"{file} exists and is not a Noema backup. Choose another name.")
-        ingest_changes(engine)
-        database.write_snapshot(engine.db, scratch / "db")
-        label = {"format": _FORMAT, "id": engine.settings.id, "time": clock.to_iso(clock.now_ms())}
+    if file.exists() and not _is_backup(file):
+        raise NoemaError(f"{file} exists and is not a Noema backup. Choose another name.")
+    ingest_changes(engine)
+    with _scratch(file) as scratch:
+        label = {
+            "format": _FORMATS[-1],
+            "id": engine.settings.id,
+            "time": clock.to_iso(clock.now_ms()),
+        }
         (scratch / _LABEL).write_text(json.dumps(label), encoding="utf-8")
-        found = [*_contents(engine.root)]
         with tarfile.open(scratch / "archive", "w:gz", compresslevel=1) as archive:
             _add(archive, _LABEL, scratch / _LABEL)
-            _add(archive, database.PATH, scratch / "db")
-            for done, name in enumerate(found):
-                if done % 1000 == 0:
-                    engine.progress("Backing up", done, len(found))
-                try:
-                    _add(archive, name, engine.root / name)
-                except FileNotFoundError:
-                    # It was moved or is being saved. Its logged text is written on restoring.
-                    continue
+            with writing(engine):
+                database.write_snapshot(engine.db, scratch / "db")
+                _add(archive, database.PATH, scratch / "db")
+                found = _files_to_back_up(engine)
+                _add_all(engine, archive, [*filter(names.is_markdown, found)])
+            _add_all(engine, archive, [name for name in found if not names.is_markdown(name)])
         (scratch / "archive").chmod(0o600)
         system.flush([str(scratch / "archive")], [])
         (scratch / "archive").replace(file)
@@ -111,7 +145,7 @@ def _members(file: Path) -> Iterator[tuple[tarfile.TarInfo, IO[bytes]]]:
                     raise unusable(f"{member.name!r} is not a plain file within a cortex")
                 if number:
                     yield member, content
-                elif json.loads(content.read(10_000))["format"] != _FORMAT:
+                elif json.loads(content.read(10_000))["format"] not in _FORMATS:
                     raise unusable("it needs a newer version of Noema")
             while stream.read(1 << 20):
                 continue
@@ -162,6 +196,10 @@ def unpack_archive(file: Path, root: Path) -> Path:
 
 def _prepare(root: Path, file: Path) -> None:
     create.make_folders(root)
+    if cortex_md.read(root).vault:
+        # The notes are now in a folder of the cortex's own.
+        with cortex_md.editing(root) as settings:
+            del settings[cortex_md.key_as_written(settings, "vault")]
     try:
         with closing(Engine(root)) as engine:
             if findings := stored_findings(engine):

@@ -6,15 +6,18 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from noema_node.engine.attachments.downloads import Downloads
 from noema_node.engine.engine import Engine, Progress
+from noema_node.engine.files import rules
 from noema_node.engine.maintenance.salvage import salvage
 from noema_node.engine.transaction import Transaction, reindex
 from noema_node.engine.write_path import ingest_changes, writing
-from noema_node.model import limits, names
+from noema_node.model import attachment, limits, names
 from noema_node.model.log.history import MissingPayloadError
 from noema_node.model.merge import divergence
 from noema_node.model.results import Verification, VerifyFinding
-from noema_node.model.scan_plan import FileStat
+from noema_node.model.scan_plan import FileStat, TrackedFile
+from noema_node.store.blobs import hashing
 from noema_node.store.db import database, integrity, log_queries, members, streams
 from noema_node.store.db.database import DamagedError
 from noema_node.store.db.failures import QueryError, translating_errors
@@ -28,6 +31,8 @@ _FIXES = {
     "sound and from your files. Peers bring back the rest.",
     "index": _REPAIR + "It builds the index again from the log.",
     "files": _REPAIR + "It logs the file as it is now, and the earlier text stays in its history.",
+    "waiting": "Run the node here and on a machine that has the file, or `noema remove` it.",
+    "folder": "Do as that says, and run this again.",
     "held": "Do as that says, or run `noema restore` with the path to get the logged text back.",
 }
 
@@ -66,11 +71,11 @@ def _check(root: Path, progress: Progress) -> tuple[list[Finding], dict[str, int
             engine.progress = progress
             if not (findings := stored_findings(engine)):
                 ingest_changes(engine)
-                with engine.locked():
-                    findings = [*_files(engine)]
+                Downloads(engine).finish_without_peers()
+                findings = [*_files(engine)]
             with engine.reading():
                 counts["events"] = streams.end(engine.db)
-                counts["traces"] = trace_rows.count(engine.db, Filter(None))
+                counts["traces"] = trace_rows.count(engine.db, Filter(None, with_attachments=True))
     # With locks and the disk ruled out, a check that runs on every other cortex has met damage.
     except (DamagedError, QueryError) as error:
         findings = [Finding("log", database.PATH, f"it is damaged ({error.how})")]
@@ -112,6 +117,7 @@ def _index(engine: Engine) -> Iterator[Finding]:
         try:
             entries = txn.entries(trace_id)
         except MissingPayloadError:
+            not_in_log -= {i for i in not_in_log if attachment.original_of(i) == trace_id}
             not_in_log -= {trace_id, divergence.id_for(trace_id)}
             continue
         not_in_log -= {entry.id for entry in entries}
@@ -124,22 +130,52 @@ def _index(engine: Engine) -> Iterator[Finding]:
 
 def _files(engine: Engine) -> Iterator[Finding]:
     """Every byte is read, so this sees a change that left the size and times as they were."""
-    tracked_files = engine.files
-    held, blocked = tracked_files.held_files(), tracked_files.blocked_writes()
-    for row in trace_rows.by_path(engine.db):
-        tracked = tracked_files.of(row.id)
-        path = tracked.path if tracked else row.path
-        if reason := held[path].reason if path in held else blocked.get(row.id):
-            yield Finding("held", path, reason)
-            continue
-        try:
+    if problem := (ignore := rules.current(engine)).problem:
+        yield Finding("folder", names.AREAS["active"], problem)
+        return
+    attachments = []
+    with engine.locked():
+        held = engine.files.held_files()
+        for row in trace_rows.by_path(engine.db):
+            tracked, put_off = engine.files.of(row.id), engine.files.why_put_off(row.id)
+            path = tracked.path if tracked else row.path
+            # A deleted attachment counts as left out too, since it has no file.
+            if ignore.of_file(path, row.size) or (
+                put_off and put_off.kind in ("skipped", "ignored")
+            ):
+                continue
+            if path in held:
+                yield Finding("held", path, held[path].reason)
+            elif put_off:
+                yield Finding(put_off.kind or "held", path, put_off.reason)
+            elif names.is_note(path):
+                yield from _compare(engine, path, row.digest, tracked)
+            else:
+                attachments.append((path, row.digest, tracked))
+    # These can take minutes, so writers go on meanwhile, and a finding is checked for that.
+    for done, (path, digest, tracked) in enumerate(attachments):
+        engine.progress("Checking attachments", done, len(attachments))
+        for finding in _compare(engine, path, digest, tracked):
+            with engine.locked():
+                if engine.files.at(path) == tracked:
+                    yield finding
+
+
+def _compare(
+    engine: Engine, path: str, digest: str, tracked: TrackedFile | None
+) -> Iterator[Finding]:
+    try:
+        if names.is_note(path):
             data, stat = engine.disk.read(path, limits.TRACE_BYTES)
-        except OSError as error:
-            yield Finding("files", path, f"it cannot be read ({error.strerror})")
         else:
-            saved_just_now = not stat.ctime and tracked and stat[:3] != tracked.stat[:3]
-            if names.sha256(data) != row.digest and not saved_just_now:
-                yield Finding("files", path, "its bytes are not those in the index")
+            text, stat, *_ = hashing.hash_file(engine.disk.whole(path))
+            data = text.encode()
+    except OSError as error:
+        yield Finding("files", path, f"it cannot be read ({error.strerror})")
+    else:
+        saved_just_now = not stat.ctime and tracked and stat[:3] != tracked.stat[:3]
+        if names.sha256(data) != digest and not saved_just_now:
+            yield Finding("files", path, "its bytes are not those in the index")
 
 
 def _repair(root: Path, layer: str, subjects: list[str], progress: Progress) -> str:

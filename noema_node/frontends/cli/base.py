@@ -18,15 +18,15 @@ from noema_node.frontends.cli import output
 
 # `noema --help` shows these, and `noema help` all of `TOPICS`.
 EVERYDAY = {
-    "Start": "up connect invite join status",
-    "Notes": "add search recall get list edit remove tui",
+    "Start": "adopt up connect invite join status",
+    "Notes": "add search recall get list files edit remove tui",
     "History": "events restore resolve",
     "More": "help",
 }
 TOPICS = {
-    "Start": "up connect invite join demo init use cortex help",
+    "Start": "adopt up connect invite join demo init use cortex help",
     "Write": "add update append edit archive unarchive remove recover purge",
-    "Read": "search get list events diff lineage",
+    "Read": "search get list files events diff lineage",
     "Recall": "recall card export browse neighbors similar",
     "Import": "import evidence claims worker",
     "Curate": "tui review memory consolidate embeddings",
@@ -149,6 +149,7 @@ def opened(choice: str | Path | None) -> Iterator[Cortex]:
     """Open a cortex for the user, and show its progress and warnings."""
     user = Principal.user("cli")
     with output.progress() as progress, Cortex(choice, principal=user, progress=progress) as cortex:
+        click.get_current_context().meta["adopted"] = cortex.folder.parent != cortex.path
         output.warn(cortex.warnings())
         try:
             yield cortex

@@ -8,6 +8,7 @@ from noema_node.frontends.cli import (  # noqa: F401
     agents,
     cortexes,
     curate,
+    files,
     imports,
     maintenance,
     peers,

@@ -5,9 +5,11 @@ from pathlib import Path
 import click
 
 from noema_node.api import Cortex, NoemaError, cortexes
+from noema_node.api.vocabulary import readable_size
 from noema_node.frontends.cli import output
 from noema_node.frontends.cli.base import chosen, command, group, opened
-from noema_node.frontends.cli.cortexes import describe, mention_default
+from noema_node.frontends.cli.cortexes import describe, known_as, mention_default
+from noema_node.frontends.cli.files import contents
 from noema_node.frontends.cli.output import line, plural, say, show
 
 
@@ -40,25 +42,32 @@ def backup(cortex: Cortex, file: Path) -> None:
     size = file.expanduser().stat().st_size
     show(
         {"path": str(file.expanduser().resolve()), "bytes": size},
-        f"Wrote {line(file)} ({output.size(size)}). It holds the signing key, so keep it private.",
+        f"Wrote {line(file)} ({readable_size(size)}). "
+        "It holds the signing key, so keep it private.",
     )
 
 
 @command()
 @click.argument("file", type=click.Path(dir_okay=False))
 @click.option("--path", required=True, type=click.Path(file_okay=False), help="A new folder.")
-def restore_backup(file: str, path: str) -> None:
+@click.option(
+    "--adopt",
+    metavar="DIR",
+    type=click.Path(),
+    help="Put the notes here: a new folder, or their vault.",
+)
+def restore_backup(file: str, path: str, adopt: str | None) -> None:
     """Check a backup and unpack it."""
-    (restored := Cortex.restore_backup(file, path)).close()
+    (restored := Cortex.restore_backup(file, path, adopt=adopt)).close()
     with opened(restored.path) as cortex:
         cortexes.remember(cortex.name, cortex.path)
-        count = plural(cortex.status()["traces"], "trace")
+        count = contents(cortex.status())
         show(
             describe(cortex),
-            f"Restored {line(cortex.name)} to {line(cortex.path)}, with {count}. "
+            f"Restored {line(cortex.name)} to {line(known_as(cortex))}, with {count}. "
             "Its peers bring the rest when it next syncs.",
         )
-        mention_default(cortex.path)
+        mention_default(cortex)
 
 
 @command()
@@ -72,7 +81,7 @@ def offload(cortex: Cortex, days: int, undo: bool) -> None:
         result,
         f"Fetched {versions}."
         if undo
-        else f"Offloaded {versions}, which freed {output.size(result['freed_bytes'])}.",
+        else f"Offloaded {versions}, which freed {readable_size(result['freed_bytes'])}.",
     )
 
 

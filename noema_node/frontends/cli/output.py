@@ -23,8 +23,10 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def size(count: int) -> str:
-    return f"{count / 1e6:,.1f} MB" if count >= 950_000 else f"{count / 1e3:.1f} kB"
+def place(path: str) -> str:
+    """A path as its user knows it. An adopted folder is `traces/` only from the cortex's root."""
+    is_adopted = click.get_current_context().meta.get("adopted")
+    return line(path.removeprefix("traces/") if is_adopted else path)
 
 
 def is_terminal() -> bool:

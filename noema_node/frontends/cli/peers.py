@@ -3,7 +3,7 @@
 import click
 
 from noema_node.api import Cortex, NoemaError, results
-from noema_node.api.vocabulary import SYNC_MODES, is_bucket, now_ms, parse_time
+from noema_node.api.vocabulary import SYNC_MODES, is_bucket, now_ms, parse_time, readable_size
 from noema_node.frontends.cli.base import command, group
 from noema_node.frontends.cli.output import line, plural, say, show, table
 
@@ -25,7 +25,15 @@ def _lag(peer: results.PeerStatus) -> str:
         return "unknown"
     counts = {"behind": peer["behind"], "ahead": peer["ahead"]}
     gaps = [f"{plural(count, 'event')} {way}" for way, count in counts.items() if count]
-    return ", ".join(gaps) or "in step"
+    files = {"waiting": peer["waiting"], "skipped": peer["skipped"], "held": peer["held"]}
+    gaps += [f"{plural(count, 'file')} {how} there" for how, count in files.items() if count]
+    if not (gaps or peer["in_step"]):
+        gaps = [
+            "level in events, but files here are not synced"
+            if peer["waiting"] is not None
+            else "unknown for attachments"
+        ]
+    return (", ".join(gaps) or "in step") + " (older release)" * peer["older_release"]
 
 
 def print_peers(found: list[results.PeerStatus]) -> None:
@@ -38,6 +46,11 @@ def print_peers(found: list[results.PeerStatus]) -> None:
     for peer in found:
         if peer["last_error"]:
             say(line(f"{peer['name']}: {peer['last_error']}"), fg="red")
+
+
+def _bytes_moved(result: results.SyncResult) -> str:
+    moved = result["received_bytes"], result["sent_bytes"]
+    return " Of attachments: received {}, sent {}.".format(*map(readable_size, moved)) * any(moved)
 
 
 def _changed(cortex: Cortex, message: str) -> None:
@@ -123,7 +136,7 @@ def set_mode(cortex: Cortex, mode: str) -> None:
 @command("sync", under=federation)
 @click.argument("name", required=False)
 def sync_peers(cortex: Cortex, name: str | None) -> None:
-    """Exchange events with one peer or all, once and both ways."""
+    """Sync with one peer or all, once and both ways."""
     synced = cortex.sync_peers(name)
 
     def summary() -> None:
@@ -131,7 +144,7 @@ def sync_peers(cortex: Cortex, name: str | None) -> None:
             if not r["error"] or r["pulled"] or r["offered"]:
                 say(
                     f"{line(r['name'])}: received {plural(r['pulled'], 'event')}, "
-                    f"sent {r['offered']:,}."
+                    f"sent {r['offered']:,}.{_bytes_moved(r)}"
                 )
 
     show(synced, summary if synced else "Every peer is paused.")

@@ -39,7 +39,7 @@ def _only(everywhere: bool, trashed: bool, archived: bool, **rest: Any) -> dict[
 @id_argument
 @click.option("--version", help="An earlier version, from `noema events ID`.")
 def get(cortex: Cortex, id: str, version: str | None) -> None:
-    """Print a trace."""
+    """Print a trace, by its name, path or id."""
     trace = cortex.get(id, version)
     show(trace, lambda: output.document(trace.text))
 
@@ -58,17 +58,25 @@ def _marks(trace: Trace) -> str:
     )
 
 
+def _folder(trace: Trace) -> str:
+    """Within its area. Many notes of a vault differ by nothing else."""
+    return trace.path.partition("traces/")[2].rpartition("/")[0]
+
+
 def print_traces(traces: list[Trace], empty: str) -> None:
+    has_folders = any(map(_folder, traces))
     rows = [
         (
             t.id,
             t.type,
             t.updated[:10],
             t.title + "".join(f" #{tag}" for tag in t.tags) + _marks(t),
+            *[_folder(t)] * has_folders,
         )
         for t in traces
     ]
-    show(traces, lambda: table(("ID", "Type", "Updated", "Title"), rows, empty))
+    headings = "ID", "Type", "Updated", "Title", *["Folder"] * has_folders
+    show(traces, lambda: table(headings, rows, empty))
 
 
 @command()
@@ -95,7 +103,12 @@ def print_hits(hits: list[Hit], query: str) -> None:
 
     console, pattern = Console(), finder(query)
     for hit in hits:
-        console.print(Text.assemble((line(hit.title), "bold"), _marks(hit), "  ", (hit.id, "cyan")))
+        folder = f"  {line(_folder(hit))}/" * bool(_folder(hit))
+        console.print(
+            Text.assemble(
+                (line(hit.title), "bold"), _marks(hit), (folder, "dim"), "  ", (hit.id, "cyan")
+            )
+        )
         snippet = Text(line(hit.snippet))
         snippet.highlight_regex(pattern, "bold yellow")
         console.print(Padding(snippet, (0, 0, 1, 2), expand=False))

@@ -1,31 +1,15 @@
 """Commands that show what needs attention, and repair it."""
 
-from collections import defaultdict
-
 import click
 
 from noema_node.api import Cortex, results
+from noema_node.api.vocabulary import readable_size
 from noema_node.frontends.cli.base import command, from_stdin, id_argument
-from noema_node.frontends.cli.output import line, plural, say, show
+from noema_node.frontends.cli.files import contents, print_findings
+from noema_node.frontends.cli.output import line, place, plural, say, show
 from noema_node.frontends.cli.peers import print_peers
 from noema_node.frontends.cli.write import allow_secret_option, done
 from noema_node.frontends.editor import edit_divergence
-
-_PATHS_SHOWN = 5
-
-
-def print_findings(heading: str, findings: list[results.Problem]) -> None:
-    """Paths with the same reason stand together, so that a mass delete does not fill the screen."""
-    paths = defaultdict(list)
-    for finding in findings:
-        paths[finding["reason"]].append(finding["path"])
-    if paths:
-        say(f"\n{heading}", bold=True, fg="yellow")
-    for reason, group in paths.items():
-        more = f" and {len(group) - _PATHS_SHOWN:,} more" * (len(group) > _PATHS_SHOWN)
-        say(f"  {line(', '.join(group[:_PATHS_SHOWN]))}{more}", fg="cyan")
-        said = line(reason[0].upper() + reason[1:])
-        say(f"    {said}{'.' * (said[-1] not in '.?')}")
 
 
 def _node_state(found: results.Status) -> str:
@@ -37,18 +21,33 @@ def _node_state(found: results.Status) -> str:
 
 
 def _print_status(found: results.Status) -> None:
-    say(f"{line(found['name'])}  {line(found['path'])}", bold=True)
+    is_adopted = click.get_current_context().meta.get("adopted")
+    say(f"{line(found['name'])}  {line(found['folder' if is_adopted else 'path'])}", bold=True)
     say(
-        f"{plural(found['traces'], 'trace')}, {found['archived']:,} archived, "
+        f"{contents(found)}, {found['archived']:,} archived, "
         f"{found['trashed']:,} in the trash. " + _node_state(found)
     )
+    if found["waiting"]:
+        size = f", with {readable_size(found['waiting_bytes'])} to go" * bool(
+            found["waiting_bytes"]
+        )
+        say(f"Waiting here: {plural(found['waiting'], 'file')}{size}.", fg="yellow")
     if found["pending"]:
         say(f"{found['pending']:,} to review: `noema review list`.")
     if found["diverged"]:
         say(f"\n{plural(found['divergences'], 'divergence')}", bold=True, fg="yellow")
     for trace_id in found["diverged"]:
         say(f"  noema get divergence--{trace_id}")
+    if found["conflicts"]:
+        say(
+            "\nAttachments in two versions. Delete the one that you do not want",
+            bold=True,
+            fg="yellow",
+        )
+    for pair in found["conflicts"]:
+        say(f"  {place(pair['path'])}  {place(pair['copy'])}", fg="cyan")
     print_findings("Held", found["held"])
+    print_findings(f"Skipped: {len(found['skipped']):,}", found["skipped"])
     print_findings("Warnings", found["warnings"])
     if found["peers"]:
         say()
@@ -57,7 +56,7 @@ def _print_status(found: results.Status) -> None:
 
 @command()
 def status(cortex: Cortex) -> None:
-    """Show divergences, held files, warnings and peers."""
+    """Show what is not synced, divergences, warnings and peers."""
     found = cortex.status()
     show(found, lambda: _print_status(found))
 

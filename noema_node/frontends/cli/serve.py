@@ -13,8 +13,9 @@ import click
 from noema_node.api import Cortex, Principal, cortexes
 from noema_node.api.vocabulary import DEFAULT_PORT, project_of
 from noema_node.frontends.cli.base import command, opened
-from noema_node.frontends.cli.cortexes import ensure_cortex
-from noema_node.frontends.cli.output import line, plural, say
+from noema_node.frontends.cli.cortexes import ensure_cortex, known_as
+from noema_node.frontends.cli.files import contents
+from noema_node.frontends.cli.output import line, say
 from noema_node.frontends.cli.recall import also_option, ceiling_option
 
 _port = click.option(
@@ -68,14 +69,14 @@ def up(folder: str | None, port: int | None) -> None:
     """Watch, sync and serve a cortex, creating it if need be."""
     with opened(ensure_cortex(folder)) as cortex:
         cortexes.remember(cortex.name, cortex.path)
-        count = cortex.status()["traces"]
+        found = cortex.status()
     noema = os.environ.get("NOEMA_COMMAND", "noema")
     if cortexes.default() != str(cortex.path):
-        noema += f" --cortex {shlex.quote(str(cortex.path))}"
+        noema += f" --cortex {shlex.quote(str(known_as(cortex)))}"
 
     def ready(address: str) -> None:
-        say(f"{line(cortex.name)} is up at {address}, with {plural(count, 'trace')}.", bold=True)
-        say(f"Put markdown in {line(cortex.path / 'traces')}, or in another terminal try:\n")
+        say(f"{line(cortex.name)} is up at {address}, with {contents(found)}.", bold=True)
+        say(f"Put markdown in {line(cortex.folder)}, or in another terminal try:\n")
         say(f'  {noema} add --title "Kiln" --body "The kiln fires at dawn."', fg="cyan")
         say(f"  {noema} search kiln\n  {noema} connect claude-code\n  {noema} demo", fg="cyan")
         say("\nCtrl-C stops the node.")

@@ -9,8 +9,9 @@ from noema_node.api import Cortex, NoemaError
 from noema_node.api.vocabulary import DEFAULT_PORT, ROLES, duration
 from noema_node.frontends.cli import output
 from noema_node.frontends.cli.base import command, id_argument, opened
-from noema_node.frontends.cli.cortexes import describe, ensure_cortex, mention_default
-from noema_node.frontends.cli.output import line, plural, say, show, table
+from noema_node.frontends.cli.cortexes import describe, ensure_cortex, known_as, mention_default
+from noema_node.frontends.cli.files import contents, mention_left_out
+from noema_node.frontends.cli.output import line, say, show, table
 from noema_node.frontends.cli.peers import ago
 from noema_node.frontends.cli.write import done
 
@@ -53,11 +54,12 @@ def invite(
         )
 
     def summary() -> None:
-        shared = f"{line(cortex.name)} ({line(cortex.path)}, {plural(status['traces'], 'trace')})"
+        shared = f"{line(cortex.name)} ({line(known_as(cortex))}, {contents(status)})"
         say(f"To share all of {shared}, run on the other machine:\n", err=True)
         say(f"noema join {found['token']}", fg="cyan")
+        say("\nAdd `--adopt DIR` there to have the notes in a folder of your choice.", err=True)
         say(
-            f"\nIt admits one {role}, at {found['address']}, within {expires}. Send it privately.",
+            f"It admits one {role}, at {found['address']}, within {expires}. Send it privately.",
             err=True,
         )
         if not (bucket or status["running"]):
@@ -72,18 +74,27 @@ def invite(
 @click.option(
     "--path", type=click.Path(file_okay=False), help="Its folder, which may hold traces/."
 )
-def join(token: str, name: str | None, path: str | None) -> None:
-    """Join a team, and get its traces."""
+@click.option(
+    "--adopt", metavar="DIR", type=click.Path(), help="Put the notes here. It may hold a copy."
+)
+def join(token: str, name: str | None, path: str | None, adopt: str | None) -> None:
+    """Join a team, and get its notes and attachments."""
     token = sys.stdin.read(10_000) if token == "-" else token
-    with output.progress() as progress, Cortex.join(token, path, name, progress=progress) as cortex:
-        output.warn(cortex.warnings())
-        count, root = cortex.status(scan=False)["traces"], line(cortex.path)
+    with (
+        output.progress() as progress,
+        Cortex.join(token, path, name, adopt=adopt, progress=progress) as joined,
+    ):
+        output.warn(joined.warnings())
+    with opened(joined.path) as cortex:
+        found, root = cortex.status(scan=False), line(known_as(cortex))
+        counts = {"traces": found["traces"], "files": found["files"]}
         show(
-            {**describe(cortex), "role": cortex.role, "traces": count},
-            f"Joined as {cortex.name}, a {cortex.role}. {root} has {plural(count, 'trace')}.\n"
+            {**describe(cortex), "role": cortex.role, **counts},
+            f"Joined as {cortex.name}, a {cortex.role}. {root} has {contents(found)}.\n"
             f"To stay in sync, run `noema up {shlex.quote(root)}`.",
         )
-        mention_default(cortex.path)
+        mention_left_out(cortex, found)
+        mention_default(cortex)
 
 
 @command()

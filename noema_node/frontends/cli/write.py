@@ -20,9 +20,10 @@ allow_secret_option = click.option(
 
 
 def done(verb: str, trace: FullTrace) -> None:
-    note = f" It has a divergence: see `noema get divergence--{trace.id}`." * trace.diverged
+    has_divergence = trace.diverged and trace.type != "attachment"
+    note = f" It has a divergence: see `noema get divergence--{trace.id}`." * has_divergence
     note += f" {trace.duplicate_of} says nearly the same." * bool(trace.duplicate_of)
-    output.show(trace, f"{verb} {trace.id} ({output.line(trace.path)}).{note}")
+    output.show(trace, f"{verb} {trace.id} ({output.place(trace.path)}).{note}")
 
 
 def _validity(function: Function) -> Function:

@@ -11,9 +11,14 @@ from types import ModuleType
 from typing import Any
 
 from noema_node.model import clock, limits, names
+from noema_node.model.attachment import BlockList
 from noema_node.model.text.trace import Doc
 
+# Format 1 ignores an event with any other `v`, so later formats name themselves in `format`.
 VERSION = 1
+FORMAT = 2
+# The one action of an attachment's versions. The field `change` has what a note's action would be.
+ATTACH = "attach"
 CONTENT_ACTIONS = frozenset(
     {"create", "update", "archive", "unarchive", "trash", "recover", "resolve"}
 )
@@ -56,6 +61,7 @@ class Event:
     never_merge: bool
     payload_hash: str
     flaw: str
+    mtime: int | None = None
     _signed_by: str = field(default="", repr=False)
 
     @property
@@ -100,12 +106,16 @@ def decode(header: str, signature: str) -> Event:
     time = clock.parse(text("timestamp"))
     parents, seen = _hashes(fields.get("parents")), _hashes(fields.get("seen"))
     action, trace_id, payload = text("action"), text("trace_id"), text("payload")
-    flaw = ""
+    flaw, mtime, attaches = "", fields.get("mtime"), action == ATTACH
+    if attaches and text("change") in CONTENT_ACTIONS:
+        action = text("change")
     if type(fields.get("v")) is not int or fields["v"] != VERSION or action not in _ACTIONS:
         flaw = NEWER
     elif action in CORTEX_ACTIONS:
         trace_id = payload = ""
-    elif not names.is_id(trace_id):
+    elif not names.is_id(trace_id) or (
+        action in CONTENT_ACTIONS and attaches != names.is_attachment_id(trace_id)
+    ):
         flaw = "its trace id is malformed"
     elif time is None or parents is None or seen is None:
         flaw = "its timestamp or parents are malformed"
@@ -131,9 +141,10 @@ def decode(header: str, signature: str) -> Event:
         seen=seen or (),
         area=text("area"),
         locked=fields.get("locked") is True,
-        never_merge=fields.get("merge") == "never",
+        never_merge=attaches or fields.get("merge") == "never",
         payload_hash=payload if _HASH.fullmatch(payload) else "",
         flaw=flaw,
+        mtime=mtime if type(mtime) is int and 0 <= mtime <= clock.LAST_MS else None,
     )
 
 
@@ -145,22 +156,30 @@ def _hashes(value: Any) -> tuple[str, ...] | None:
     return None
 
 
-def make_payload(doc: Doc) -> bytes:
+def make_payload(trace_id: str, doc: Doc) -> bytes:
     """The salt keeps an erased text from being confirmed by guessing it and comparing hashes."""
-    return _encode({"path": doc.path, "text": doc.text, "salt": secrets.token_urlsafe(16)}).encode()
+    is_attachment = names.is_attachment_id(trace_id)
+    content = BlockList.read(doc.text)._asdict() if is_attachment else {"text": doc.text}
+    return _encode({"path": doc.path, **content, "salt": secrets.token_urlsafe(16)}).encode()
 
 
 def read_payload(event: Event, payload: bytes) -> Doc | None:
     """The state that an event records, or None if its payload breaks the format."""
+    is_attachment = names.is_attachment_id(event.trace_id)
     try:
         fields = json.loads(payload.decode())
+        if is_attachment:
+            blocks = BlockList(fields["size"], fields["blocks"])
+            fields["text"] = blocks.text if blocks.is_valid else None
         path, text = fields["path"], fields["text"]
         if type(text) is not str or len(text.encode()) > limits.TRACE_BYTES:
             return None
     except (ValueError, RecursionError, TypeError, KeyError):
         return None
     safe = type(path) is str and names.is_safe(path := names.nfc(path))
-    return Doc(event.area, path if safe else f"{event.trace_id}.md", text)
+    if not safe or names.is_note(path) == is_attachment:
+        path = event.trace_id + ".md" * (not is_attachment)
+    return Doc(event.area, path, text)
 
 
 def new_ulid() -> str:

@@ -8,11 +8,12 @@ from noema_node.model.log.event import Event
 from noema_node.model.log.history import History
 from noema_node.model.merge import diff3
 from noema_node.model.merge.fold import State, version_name
-from noema_node.model.text import frontmatter, trace
+from noema_node.model.text import frontmatter, markdown, trace
 from noema_node.model.text.trace import Doc
 
 _SIMPLE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 _DIFF_LINES = 200
+_HEADING = re.compile(r"(?:^|(?<=\r))#{1,6}[ \t]+([^\r\n]+)", re.M)
 
 
 def id_for(trace_id: str) -> str:
@@ -29,7 +30,7 @@ def render(history: History, trace_id: str, state: State) -> Doc:
     label = _labels(events)
     shown = " and ".join(label[e.hash] for e in events if e.hash in state.shown)
     parts = frontmatter.split(state.doc.text)
-    title = " ".join(trace.title(parts, state.doc.path).split())[:200]
+    title = " ".join(_title(parts, state.doc.path).split())[:200]
 
     body = [
         f"# Divergence: {title}",
@@ -75,6 +76,14 @@ def render(history: History, trace_id: str, state: State) -> Doc:
     }
     area = "trash" if state.doc.area == "trash" else "active"
     return Doc(area, f"{id_for(trace_id)}.md", trace.new_text(fields, "\n\n".join(body)))
+
+
+def _title(parts: frontmatter.Parts, path: str) -> str:
+    """Any first heading counts here, as in format 1, whose nodes write these same bytes."""
+    if parts.scalar("title").strip():
+        return parts.scalar("title")
+    heading = _HEADING.search(markdown.without_fences(parts.body))
+    return (heading and heading[1].strip().rstrip("#").strip()) or names.stem(path)
 
 
 def _labels(events: list[Event]) -> dict[str, str]:

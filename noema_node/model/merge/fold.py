@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from noema_node.model import limits
+from noema_node.model import limits, names
 from noema_node.model.log.history import History, Version, ancestry, common_ancestors
 from noema_node.model.merge import three_way
 from noema_node.model.text.trace import Doc
@@ -83,8 +83,18 @@ class _Fold:
             return State(None, tuple(sorted(heads)))
         locks = [v for v in versions if v.event.locked]
         owner = min(locks, key=self.locked_since).event.cortex_id if locks else ""
+        # No node need have the bytes of an attachment that was deleted, so those never win.
+        deleted = {
+            v.event.hash
+            for v in versions
+            if v.event.area == "trash" and names.is_attachment_id(v.event.trace_id)
+        }
         versions.sort(
-            key=lambda v: (v.event.hash != first, bool(owner) and v.event.cortex_id != owner)
+            key=lambda v: (
+                v.event.hash != first,
+                bool(owner) and v.event.cortex_id != owner,
+                v.event.hash in deleted,
+            )
         )
         seen = {hash for v in versions for hash in v.event.seen}
         shown, diverged = versions[:1], []
@@ -101,6 +111,8 @@ class _Fold:
                 # Whoever had this head in a divergence, and then moved the trace, moved both.
                 if hash not in seen:
                     doc = _merge_place(base.doc if base else None, doc, other)
+            if hash in deleted:
+                text = doc.text
             if text is None:
                 diverged.append(hash)
             else:

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import hmac
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -74,6 +75,25 @@ def _pieces(stream: Any) -> Iterable[bytes]:
         if not (piece := stream.read(limits.MIB)):
             return
         yield piece
+
+
+def block_name(key: bytes, hash: str) -> str:
+    """Without the key, a name does not tell whether the team has a file that is known elsewhere."""
+    return hmac.digest(key, b"noema-node/block/1\n" + hash.encode(), "sha256").hex()[:40]
+
+
+def seal_block(key: bytes, data: bytes) -> bytes:
+    return bytes(SecretBox(key).encrypt(data))
+
+
+def unseal_block(key: bytes, sealed: bytes, hash: str) -> bytes:
+    try:
+        data = SecretBox(key).decrypt(sealed)
+    except (CryptoError, ValueError) as error:
+        raise UnreadableError from error
+    if hashlib.sha256(data).hexdigest() != hash:
+        raise UnreadableError
+    return data
 
 
 def grant(key: bytes, boxes: Iterable[str], statement: Mapping[str, Any]) -> bytes:

@@ -49,9 +49,15 @@ _CALLED_SECRET = (
 )
 # What documentation and code put where a secret would go.
 _STAND_IN = (
-    r"\$[A-Z_]+\d?|(?i:\$?[{(<\[].*|%\w+%|\*+|.*(?:xxxxxx|\.\.\.|…).*|\d{1,7}|[a-z_.]+[(\[].*|(?:process|os)\.env.*"
+    r"\$[A-Za-z_]+\d?|(?i:\$env:\w+|\$?[{(<\[].*|%\w+%|\*+|.*(?:xxxxxx|\.\.\.|…).*|\d{1,7}|[a-z_.]+[(\[].*|(?:process|os)\.env.*"
     r"|(?:your|my|example|sample|dummy|insert|some)[_-].*|(?:~|\.{1,2})/.*|/(?:run|etc|var|home)/.*"
     r"|(?:my|your)?_?(?:pass(?:word|wd)?|pwd|secret|token|changeme|redacted|example))"
+)
+# The keys that vendors print in their manuals. AWS ends its own in EXAMPLE. The others are known by
+# their ends: GitHub's, Stripe's, Slack's, and that of the web token on jwt.io.
+_DOCUMENTED = (
+    r"EXAMPLE(?:KEY|TOKEN)?$|838347Ae178B4a$|sk_test_4eC39HqLyjWDarjtT1zdp7dc$|T0{8}/B0{8}/X+$"
+    r"|(?:V_adQssw5c|g9QMJ-QV30)$"
 )
 _pattern = cache(re.compile)
 
@@ -67,10 +73,9 @@ def find(text: str) -> Iterator[Secret]:
         for sign in signs:
             if sign in text:
                 for found in _pattern(pattern).finditer(text):
-                    named_by_place = kind.endswith(("URL", "file"))
-                    if not (
-                        named_by_place and _pattern(_STAND_IN).fullmatch(found[found.re.groups])
-                    ):
+                    value, named_by_place = found[found.re.groups], kind.endswith(("URL", "file"))
+                    is_stand_in = named_by_place and _pattern(_STAND_IN).fullmatch(value)
+                    if not is_stand_in and not _pattern(_DOCUMENTED).search(value):
                         yield Secret(kind, *found.span(found.re.groups))
                 break
 

@@ -1,4 +1,4 @@
-"""What a trace's text means: its title, type, tags, links and body."""
+"""What a trace's text means: its title, type, tags and body."""
 
 import re
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from noema_node.model import clock, limits, names
-from noema_node.model.text import frontmatter
+from noema_node.model.text import frontmatter, markdown
 from noema_node.model.text.frontmatter import Parts
 
 TYPES = (
@@ -26,13 +26,7 @@ MACHINE_SOURCES = ("agent", "distillation", "import", "claim", "worker")
 STATUSES = ("pending", "rejected", "quarantined")
 LIST_KEYS = frozenset({"tags", "aliases", "derived_from", "supersedes", "files"})
 
-# A fence that is never closed runs to the end of the file, as in CommonMark.
-_FENCED = re.compile(
-    r"^[ \t>]*(`{3,}(?=[^`\n]*$)|~{3,}).*?(?:^[ \t>]*\1[`~]*[ \t\r]*$|\Z)", re.M | re.S
-)
-_CODE_SPAN = re.compile(r"(?<!`)(`{1,8})(?!`)[^\n]{1,2000}?(?<!`)\1(?!`)")
-_HEADING = re.compile(r"(?:^|(?<=\r))#{1,6}[ \t]+([^\r\n]+)", re.M)
-_WIKILINK = re.compile(r"(?<!\\)\[\[([^\[\]\r\n]{1,500})\]\]")
+_PLACEHOLDER = re.compile(r"\{\{[^{}\n]*\}\}|<%(?:(?!<%|%>).){0,2000}%>", re.S)
 _LOOSE_LEVEL = re.compile(r"""\bsensitivity[ \t]*:[ \t"']*(\w+)""")
 _LEADING_BREAK = re.compile(r"\A(?:\r\n?|\n)")
 
@@ -105,23 +99,23 @@ def time_of(parts: Parts, key: str) -> int | None:
 
 
 def title(parts: Parts, path: str) -> str:
-    if parts.scalar("title").strip():
-        return parts.scalar("title")
-    heading = _HEADING.search(_without_fences(parts.body)) if "#" in parts.body else None
-    return (heading and heading[1].strip().rstrip("#").strip()) or names.stem(path)
+    """Its `title`, else a `#` heading that opens it, else its file's name."""
+    for stated in (parts.scalar("title"), markdown.opening_heading(parts.body)):
+        if stated.strip() and not _PLACEHOLDER.fullmatch(stated.strip()):
+            return stated
+    return names.stem(path)
 
 
-def _without_fences(text: str) -> str:
-    return _FENCED.sub("", text) if "```" in text or "~~~" in text else text
+def is_template(parts: Parts) -> bool:
+    """Whether its frontmatter has placeholders such as `{{date}}`, and is sound without them."""
+    filled, count = _PLACEHOLDER.subn("x", parts.block.text)
+    return bool(count) and not ((block := frontmatter.read_block(filled)) and block.problem)
 
 
-def links(text: str) -> list[str]:
-    """The targets of `[[wikilinks]]` outside code, without labels and headings, case-folded."""
-    if "[[" not in text:
-        return []
-    found = _WIKILINK.findall(_CODE_SPAN.sub("", _without_fences(text)))
-    targets = (re.split(r"\\?\||#", link)[0].strip() for link in found)
-    return list(dict.fromkeys(names.fold_case(t).removesuffix(".md") for t in targets if t))
+def tags(parts: Parts) -> set[str]:
+    """Those in the frontmatter and the body, case-folded. `area/kiln` also gives `area`."""
+    found = {names.fold_case(tag) for tag in (*listed(parts, "tags"), *markdown.tags(parts.body))}
+    return found.union(*map(names.folders_above, found)) - {""}
 
 
 def body(parts: Parts) -> str:

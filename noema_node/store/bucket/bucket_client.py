@@ -11,6 +11,7 @@ from noema_node.model import limits
 from noema_node.model.errors import NoemaError, missing_extra
 
 SEGMENT = re.compile(r"[0-9a-f]{12}-[0-9a-f]{24}\.events")
+BLOCKS = "blocks/"
 _MOST_BYTES = 40 * limits.MIB
 
 
@@ -64,10 +65,10 @@ class BucketClient:
             )
             raise NoemaError(f"the bucket {self.url} {why}. Check {check}") from error
 
-    def listing(self) -> dict[str, str]:
-        """Each object's name, with a mark that changes when the object does."""
+    def listing(self, folder: str | None = None) -> dict[str, str]:
+        """Each object at the top or in a folder, with a mark that changes when the object does."""
         with self._translating_errors():
-            found = [item for page in self._store.list() for item in page]
+            found = self._store.list_with_delimiter(folder)["objects"]
         self.requests += len(found) // 1000
         return {i["path"]: _mark(i["e_tag"]) for i in found if i["size"] <= _MOST_BYTES}
 

@@ -83,11 +83,12 @@ def offloadable(db: Database, segment: int, until: str) -> dict[int, str]:
     """The payload hashes of a segment's old versions, by event number.
 
     A trace with several heads is left out, because each of its merges needs its older versions.
+    So are attachments, whose old versions say which blocks the bucket has to keep.
     """
     query = (
         "SELECT n, payload_hash FROM shelved CROSS JOIN events AS old USING (n)"
         " WHERE segment = ? AND has_payload AND content = 'stored' AND state = 'live' AND NOT head"
-        " AND json_extract(header, '$.timestamp') <= ?"
+        " AND json_extract(header, '$.timestamp') <= ? AND trace_id NOT GLOB 'file--*'"
         " AND (SELECT count(*) FROM events"
         "  WHERE trace_id = old.trace_id AND (head OR state = 'waiting')) = 1"
     )

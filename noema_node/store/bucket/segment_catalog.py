@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from noema_node.store.db.attachment_queries import IS_ATTACHMENT_EVENT
 from noema_node.store.db.database import Database, execute_in
 
 NOT_HERE = "content IN ('erased', 'lacking', 'offloaded')"
@@ -64,6 +65,15 @@ class SegmentCatalog:
             "  AND bucket = ? AND (has_payload OR content NOT IN ('stored', 'broken')))"
         )
         return [n for (n,) in self._db.execute(query, (after, self._bucket))]
+
+    def attachments_not_uploaded(self) -> set[str]:
+        """The ids of those with an event that the bucket lacks."""
+        query = (
+            "SELECT trace_id FROM events INDEXED BY events_of_attachments"
+            f" WHERE {IS_ATTACHMENT_EVENT} AND NOT EXISTS (SELECT 1 FROM shelved"
+            "  CROSS JOIN segments ON id = segment WHERE shelved.n = events.n AND bucket = ?)"
+        )
+        return {trace_id for (trace_id,) in self._db.execute(query, (self._bucket,))}
 
     def events_of(self, segments: Iterable[str]) -> list[int]:
         known = self.segments()

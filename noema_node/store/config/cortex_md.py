@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from noema_node.model import ignore_rules, names
 from noema_node.model.errors import NoemaError
+from noema_node.model.ignore_rules import FileSettings
 from noema_node.model.text import frontmatter
 from noema_node.model.text.frontmatter import Parts
 from noema_node.store.config.settings_schema import Section, check_peer, is_bucket, is_empty
@@ -66,8 +68,12 @@ class AccessSettings(NamedTuple):
 
 @dataclass(frozen=True)
 class Settings:
+    """`vault` is set if the notes are in an adopted folder. That folder's marker repeats it."""
+
     id: str
     name: str
+    vault: str
+    files: FileSettings
     watch: bool
     debounce: float | None
     federated: bool
@@ -99,6 +105,18 @@ def _peer(section: Section) -> Peer:
         section.text("ca"),
         section.text("fingerprint"),
     )
+
+
+def _files(section: Section) -> FileSettings:
+    folders = [names.nfc(name.strip("/")) for name in section.texts("dot_folders")]
+    if any(".git" in name.lower().split("/") for name in folders):
+        raise section.wrong("dot_folders", "without .git, which never syncs")
+    try:
+        ignore_rules.matcher(exclude := section.texts("exclude"))
+    except ValueError as error:
+        raise section.wrong("exclude", "patterns as in .gitignore") from error
+    enabled = section.flag("enabled", False)
+    return FileSettings(enabled, tuple(folders), section.size("max_size"), exclude)
 
 
 def _search(section: Section) -> SearchSettings:
@@ -156,6 +174,8 @@ def read(root: Path) -> Settings:
         return Settings(
             id=top.text("id"),
             name=top.text("name") or root.name,
+            vault=top.text("vault"),
+            files=_files(top.section("files")),
             watch=watch.flag("enabled", True),
             debounce=None if debounce is None else debounce / 1000,
             federated="federation" in top.values,

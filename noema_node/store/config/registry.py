@@ -2,11 +2,13 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from noema_node.model.errors import NoemaError, NotFoundError
-from noema_node.store.config import cortex_md
+from noema_node.store.config import cortex_md, vault
 from noema_node.store.fs.disk import write_whole
 
 
@@ -57,11 +59,50 @@ def is_cortex(folder: Path) -> bool:
     return os.path.isfile(folder / cortex_md.FILE)
 
 
+def roots() -> list[Path]:
+    """The listed cortexes, and those in the data folder, where a lost list would have them."""
+    listed = map(Path, load().cortexes.values())
+    found = dict.fromkeys([*listed, *sorted(default_folder("").glob("*"))])
+    return [root.resolve() for root in found if is_cortex(root)]
+
+
+def _marked(marker: str) -> Iterator[Path]:
+    for root in roots() if marker else ():
+        with suppress(NoemaError, OSError):
+            if cortex_md.read(root).vault == marker:
+                yield root
+
+
+def owner_of(folder: Path) -> Path | None:
+    """The cortex whose vault this is, also if the vault has been moved here. A copy has none."""
+    marker = vault.marker_in(folder)
+    found = [*_marked(marker)]
+    linked = (root for root in found if vault.folder_of(root) == folder.resolve())
+    return next(linked, None) or next((r for r in found if vault.why_absent(r, marker)), None)
+
+
+def _owner(folder: Path) -> Path:
+    """No other cortex may stand in for a vault's own, or a command would act on the wrong notes."""
+    from noema_node.store import moved_vault
+
+    if root := owner_of(folder):
+        moved_vault.follow(root, folder.resolve())
+        return root
+    original = next(_marked(vault.marker_in(folder)), None)
+    whose = vault.folder_of(original) if original else "a vault that is not known on this machine"
+    raise NotFoundError(
+        f"{folder} is a copy of {whose}. To sync the two, run `noema join TOKEN --adopt` "
+        "on it. To make it a cortex of its own, run `noema adopt` on it."
+    )
+
+
 def locate(choice: str | os.PathLike[str] | None) -> Path | None:
     """The given cortex, else `NOEMA_CORTEX`, else the one around us, else the default."""
     choice = choice or os.environ.get("NOEMA_CORTEX")
     if not choice:
         for folder in (Path.cwd(), *Path.cwd().parents):
+            if vault.marker_in(folder):
+                return _owner(folder)
             # A note that happens to be called cortex.md does not make its folder a cortex.
             if is_cortex(folder) and any(
                 (folder / n).exists() for n in ("traces", "db", "AGENTS.md")
@@ -72,10 +113,12 @@ def locate(choice: str | os.PathLike[str] | None) -> Path | None:
             return None
     if isinstance(choice, str) and not os.path.isabs(choice):
         choice = load().cortexes.get(choice, choice)
-    if not is_cortex(folder := Path(os.path.expanduser(choice))):
+    if vault.marker_in(folder := Path(os.path.expanduser(choice))):
+        return _owner(folder)
+    if not is_cortex(folder):
         raise NotFoundError(
             f"There is no cortex named or at {os.fspath(choice)!r}. See `noema cortex list`, "
-            "or make one with `noema init --name NAME --path DIR`."
+            "or make one with `noema adopt DIR` or `noema init --name NAME --path DIR`."
         )
     return folder.resolve()
 
@@ -83,5 +126,7 @@ def locate(choice: str | os.PathLike[str] | None) -> Path | None:
 def find(choice: str | os.PathLike[str] | None) -> Path:
     root = locate(choice)
     if root is None:
-        raise NotFoundError("There is no cortex yet. Run `noema up`, or `noema init --name NAME`.")
+        raise NotFoundError(
+            "There is no cortex yet. Run `noema adopt DIR` on a folder of notes, or `noema up`."
+        )
     return root

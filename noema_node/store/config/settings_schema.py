@@ -19,6 +19,8 @@ KEYS = {
         "version",
         "purpose",
         "owner",
+        "vault",
+        "files",
         "watch",
         "federation",
         "access",
@@ -27,6 +29,7 @@ KEYS = {
         "consolidation",
         "workers",
     ),
+    "files": ("enabled", "dot_folders", "max_size", "exclude"),
     "watch": ("enabled", "debounce_ms"),
     "federation": (
         "mode",
@@ -57,6 +60,7 @@ KEYS = {
 }
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "": 1}
+_BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 _AMOUNT = r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h|d|$)"
 
 
@@ -116,6 +120,22 @@ class Section:
         if self.text(key) and not re.fullmatch(r"[0-9]{1,9}", self.text(key)):
             raise self.wrong(key, "a whole number")
         return int(self.text(key)) if self.text(key) else None
+
+    def texts(self, key: str) -> tuple[str, ...]:
+        """A list, or one value on its own."""
+        value = self.values.get(key)
+        items = [] if is_empty(value) else value if isinstance(value, list) else [value]
+        if not all(isinstance(item, str) for item in items):
+            raise self.wrong(key, "a list of single values")
+        return tuple(filter(None, (str(item).strip() for item in items)))
+
+    def size(self, key: str) -> int | None:
+        if not self.text(key):
+            return None
+        found = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) ?([kmg]i?|)b?", self.text(key).lower())
+        if not found or not (size := int(float(found[1]) * _BYTES[found[2]])):
+            raise self.wrong(key, "a size such as 500kB or 2GB")
+        return size
 
     def command(self, key: str) -> tuple[str, ...]:
         """A list of words, or a line that is split as a shell would. No shell runs it."""

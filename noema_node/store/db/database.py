@@ -53,6 +53,11 @@ def is_current(root: Path) -> bool:
     return _identify(root) == (_APPLICATION_ID, len(_MIGRATIONS))
 
 
+def needs_upgrade(root: Path) -> bool:
+    owner, version = _identify(root)
+    return owner == _APPLICATION_ID and 0 < version < len(_MIGRATIONS)
+
+
 def read_only(path: Path) -> Database:
     require_usable_sqlite()
     return _open(path.as_uri() + "?mode=ro")

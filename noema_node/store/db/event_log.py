@@ -191,6 +191,15 @@ class EventLog:
             self.mark_outdated(event.trace_id)
         return bool(row)
 
+    def read_uninterpreted(self) -> None:
+        """Read the payloads that an older release stored without knowing their action."""
+        query = "SELECT n, header FROM events WHERE content = 'stored' AND digest = ''"
+        for n, header in self.db.execute(query).fetchall():
+            described = self._describe(decode(header, ""), self.payloads.get(n), None)
+            self.db.execute(
+                "UPDATE events SET content = ?, digest = ? WHERE n = ?", (*described, n)
+            )
+
     def mark_outdated(self, trace_id: str) -> None:
         """Have the next `update_states` work out this trace's event states again."""
         if trace_id:

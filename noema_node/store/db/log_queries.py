@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from noema_node.model.log.event import NEWER
 from noema_node.store.db import streams
 from noema_node.store.db.database import Database
 
@@ -37,6 +38,16 @@ def ineffective(db: Database) -> list[Ineffective]:
 
 def count_lacking_payloads(db: Database) -> int:
     return int(db.execute("SELECT count(*) FROM events WHERE content = 'lacking'").fetchone()[0])
+
+
+def is_all_understood(db: Database) -> bool:
+    """Whether no attachment's event lacks its payload or a parent, or needs a newer release."""
+    query = (
+        "SELECT 1 FROM events WHERE content = 'lacking' AND trace_id GLOB 'file--*' UNION ALL"
+        " SELECT 1 FROM events WHERE state != 'live'"
+        " AND (reason = ? OR (state = 'waiting' AND trace_id GLOB 'file--*'))"
+    )
+    return not db.execute(query, (NEWER,)).fetchone()
 
 
 def defer_merge(db: Database, trace_id: str) -> None:

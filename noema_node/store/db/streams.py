@@ -161,5 +161,12 @@ def newest_keys(db: Database) -> dict[str, str]:
     return {stream.partition(".")[0]: key for key, stream in db.execute(query)}
 
 
+def latest_formats(db: Database) -> dict[str, int]:
+    """The format of the event that arrived last from each cortex, by its id."""
+    query = "SELECT header FROM tips JOIN events USING (hash) ORDER BY n"
+    events = (decode(header, "") for (header,) in db.execute(query))
+    return {event.cortex_id: 2 if "format" in event.fields else 1 for event in events}
+
+
 def all_pins(db: Database) -> Iterator[tuple[str, str]]:
     return db.execute("SELECT cortex_id, key FROM pins")

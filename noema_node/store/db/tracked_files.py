@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from noema_node.model import names
+from noema_node.model.results import FileCounts
 from noema_node.model.scan_plan import FileStat, ScannedFile, TrackedFile
 from noema_node.store.db.database import Database, execute_in
 from noema_node.store.index import entries, trace_rows
@@ -15,7 +16,14 @@ _UNDER = "(path = ?1 OR (path > ?1 || '/' AND path < ?1 || '0'))"
 
 
 class Hold(NamedTuple):
-    """`kind` is refused, deleted or unknown."""
+    """`kind` is refused, deleted, changing or unknown."""
+
+    kind: str
+    reason: str
+
+
+class PutOff(NamedTuple):
+    """Why a write is not done. `kind` is waiting, skipped or ignored, and empty for a failure."""
 
     kind: str
     reason: str
@@ -74,6 +82,39 @@ class TrackedFiles:
         query = "SELECT count(*) FROM files WHERE path NOT LIKE 'trash/%'"
         return int(self._db.execute(query).fetchone()[0])
 
+    def count_attachments(self) -> int:
+        query = "SELECT count(*) FROM files WHERE trace_id GLOB 'file--*'"
+        return int(self._db.execute(query).fetchone()[0])
+
+    def paths_starting_with(self, prefix: str) -> list[str]:
+        query = "SELECT path FROM files WHERE path >= ?1 AND path < ?1 || '~'"
+        return [path for (path,) in self._db.execute(query, (prefix,))]
+
+    def skipped(self, paths: Iterable[str]) -> dict[str, str]:
+        """The reason for each file or folder that is skipped at or under some paths."""
+        query = f"SELECT * FROM skipped WHERE {_UNDER}"
+        scopes = filter(names.is_utf8, paths)
+        return {path: why for scope in scopes for path, why in self._db.execute(query, (scope,))}
+
+    def set_skipped(self, reasons: Mapping[str, str]) -> None:
+        """An empty reason removes a path."""
+        self._db.executemany("REPLACE INTO skipped VALUES (?, ?)", reasons.items())
+        execute_in(
+            self._db, "DELETE FROM skipped WHERE path IN ?", (p for p in reasons if not reasons[p])
+        )
+
+    def unsynced(self) -> FileCounts:
+        """A note's pending write is done within the lock, so it does not count as waiting."""
+        waiting, skipped, held = self._db.execute(
+            "SELECT (SELECT count(*) FROM owed WHERE kind = 'waiting') + (SELECT count(*) FROM owed"
+            "  WHERE kind = '' AND (blocked != '' OR trace_id GLOB 'file--*')),"
+            " (SELECT count(*) FROM skipped) + (SELECT count(*) FROM owed"
+            "  LEFT JOIN traces ON id = trace_id WHERE kind = 'skipped'"
+            "  AND NOT EXISTS (SELECT 1 FROM skipped WHERE skipped.path = traces.path)),"
+            " (SELECT count(*) FROM held)"
+        ).fetchone()
+        return {"waiting": waiting, "skipped": skipped, "held": held}
+
     def put(self, *tracked_files: TrackedFile) -> None:
         """Replace whatever was recorded for these paths and for these traces."""
         self._db.executemany(
@@ -94,19 +135,20 @@ class TrackedFiles:
     def drop(self, trace_id: str) -> None:
         self._db.execute("DELETE FROM files WHERE trace_id = ?", (trace_id,))
 
-    def queue_write(self, trace_id: str, blocked: str = "") -> None:
+    def queue_write(self, trace_id: str, blocked: str = "", kind: str = "") -> None:
         # A retry that fails as before changes nothing, and so costs no write to the disk.
         self._db.execute(
-            "INSERT INTO owed VALUES (?1, ?2)"
-            " ON CONFLICT DO UPDATE SET blocked = ?2 WHERE blocked != ?2",
-            (trace_id, blocked),
+            "INSERT INTO owed VALUES (?1, ?2, ?3)"
+            " ON CONFLICT DO UPDATE SET (blocked, kind) = (?2, ?3) WHERE blocked != ?2",
+            (trace_id, blocked, kind),
         )
 
     def clear_pending_writes(self, trace_ids: Iterable[str]) -> None:
         execute_in(self._db, "DELETE FROM owed WHERE trace_id IN ?", trace_ids)
 
     def pending_writes(self) -> list[str]:
-        return [row[0] for row in self._db.execute("SELECT trace_id FROM owed WHERE blocked = ''")]
+        query = "SELECT trace_id FROM owed WHERE kind = '' AND blocked = ''"
+        return [row[0] for row in self._db.execute(query)]
 
     def has_pending_write(self, trace_id: str) -> bool:
         return bool(
@@ -114,7 +156,17 @@ class TrackedFiles:
         )
 
     def blocked_writes(self) -> dict[str, str]:
-        return dict(self._db.execute("SELECT * FROM owed WHERE blocked != ''").fetchall())
+        """Those that failed, with the reason."""
+        query = "SELECT trace_id, blocked FROM owed WHERE kind = '' AND blocked != ''"
+        return dict(self._db.execute(query).fetchall())
+
+    def put_off(self, *kinds: str) -> dict[str, PutOff]:
+        query = "SELECT trace_id, kind, blocked FROM owed WHERE kind IN ? AND blocked != ''"
+        return {i: PutOff(kind, why) for i, kind, why in execute_in(self._db, query, kinds)}
+
+    def why_put_off(self, trace_id: str) -> PutOff | None:
+        query = "SELECT kind, blocked FROM owed WHERE trace_id = ? AND blocked != ''"
+        return next((PutOff(*row) for row in self._db.execute(query, (trace_id,))), None)
 
     def held_files(self) -> dict[str, Hold]:
         return {path: Hold(kind, why) for path, kind, why in self._db.execute("SELECT * FROM held")}
@@ -146,7 +198,7 @@ class TrackedFiles:
         rows = execute_in(self._db, query, trace_ids)
         shown = {trace_id for trace_id, has, gets in rows if names.nfc(has) == gets}
         pending = [(trace_id,) for trace_id in trace_ids if trace_id not in shown]
-        self._db.executemany("REPLACE INTO owed VALUES (?, '')", pending)
+        self._db.executemany("REPLACE INTO owed VALUES (?, '', '')", pending)
 
     def expects_any(self) -> bool:
         query = (

@@ -8,6 +8,7 @@ import signal
 import stat
 import sys
 from collections.abc import Collection
+from pathlib import Path
 
 WINDOWS = sys.platform == "win32"
 LINUX = sys.platform == "linux"
@@ -19,10 +20,19 @@ LOOP_HANDLES_SIGNALS = not WINDOWS
 
 READ = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0)
 CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+UPDATE = os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0)
 
+# The last alternative is a folder's short name, such as GIT~1, which would lead into `.git`.
 _WINDOWS_REFUSES = re.compile(
-    r'[<>:"|?*]|[ .]/|(^|/)(con|prn|aux|nul|com[0-9¹²³]|lpt[0-9¹²³]) *(\.|/)', re.I
+    r'[<>:"|?*]|[ .](/|$)|(^|/)(con|prn|aux|nul|com[0-9¹²³]|lpt[0-9¹²³]) *(\.|/|$)'
+    r"|(^|/)[^/.]{1,6}~[0-9]{1,2}(\.[^/.]{1,3})?(/|$)",
+    re.I,
 )
+_SYSTEM_FOLDERS = (
+    "/bin /boot /dev /etc /home /lib /media /mnt /opt /proc /run /sbin /srv /sys /tmp /usr /var "
+    "/Applications /Library /System /Users /Volumes"
+)
+_SYSTEM_VARIABLES = ("SYSTEMROOT", "PROGRAMFILES", "PROGRAMDATA", "APPDATA", "LOCALAPPDATA")
 _JUNCTION = 0xA0000003
 _DENIED, _SHARING = 5, 32
 _AT_FDCWD, _NOREPLACE, _EXCHANGE = -100, 1, 2
@@ -41,6 +51,30 @@ def is_link(info: os.stat_result) -> bool:
     )
 
 
+def link_folder(link: Path, folder: Path) -> None:
+    """Replace a link or an empty folder. On Windows only a junction needs no special rights."""
+    if link.is_symlink():
+        link.unlink()
+    elif os.path.lexists(link):
+        link.rmdir()
+    if sys.platform == "win32":
+        import _winapi
+
+        _winapi.CreateJunction(str(folder), str(link))
+    else:
+        link.symlink_to(folder)
+
+
+def system_folders() -> set[Path]:
+    named = [os.environ.get(name, "") for name in _SYSTEM_VARIABLES] if WINDOWS else []
+    return {Path(path).resolve() for path in named or _SYSTEM_FOLDERS.split() if path}
+
+
+def bytes_on_disk(info: os.stat_result) -> int:
+    """A file with holes counts only what was written, where the system says."""
+    return min(info.st_size, getattr(info, "st_blocks", info.st_size) * 512)
+
+
 def is_private(path: os.PathLike[str]) -> bool:
     """Whether only its owner can read a file. Windows leaves that to the folder's access list."""
     return WINDOWS or not os.stat(path).st_mode & 0o077
@@ -53,7 +87,7 @@ def _rename(source: str, target: str, flag: int) -> bool:
     if not _renameat2(_AT_FDCWD, os.fsencode(source), _AT_FDCWD, os.fsencode(target), flag):
         return True
     code = ctypes.get_errno()
-    if code in (errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP):
+    if code in (errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP, errno.EXDEV):
         return False
     raise OSError(code, os.strerror(code), target)
 
@@ -66,12 +100,17 @@ def rename_new(source: str, target: str) -> None:
         os.rename(source, target)
 
 
+def exchange(one: str, other: str) -> bool:
+    """Swap two files in one step. False means that this system or file system cannot."""
+    return _rename(one, other, _EXCHANGE)
+
+
 def rename_over(source: str, target: str) -> bool:
     """Replace `target`. True means that the old file now stands at `source`, to be looked at.
 
     Without that exchange, a save in the microseconds since the last look would be overwritten.
     """
-    if _rename(source, target, _EXCHANGE):
+    if exchange(source, target):
         return True
     os.replace(source, target)
     return False

@@ -8,6 +8,7 @@ from noema_node.store.index.trace_rows import PASSAGE_BITS, TraceRow
 _MISSING = (
     "FROM traces LEFT JOIN embedded ON trace_id = id"
     " WHERE (model, embedded.digest) IS NOT (?, traces.digest) AND area != 'trash'"
+    " AND type != 'attachment'"
 )
 
 

@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from noema_node.model import clock, names
+from noema_node.model import attachment, clock, names
 from noema_node.model.log.event import Event
 from noema_node.model.merge.fold import State
-from noema_node.model.text import entities, terms, trace
+from noema_node.model.text import entities, frontmatter, markdown, terms, trace
 from noema_node.model.text.frontmatter import Parts
+from noema_node.model.text.frontmatter_block import Block
 from noema_node.model.text.trace import Doc
 
 _NAMING_KEYS = ("tags", "aliases")
@@ -58,10 +59,22 @@ class Entry(NamedTuple):
     # What the other versions of a diverged trace demand.
     sensitivity: str = ""
     status: str = ""
+    # When its text was written, where that is not when `last` was logged.
+    modified: int | None = None
+
+
+def parts_of(path: str, text: str, extracted: str = "") -> Parts:
+    """What is indexed of a file. An attachment has no frontmatter, and at most a PDF's text."""
+    return frontmatter.split(text) if names.is_note(path) else Parts("", Block(), "", extracted)
 
 
 def wanted_path_key(path: str) -> str:
     return names.fold_case(path)
+
+
+def written_at(event: Event) -> int:
+    """Its file's own time if it has one, though never later than the event."""
+    return event.time if event.mtime is None else min(event.mtime, event.time)
 
 
 def describe(entry: Entry, parts: Parts) -> dict[str, Any]:
@@ -70,9 +83,12 @@ def describe(entry: Entry, parts: Parts) -> dict[str, Any]:
     # An editor leaves `updated` as it was, so for an edited trace the event's time counts too.
     created = trace.time_of(parts, "created")
     stated = trace.time_of(parts, "updated") or created
-    updated = max(stated or 0, last.time) if last.parents or stated is None else stated
+    modified = written_at(last) if entry.modified is None else entry.modified
+    updated = max(stated or 0, modified) if last.parents or stated is None else stated
     period = {key: trace.time_of(parts, key) for key in ("valid_from", "valid_until")}
     unread = [key for key, time in period.items() if time is None and parts.scalar(key)]
+    warning = parts.warning or "; ".join(f"`{key}` is no date like 2026-03-29" for key in unread)
+    is_note = names.is_note(doc.path)
     return {
         "id": entry.id,
         "area": doc.area,
@@ -84,12 +100,12 @@ def describe(entry: Entry, parts: Parts) -> dict[str, Any]:
         "locked_by": entry.locked_by,
         "changed": last.time,
         "title": trace.title(parts, doc.path),
-        "type": trace.choice(parts, "type", trace.TYPES, "note"),
+        "type": trace.choice(parts, "type", trace.TYPES, "note" if is_note else attachment.TYPE),
         "tags": json.dumps(trace.listed(parts, "tags")),
         "tier": trace.choice(parts, "tier", trace.TIERS, "short"),
         "author": parts.scalar("author"),
         "origin": parts.scalar("origin") or entry.first.origin,
-        "created": clock.to_iso(entry.first.time if created is None else created),
+        "created": clock.to_iso(written_at(entry.first) if created is None else created),
         "updated": clock.to_iso(updated),
         "project": parts.scalar("project"),
         "status": entry.status or trace.status(parts),
@@ -97,17 +113,20 @@ def describe(entry: Entry, parts: Parts) -> dict[str, Any]:
         "vouched": trace.is_approved(parts),
         "sensitivity": entry.sensitivity or trace.sensitivity(parts),
         **{key: "" if time is None else clock.to_iso(time) for key, time in period.items()},
-        "warning": parts.warning
-        or "; ".join(f"`{key}` is no date like 2026-03-29" for key in unread),
+        "warning": "" if warning and trace.is_template(parts) else warning,
+        "modified": modified,
+        "size": 0 if is_note else attachment.size_in(doc.text),
     }
 
 
 def labels_of(doc: Doc, parts: Parts, title: str) -> set[tuple[str, str]]:
+    if not names.is_note(doc.path):
+        return {("name", markdown.link_key(names.stem(doc.path)))}
     called = (names.stem(doc.path), title, *trace.listed(parts, "aliases"))
     return {
-        *(("tag", names.fold_case(tag)) for tag in trace.listed(parts, "tags")),
+        *(("tag", tag) for tag in trace.tags(parts)),
         *(("name", names.fold_case(name)) for name in called),
-        *(("link", target.rpartition("/")[2]) for target in trace.links(doc.text)),
+        *(("link", target.rpartition("/")[2]) for target in markdown.links(doc.text)),
         *((key, value) for key in _POINTING_KEYS for value in trace.listed(parts, key)),
         *(
             ("entity", entity)
@@ -126,6 +145,9 @@ def _values(value: Any) -> Iterator[str]:
 
 def heading(path: str, parts: Parts) -> tuple[str, str]:
     """Row 0 of a trace: what it is called, and the rest of its frontmatter."""
+    if not names.is_note(path):
+        # Settings and plugins in dot folders would only crowd a search.
+        return "" if names.is_hidden(path) else names.stem(path), ""
     title, name = trace.title(parts, path), names.stem(path)
     called = [title, *(item for key in _NAMING_KEYS for item in trace.listed(parts, key))]
     if name != title and not names.is_dated_id(name):

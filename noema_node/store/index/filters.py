@@ -19,9 +19,12 @@ class Filter:
     origin: str | None = None
     statuses: Sequence[str] | None = None
     sensitivities: Sequence[str] | None = None
+    with_attachments: bool = False
 
     def sql(self) -> tuple[str, list[Any]]:
         clauses, values = [], list[Any]()
+        if not self.with_attachments:
+            clauses.append("type != 'attachment'")
         for column, allowed in (
             ("area", self.areas),
             ("status", self.statuses),
@@ -40,7 +43,7 @@ class Filter:
             if value is not None:
                 clauses.append(f"{column} = ?")
                 values.append(value)
-        if tags := {names.fold_case(tag.lstrip("#")) for tag in self.tags}:
+        if tags := {names.fold_case(tag.lstrip("#").rstrip("/")) for tag in self.tags}:
             # One clause for all tags, since SQLite limits the depth of an expression.
             clauses.append(
                 "traces.n IN (SELECT trace FROM labels WHERE kind = 'tag'"

@@ -1,22 +1,25 @@
 """Write changes to the index, and settle which trace gets which path."""
 
+import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from itertools import count, zip_longest
 from typing import Any
 
 from noema_node.model import names
-from noema_node.model.text import frontmatter
+from noema_node.store.db import attachment_queries
 from noema_node.store.db.database import Database, execute_in, get_meta, set_meta
+from noema_node.store.index import trace_rows
 from noema_node.store.index.entries import (
     Entry,
     describe,
     labels_of,
+    parts_of,
     passage_rows,
     searchable,
     wanted_path_key,
 )
-from noema_node.store.index.trace_rows import PASSAGE_BITS, stored_labels, text
+from noema_node.store.index.trace_rows import PASSAGE_BITS, stored_labels
 
 
 class Indexer:
@@ -39,7 +42,7 @@ class Indexer:
 
     def put(self, entry: Entry) -> None:
         db, doc = self._db, entry.doc
-        parts = frontmatter.split(doc.text)
+        parts = parts_of(doc.path, doc.text)
         fields = describe(entry, parts)
         old = self._old.get(entry.id)
         self._wanted.add(fields["claim_key"])
@@ -53,14 +56,17 @@ class Indexer:
             changes = {key: value for key, value in fields.items() if old[key] != value}
             if "area" in changes or "claim" in changes:
                 self._moved.add(fields["claim_key"])
+            was = trace_rows.parts(db, n) if "digest" in changes or "claim" in changes else None
             if changes:
                 settings = ", ".join(f"{key} = ?" for key in changes)
                 db.execute(f"UPDATE traces SET {settings} WHERE n = ?", [*changes.values(), n])
-            if "digest" not in changes and "claim" not in changes:
+            if was is None:
                 return
-            before = passage_rows(old["claim"], frontmatter.split(text(db, n)))
+            before = passage_rows(old["claim"], was)
             labelled = stored_labels(db, n)
         self._texts.append((n, doc.text))
+        if names.is_attachment_id(entry.id):
+            attachment_queries.index_blocks(db, fields["digest"], doc.text)
         labels = labels_of(doc, parts, fields["title"])
         if labelled - labels:
             query = "DELETE FROM labels WHERE (kind, value, trace) = (?, ?, ?)"
@@ -72,12 +78,22 @@ class Indexer:
         if old := self._old.get(trace_id):
             n = old["n"]
             self._wanted.add(old["claim_key"])
-            self._reindex(n, passage_rows(old["claim"], frontmatter.split(text(self._db, n))), [])
+            self._reindex(n, passage_rows(old["claim"], trace_rows.parts(self._db, n)), [])
             self._db.execute("DELETE FROM labels WHERE trace = ?", (n,))
             for table in ("vectors", "embedded"):
                 self._db.execute(f"DELETE FROM {table} WHERE trace_id = ?", (trace_id,))
             self._db.execute("DELETE FROM texts WHERE n = ?", (n,))
             self._db.execute("DELETE FROM traces WHERE n = ?", (n,))
+
+    def put_extracted(self, n: int, digest: str, text: str) -> None:
+        """Index the text of a PDF, unless the file has changed since it was read."""
+        query = (
+            "UPDATE texts SET extracted = ?3 WHERE n = ?1 AND extracted IS NULL"
+            " AND (SELECT digest FROM traces WHERE n = ?1) = ?2"
+        )
+        if self._db.execute(query, (n, digest, text)).rowcount:
+            heading, *passages = passage_rows("", parts_of("", "", text))
+            self._reindex(n, [heading], [heading, *passages])
 
     def had(self, trace_id: str) -> bool:
         return trace_id in self._old
@@ -98,7 +114,7 @@ class Indexer:
             columns, marks = ", ".join(self._new[0]), ", ".join("?" * len(self._new[0]))
             values = [[*fields.values()] for fields in self._new]
             db.executemany(f"INSERT INTO traces ({columns}) VALUES ({marks})", values)
-        db.executemany("REPLACE INTO texts VALUES (?, ?)", self._texts)
+        db.executemany("REPLACE INTO texts VALUES (?, ?, NULL)", self._texts)
         db.executemany("INSERT INTO labels VALUES (?, ?, ?)", self._labels)
         db.executemany("DELETE FROM passages WHERE rowid = ?", zip(sorted(self._stale)))
         db.executemany(
@@ -115,15 +131,30 @@ class Indexer:
             " HAVING count(*) > 1 OR max(displaced)"
         )
         unsettled = self._moved.union(key for (key,) in execute_in(db, query, wanted))
+        # A path that one trace wants for its file may be a folder in the path of another.
+        folders = set().union(
+            *map(names.folders_above, {k.rpartition("/")[0] + "/" for k in wanted})
+        )
+        query = "SELECT claim_key FROM traces WHERE claim_key IN ?"
+        unsettled.update(key for (key,) in execute_in(db, query, folders))
+        unsettled.update(self._folders_among(wanted))
         return {trace_id for key in unsettled for trace_id in self._place(key)}
+
+    def _folders_among(self, keys: Iterable[str]) -> list[str]:
+        query = (
+            "SELECT value FROM json_each(?) WHERE EXISTS"
+            " (SELECT 1 FROM traces WHERE claim_key > value || '/' AND claim_key < value || '0')"
+        )
+        return [key for (key,) in self._db.execute(query, (json.dumps([*keys]),))]
 
     def _wanting(self, key: str) -> list[sqlite3.Row]:
         query = "SELECT id, area, claim, path, displaced FROM traces WHERE claim_key = ?"
         return sorted(self._db.execute(query, (key,)), key=lambda rival: rival[0])
 
     def _place(self, key: str) -> Iterator[str]:
-        """The lowest id keeps a path. The others get a suffix that nobody claims."""
-        for rank, (trace_id, area, wanted_path, path, displaced) in enumerate(self._wanting(key)):
+        """A folder keeps a path, or else the lowest id. The others get a suffix nobody claims."""
+        rivals = enumerate(self._wanting(key), len(self._folders_among([key])))
+        for rank, (trace_id, area, wanted_path, path, displaced) in rivals:
             place = names.join(area, wanted_path)
             if rank:
                 places = (

@@ -4,7 +4,7 @@ import re
 import sqlite3
 from typing import NamedTuple
 
-from noema_node.model.text import frontmatter, terms
+from noema_node.model.text import terms
 from noema_node.store.db.database import Database
 from noema_node.store.index import trace_rows
 from noema_node.store.index.filters import Filter
@@ -96,6 +96,5 @@ def _ranked(
 
 def _passage(db: Database, row: sqlite3.Row) -> str:
     """The best passage of the body, or its first if only the title matched."""
-    parts = frontmatter.split(trace_rows.text(db, row["n"]))
-    passages = terms.passages(parts.body)
+    passages = terms.passages(trace_rows.parts(db, row["n"]).body)
     return passages[(row["slot"] or 1) - 1] if passages else ""

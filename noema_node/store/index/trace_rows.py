@@ -6,13 +6,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from noema_node.model import names
-from noema_node.model.text import frontmatter
+from noema_node.model.text.frontmatter import Parts
 from noema_node.store.db.database import DamagedError, Database, execute_in, set_meta
-from noema_node.store.index.entries import Entry, describe, labels_of, passage_rows, searchable
+from noema_node.store.index.entries import (
+    Entry,
+    describe,
+    labels_of,
+    parts_of,
+    passage_rows,
+    searchable,
+)
 from noema_node.store.index.filters import Filter
 
 # Raise this when `entries`, or the rules for void events, change. Cortexes then reindex.
-RULES = "1"
+RULES = "2"
 PASSAGE_BITS = 16
 
 
@@ -50,6 +57,8 @@ class TraceRow(NamedTuple):
     source: str
     approved: bool
     warning: str
+    modified: int
+    size: int
 
 
 _RENAMED = {"claim": "wanted_path", "claim_key": "wanted_path_key", "vouched": "approved"}
@@ -67,7 +76,7 @@ def select(db: Database, rest: str, *values: Any) -> list[TraceRow]:
 
 def unstored(entry: Entry) -> TraceRow:
     """The row that a version would have if it were the current one."""
-    fields = describe(entry, frontmatter.split(entry.doc.text))
+    fields = describe(entry, parts_of(entry.doc.path, entry.doc.text))
     path = names.join(entry.doc.area, entry.doc.path)
     renamed = {_RENAMED.get(column, column): value for column, value in fields.items()}
     return TraceRow(n=0, path=path, displaced=False, **renamed)
@@ -105,12 +114,21 @@ def by_path(db: Database) -> Iterator[TraceRow]:
     return map(TraceRow._make, db.execute("SELECT * FROM traces ORDER BY path"))
 
 
+def wanting(db: Database, key: str) -> list[TraceRow]:
+    """The traces that ask for a path, given as `entries.wanted_path_key`."""
+    return select(db, "traces WHERE claim_key = ? ORDER BY changed DESC", key)
+
+
+def attachments(db: Database) -> list[TraceRow]:
+    return select(db, "traces WHERE type = 'attachment' ORDER BY path")
+
+
 def ids(db: Database) -> list[str]:
     return [trace_id for (trace_id,) in db.execute("SELECT id FROM traces")]
 
 
 def diverged(db: Database) -> list[TraceRow]:
-    return select(db, "traces WHERE diverged != '' ORDER BY id")
+    return select(db, "traces WHERE diverged != '' AND type != 'attachment' ORDER BY id")
 
 
 def with_warnings(db: Database) -> list[TraceRow]:
@@ -128,13 +146,19 @@ def count(db: Database, only: Filter) -> int:
 
 
 def count_by_area(db: Database) -> dict[str, int]:
-    """Divergence files are left out."""
-    query = "SELECT area, count(*) FROM traces WHERE id NOT GLOB ? GROUP BY area"
+    """Divergence files are left out, and attachments count only in the trash."""
+    query = (
+        "SELECT area, count(*) FROM traces WHERE id NOT GLOB ?"
+        " AND (type != 'attachment' OR area = 'trash') GROUP BY area"
+    )
     return dict(db.execute(query, (names.DIVERGENCE + "*",)).fetchall())
 
 
 def count_by_tier(db: Database) -> dict[str, int]:
-    query = "SELECT tier, count(*) FROM traces WHERE area = 'active' GROUP BY tier"
+    query = (
+        "SELECT tier, count(*) FROM traces WHERE area = 'active' AND type != 'attachment'"
+        " GROUP BY tier"
+    )
     return dict(db.execute(query).fetchall())
 
 
@@ -143,6 +167,14 @@ def text(db: Database, n: int) -> str:
     if found is None:
         raise DamagedError("a trace is missing from the index")
     return str(found[0])
+
+
+def parts(db: Database, n: int) -> Parts:
+    """What is indexed of a trace."""
+    query = "SELECT claim, text, extracted FROM traces JOIN texts USING (n) WHERE n = ?"
+    if (found := db.execute(query, (n,)).fetchone()) is None:
+        raise DamagedError("a trace is missing from the index")
+    return parts_of(found[0], found[1], found[2] or "")
 
 
 def texts(db: Database, of: Iterable[TraceRow]) -> dict[int, str]:
@@ -166,8 +198,7 @@ def matches(db: Database, entry: Entry) -> bool:
     """Whether the index has exactly what the indexer would write for an entry."""
     doc = entry.doc
     found = db.execute("SELECT * FROM traces WHERE id = ?", (entry.id,)).fetchone()
-    parts = frontmatter.split(doc.text)
-    fields = describe(entry, parts)
+    fields = describe(entry, own := parts_of(doc.path, doc.text))
     if found is None or any(found[key] != value for key, value in fields.items()):
         return False
     n = found["n"]
@@ -178,8 +209,8 @@ def matches(db: Database, entry: Entry) -> bool:
     )
     return (
         [stored for (stored,) in texts] == [doc.text]
-        and stored_labels(db, n) == labels_of(doc, parts, fields["title"])
-        and [*map(tuple, passages)] == [*map(searchable, passage_rows(doc.path, parts))]
+        and stored_labels(db, n) == labels_of(doc, own, fields["title"])
+        and [*map(tuple, passages)] == [*map(searchable, passage_rows(doc.path, parts(db, n)))]
     )
 
 

@@ -20,7 +20,7 @@ from noema_node.model.log.event import Signer, new_ulid
 from noema_node.model.team import bucket_encryption
 from noema_node.store import create
 from noema_node.store.bucket.bucket_client import BucketClient
-from noema_node.store.config import registry, settings_schema
+from noema_node.store.config import registry, settings_schema, vault
 from noema_node.store.config.cortex_md import Peer
 from noema_node.store.fs.disk import write_whole
 from noema_node.sync import peers
@@ -36,7 +36,10 @@ def add(engine: Engine, name: str, url: str) -> Peer:
     if not settings_schema.is_bucket(url):
         raise NoemaError("A bucket's address is like s3://bucket/prefix or file:///folder.")
     if (url := settings_schema.check_peer(url)).startswith("file:"):
-        Path(url2pathname(url.removeprefix("file://"))).mkdir(exist_ok=True)
+        folder = Path(url2pathname(url.removeprefix("file://")))
+        if folder.resolve().is_relative_to(vault.folder_of(engine.root)):
+            raise NoemaError(f"{folder} is among the notes, so it would sync itself. Give another.")
+        folder.mkdir(exist_ok=True)
     if BucketClient(url).listing() and not engine.settings.founder:
         raise NoemaError(
             f"{url} is not empty. Give an empty bucket or prefix, or if a team uses it, get an "
@@ -82,11 +85,11 @@ def invite(engine: Engine, peer: Peer, role: str, seconds: float) -> tuple[Token
     return token, expires
 
 
-def join(token: Token, root: Path, name: str) -> Peer:
+def join(token: Token, root: Path, name: str, adopt: Path | None = None) -> Peer:
     if registry.is_cortex(root):
         raise NoemaError(
-            f"{root} is a cortex already, and this token brings an identity of its own. Join into "
-            "a new folder, and move the notes into its traces/."
+            f"{root} is a cortex already, and this token brings an identity of its own. Join with "
+            "--adopt and a copy of its notes."
         )
     create.check_name(name)
     joining.check_writable(root)
@@ -104,7 +107,7 @@ def join(token: Token, root: Path, name: str) -> Peer:
             "Not joined: its invitation in the bucket is damaged. Ask for a new one."
         ) from error
     bucket.delete(waiting)
-    create.create(root, name, identity["id"], base64.b64decode(identity["seed"]))
+    create.create(root, name, identity["id"], base64.b64decode(identity["seed"]), adopt)
     write_whole(root / certificates.FILE, identity["tls"].encode(), 0o600)
     peer = joining.record(root, token, name, identity)
     with closing(Engine(root)) as engine:

@@ -298,6 +298,8 @@ class BucketSync:
             "name": self.peer.name,
             "pulled": self.pulled,
             "offered": self.offered,
+            "received_bytes": 0,
+            "sent_bytes": 0,
             "error": error,
         }
 

@@ -7,6 +7,8 @@ import aiohttp
 
 from noema_node.model import limits
 from noema_node.model.errors import NoemaError
+from noema_node.sync import block_protocol
+from noema_node.sync.block_protocol import Blocks
 from noema_node.sync.http.credentials import Credentials
 from noema_node.sync.local_node import LocalNode
 from noema_node.sync.protocol import BadMessageError, Message, text_in
@@ -17,6 +19,9 @@ CONNECT_SECONDS = 10
 # 4 MiB, which this allows down to 35 kB a second.
 ANSWER_SECONDS = 120
 GREETING_SECONDS = 15
+# Before it answers, a peer may have to check all that it has of a file of 16 GiB.
+BLOCK_SECONDS = 600
+BINARY = "application/octet-stream"
 
 
 def encode(message: Any) -> bytes:
@@ -68,13 +73,31 @@ class HttpPeer:
     async def offer_events(self, message: Message) -> Message:
         return await self._call("offer_events", message, ANSWER_SECONDS)
 
+    async def file_status(self, message: Message) -> Message:
+        return await self._call("file_status", message, message["wait"] + GREETING_SECONDS)
+
+    async def get_blocks(self, message: Message) -> Blocks:
+        body = await self._request("get_blocks", encode(message), BLOCK_SECONDS)
+        return block_protocol.unpack(body)[1]
+
+    async def put_blocks(self, message: Message, blocks: Blocks) -> Message:
+        body = block_protocol.pack(encode(message), blocks)
+        return decode(await self._request("put_blocks", body, BLOCK_SECONDS, BINARY))
+
     async def _call(self, route: str, message: Message | None, seconds: float) -> Message:
+        return decode(
+            await self._request(route, None if message is None else encode(message), seconds)
+        )
+
+    async def _request(
+        self, route: str, body: bytes | None, seconds: float, kind: str = "application/json"
+    ) -> bytearray:
         try:
             async with self._session.request(
-                "GET" if message is None else "POST",
+                "GET" if body is None else "POST",
                 self._address + ROUTE + route,
-                data=None if message is None else aiohttp.BytesPayload(encode(message)),
-                headers={"Content-Type": "application/json", **self._credentials.headers},
+                data=None if body is None else aiohttp.BytesPayload(body),
+                headers={"Content-Type": kind, **self._credentials.headers},
                 ssl=self._credentials.tls or True,
                 server_hostname=self._credentials.server_name,
                 timeout=aiohttp.ClientTimeout(
@@ -113,7 +136,7 @@ class HttpPeer:
             raise NoemaError(f"the connection to {self._address} broke off{hint}") from error
         if response.status != 200:
             raise NoemaError(_refusal(response.status, data, self._address))
-        return decode(data)
+        return data
 
 
 def _refusal(status: int, data: bytearray, address: str) -> str:

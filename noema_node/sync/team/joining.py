@@ -22,7 +22,7 @@ from noema_node.sync.protocol import Message, text_in
 from noema_node.sync.team.invitations import Token
 
 
-async def join(token: Token, root: Path, name: str) -> Peer:
+async def join(token: Token, root: Path, name: str, adopt: Path | None = None) -> Peer:
     """Make a folder a member, or the cortex that it is. Returns the peer to sync with."""
     seed, cortex_id, founder = secrets.token_bytes(32), new_ulid(), ""
     signer, pem = Signer(seed), certificates.make()
@@ -42,7 +42,7 @@ async def join(token: Token, root: Path, name: str) -> Peer:
     request |= {"founder": founder, "endorsements": keys.endorsements(root) if exists else []}
     answer = await _ask(token, request)
     if not exists:
-        create.create(root, name, cortex_id, seed)
+        create.create(root, name, cortex_id, seed, adopt)
     write_whole(root / certificates.FILE, pem, 0o600)
     return record(root, token, name, answer)
 
@@ -70,6 +70,7 @@ def _kept_certificate(root: Path) -> bytes:
 def check_writable(root: Path) -> None:
     """Before the token is spent."""
     database.require_usable_sqlite()
+    create.require_outside_vaults(root)
     tempfile.TemporaryFile(dir=next(p for p in (root, *root.parents) if p.exists())).close()
 
 

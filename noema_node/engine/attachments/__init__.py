@@ -1,0 +1,1 @@
+"""The content of attachments: finding blocks, downloads, old versions and the text of PDFs."""

@@ -1,0 +1,76 @@
+"""Read a note's body as its editors do: the opening heading, links and inline tags."""
+
+import re
+from urllib.parse import unquote
+
+from noema_node.model import names
+
+# A fence that is never closed runs to the end of the file, as in CommonMark.
+_FENCED = re.compile(
+    r"^[ \t>]*(`{3,}(?=[^`\n]*$)|~{3,}).*?(?:^[ \t>]*\1[`~]*[ \t\r]*$|\Z)", re.M | re.S
+)
+_CODE_SPAN = re.compile(r"(?<!`)(`{1,8})(?!`)[^\n]{1,2000}?(?<!`)\1(?!`)")
+_OPENING_HEADING = re.compile(
+    r"(?:[ \t]*+[\r\n]|<!--(?:(?!-->).){0,2000}+-->)*+ {0,3}#[ \t]++([^\r\n]*+)", re.S
+)
+_WIKILINK = re.compile(r"(?<!\\)\[\[([^\[\]\r\n]{1,500})\]\]")
+_DESTINATION = r"(?:<([^<>\r\n]{1,1000})>|((?:[^\s()<]|\([^\s()]{0,200}\)){1,1000}+))"
+_INLINE_LINK = re.compile(rf"""(?<!\\)\]\( {{0,3}}{_DESTINATION}(?= {{0,3}}\)| ["'(])""")
+_LINK_DEFINITION = re.compile(
+    rf"""^ {{0,3}}\[[^\]\n^]{{1,200}}\]: +{_DESTINATION}(?=[ \r]*$| ["'(])""", re.M
+)
+_ELSEWHERE = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:|//")
+# Any character but spaces and punctuation, so that marks and emoji belong to a tag.
+_TAG = re.compile(
+    r"#(?<!\S#)([^\s!-,.:-@\[-^`{-~\u00ab\u00bb\u2010-\u206f\u3001-\u301f\uff01-\uff20]{1,200}+)"
+)
+# Headings, HTML tags, wikilinks, and code that is set off by its indent.
+_HOLDS_NO_TAG = re.compile(
+    r"^ {0,3}#{1,6}[ \t].*|<[A-Za-z][^<>\n]{0,1000}>|\[\[[^\[\]\n]{1,500}\]\]"
+    r"|^\r?\n(?:(?: {4}|\t)(?![ \t]*+(?:[-*+]|\d{1,9}[.)]) ).*\n?)++",
+    re.M,
+)
+
+
+def without_fences(text: str) -> str:
+    return _FENCED.sub("", text) if "```" in text or "~~~" in text else text
+
+
+def _without_code(text: str) -> str:
+    return _CODE_SPAN.sub("`", without_fences(text))
+
+
+def opening_heading(body: str) -> str:
+    """A level-one heading with nothing but blank lines and comments above it."""
+    words = found[1].split() if (found := _OPENING_HEADING.match(body)) else []
+    return " ".join(words[:-1] if words and not words[-1].strip("#") else words)
+
+
+def link_key(target: str) -> str:
+    """A link's target in the form in which it is compared with names and paths."""
+    return names.fold_case(target.strip()).removesuffix(".md")
+
+
+def wikilink_target(inside: str) -> str:
+    """Without the label or the heading that may follow it."""
+    return re.split(r"\\?\||#", inside)[0]
+
+
+def links(text: str) -> list[str]:
+    """The keys of wikilinks, embeds and markdown links to other files, outside code."""
+    if "[[" not in text and "](" not in text and "]: " not in text:
+        return []
+    prose = _without_code(text)
+    targets = [*map(wikilink_target, _WIKILINK.findall(prose))]
+    for bracketed, bare in (*_INLINE_LINK.findall(prose), *_LINK_DEFINITION.findall(prose)):
+        if not _ELSEWHERE.match(destination := bracketed or bare):
+            targets.append(unquote(destination.partition("#")[0]))
+    return [key for key in dict.fromkeys(map(link_key, targets)) if key.rpartition("/")[2]]
+
+
+def tags(body: str) -> list[str]:
+    """`#urgent` and `#area/kiln`. A number such as `#123` is no tag."""
+    if not _TAG.search(body):
+        return []
+    found = (tag.strip("/") for tag in _TAG.findall(_HOLDS_NO_TAG.sub(" ", _without_code(body))))
+    return [tag for tag in found if tag.strip("0123456789-/")]

@@ -1,0 +1,1 @@
+"""The bytes of attachments: hashing them, receiving them, and keeping replaced versions."""

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import random
 import re
 import socket
 import subprocess
@@ -38,6 +39,7 @@ HOMES = (
     "WIN_PD_OVERRIDE_LOCAL_APPDATA",
 )
 YEAR_MS = 365 * clock.DAY_MS
+NO_BYTES = {"received_bytes": 0, "sent_bytes": 0}
 
 
 def save(cortex, path, text):
@@ -67,12 +69,37 @@ def swap(cortex, path, old, new):
 
 
 def files(cortex):
+    """The text of every note."""
     found = {}
     for area in names.AREAS.values():
         for path in (cortex.path / area).rglob("*.md"):
-            name = path.relative_to(cortex.path).as_posix()
-            found[name] = read(cortex, name)
+            if path.is_file():
+                name = path.relative_to(cortex.path).as_posix()
+                found[name] = read(cortex, name)
     return found
+
+
+def tree(folder):
+    """The bytes of every file under a folder, but for Noema's marker and downloads."""
+    found = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*")}
+    return {
+        name: path.read_bytes()
+        for name, path in found.items()
+        if path.is_file() and name.partition("/")[0] not in (".noema", ".noema-partial")
+    }
+
+
+def noise(size, seed=0):
+    return random.Random(seed).randbytes(size)
+
+
+def same_tree(*cortexes):
+    """Like `agree`, but it returns every file among the notes, attachments too."""
+    agree(*cortexes)
+    first, *others = (tree(cortex.folder) for cortex in cortexes)
+    for other in others:
+        assert not {name for name, _ in other.items() ^ first.items()}
+    return first
 
 
 def actions(cortex, ref=None):
@@ -100,7 +127,7 @@ def clock_off(ms):
         yield
 
 
-def sync(ours, theirs, *, pull_only=False, through=lambda peer: peer):
+def sync(ours, theirs, *, pull_only=False, blocks=True, through=lambda peer: peer):
     """One exchange in this process. `through` may stand between the two."""
 
     async def run():
@@ -109,9 +136,12 @@ def sync(ours, theirs, *, pull_only=False, through=lambda peer: peer):
             if pull_only:
                 await session.greet()
                 await session.exchange(offer=False)
+                session.offers = False
             else:
                 await session.once()
-            await BlockSession(session).once()
+            session.blocks = BlockSession(session)
+            if blocks:
+                await session.blocks.once()
             await local.flush()
             return session
 
@@ -127,7 +157,7 @@ def agree(*cortexes):
         sync(*pair)
     first = files(cortexes[0])
     for other in cortexes[1:]:
-        assert files(other) == first
+        assert files(other) == first, files(other).items() ^ first.items()
     return first
 
 

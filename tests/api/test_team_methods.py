@@ -1,7 +1,7 @@
 """Teams, peers and paging from Python, with no command line."""
 
 import pytest
-from support import files, free_port
+from support import NO_BYTES, files, free_port
 
 from noema_node import Cortex, NoemaError
 
@@ -13,7 +13,9 @@ def test_invite_join_sync_and_revoke(a, serve, tmp_path):
     with Cortex.join(token, tmp_path / "laptop", "laptop") as laptop:
         assert files(laptop) == files(a) and laptop.role == "writer"
         laptop.add("Glaze")
-        assert laptop.sync_peers() == [{"name": "a", "pulled": 0, "offered": 1, "error": None}]
+        assert laptop.sync_peers() == [
+            {"name": "a", "pulled": 0, "offered": 1, "error": None, **NO_BYTES}
+        ]
         assert [(peer["name"], peer["behind"]) for peer in laptop.peers()] == [("a", 0)]
         assert [member["name"] for member in a.members()] == ["a", "laptop"]
         assert a.revoke("laptop")["revoked"]

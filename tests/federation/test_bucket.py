@@ -5,15 +5,34 @@ import secrets
 
 import pytest
 import s3
-from support import agree, configure, data, enrol, files, read, reasons, run, swap, sync, until
+from support import (
+    agree,
+    configure,
+    data,
+    enrol,
+    files,
+    noise,
+    place,
+    read,
+    reasons,
+    run,
+    save,
+    swap,
+    sync,
+    tree,
+    until,
+)
 
 from noema_node import Cortex
+from noema_node.model.limits import MIB
+from noema_node.model.names import sha256
 from noema_node.model.team import bucket_encryption
 from noema_node.store.bucket import keyring
-from noema_node.store.bucket.bucket_client import BucketClient
+from noema_node.store.bucket.bucket_client import BLOCKS, BucketClient
 from noema_node.store.config.cortex_md import Peer
 from noema_node.sync.bucket import bucket_sync
 from noema_node.sync.bucket.bucket_sync import BucketSync
+from noema_node.sync.bucket.key_grants import BucketKeys
 
 
 @pytest.fixture(scope="session")
@@ -274,3 +293,61 @@ def test_an_empty_mount_point_is_not_filled_unasked(a, url, tmp_path):
     run(a, "federation", "reset-peer", "store")
     sync_each(a)
     assert "Kiln" in decrypted(url, keyring.load(a.path))
+
+
+def blocks(url):
+    return BucketClient(url).listing(BLOCKS)
+
+
+@pytest.mark.parametrize("url", ["folder", "s3"], indirect=True)
+def test_attachments_pass_through_a_bucket_sealed_and_are_erased_there(a, url, join):
+    video = b"zanzibar" + noise(2 * MIB)
+    save(a, "holiday.mp4", video)
+    sync_each(a)
+    laptop = join("laptop")
+    assert tree(laptop.folder) == {"holiday.mp4": video} and len(blocks(url)) == 3
+    stored = b"".join(name.encode() + BucketClient(url).get(name) for name in blocks(url))
+    for known in (b"zanzibar", b"holiday", sha256(video[:MIB]).encode()):
+        assert known not in stored
+    place(laptop, "holiday.mp4").rename(place(laptop, "trip.mp4"))
+    save(laptop, "p.png", "picture")
+    assert laptop.sync_peers()[0]["sent_bytes"] == len("picture")
+    sync_each(a)
+    assert tree(a.folder) == tree(laptop.folder) and a.status()["peers"][0]["in_step"]
+    a.forget("trip.mp4")
+    sync_each(a, laptop, a)
+    assert len(blocks(url)) == 1 and [*tree(laptop.folder)] == ["p.png"]
+
+
+def test_a_damaged_block_in_a_bucket_is_named_and_uploaded_again(a, url, join):
+    laptop = join("laptop")
+    save(a, "p.png", "picture")
+    sync_each(a)
+    (name,) = blocks(url)
+    BucketClient(url).delete(name)
+    BucketClient(url).put(name, b"rot" * 30)
+    assert "damaged" in sync_each(laptop, code=1)[0] and tree(laptop.folder) == {}
+    sync_each(a, laptop)
+    assert tree(laptop.folder) == {"p.png": b"picture"}
+
+
+def test_running_nodes_move_attachments_through_a_bucket(a, url, join, up):
+    laptop = join("laptop")
+    configure(laptop, "federation", interval="1s")
+    up(a), up(laptop)
+    save(a, "p.png", "picture")
+    until(lambda: read(laptop, "p.png") == "picture")
+
+
+def test_a_revoked_member_cannot_read_later_blocks(a, url, join):
+    laptop = join("laptop")
+    sync_each(a)
+    a.revoke("laptop")
+    save(a, "p.png", "picture")
+    sync_each(a)
+    (name,) = blocks(url)
+    old_keys = BucketKeys(laptop._engine, BucketClient(url)).keyring
+    assert old_keys
+    for key in old_keys:
+        with pytest.raises(bucket_encryption.UnreadableError):
+            bucket_encryption.unseal_block(key, BucketClient(url).get(name), sha256(b"picture"))

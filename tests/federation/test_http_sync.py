@@ -1,7 +1,7 @@
 """Sync between real `noema serve` processes on loopback."""
 
 import pytest
-from support import configure, data, files, place, read, run, save, swap, until
+from support import NO_BYTES, configure, data, files, place, read, run, save, swap, until
 
 
 def link(ours, name, node):
@@ -50,7 +50,7 @@ def test_one_sync_writes_the_files_on_both_sides(a, b, serve):
     save(b, "from b.md", "text")
     link(b, "a", serve(a, "--no-watch"))
     assert data(b, "federation", "sync") == [
-        {"name": "a", "pulled": 1, "offered": 1, "error": None}
+        {"name": "a", "pulled": 1, "offered": 1, "error": None, **NO_BYTES}
     ]
     assert files(a) == files(b) and len(files(a)) == 2
     (peer,) = data(b, "federation", "status")

@@ -1,20 +1,33 @@
 """Random histories over real cortexes. Peers must agree, and no edit may be lost.
 
 Every edit writes a word of its own. A word may vanish only if a node that saw it took it away.
+Attachments hold such words too. Ignore rules come and go, and all are lifted at the end.
 """
 
 import re
 import shutil
 import tempfile
 from contextlib import suppress
-from itertools import count
+from itertools import count, pairwise
 from pathlib import Path
 from unittest import mock
 
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
-from support import YEAR_MS, agree, clock_off, enrol, files, place, read, save, sync
+from support import (
+    YEAR_MS,
+    agree,
+    clock_off,
+    configure,
+    enrol,
+    files,
+    place,
+    read,
+    same_tree,
+    save,
+    sync,
+)
 
 from noema_node import Cortex, NoemaError
 from noema_node.engine import write_policy
@@ -24,6 +37,8 @@ from noema_node.store.fs.disk import Disk
 
 PICK = st.integers(0, 59)
 NAMES = st.sampled_from(["x.md", "y.md", "X.md", "sub/x.md"])
+PICTURES = st.sampled_from(["p.png", "q.png", "P.png", "sub/p.png"])
+PATTERNS = st.sampled_from(["sub/", "*.png", "/q.png", ""])
 
 
 def words(text):
@@ -65,7 +80,9 @@ class Cortexes(RuleBasedStateMachine):
         return node
 
     def may_change(self, node, trace):
-        return trace.type != "divergence" and (not trace.locked or node.id == self.nodes[0].id)
+        return trace.type not in ("divergence", "attachment") and (
+            not trace.locked or node.id == self.nodes[0].id
+        )
 
     def trace(self, pick, which, area="active"):
         node = self.writer(pick)
@@ -80,6 +97,7 @@ class Cortexes(RuleBasedStateMachine):
         enrol(*self.nodes[1:])
         self.add(0, "Shared")
         self.drop_in_a_file(0, "x.md")
+        self.save_a_picture(0, "p.png")
         agree(*self.nodes)
 
     @rule(pick=PICK, title=st.sampled_from("PQ"))
@@ -113,7 +131,7 @@ class Cortexes(RuleBasedStateMachine):
     @rule(pick=PICK, which=PICK, name=NAMES)
     def rename(self, pick, which, name):
         node, trace = self.trace(pick, which)
-        if trace and not place(node, name).exists():
+        if trace and place(node, trace.path).exists() and not place(node, name).exists():
             place(node, name).parent.mkdir(exist_ok=True)
             place(node, trace.path).rename(place(node, name))
 
@@ -121,7 +139,9 @@ class Cortexes(RuleBasedStateMachine):
     def put_away(self, pick, which, how):
         node, trace = self.trace(pick, which)
         if trace and how == "unlink":
-            place(node, trace.path).unlink()
+            # What a file gained while it was ignored was never logged.
+            self.must_survive -= words(read(node, trace.path)) - words(node.get(trace.id).text)
+            place(node, trace.path).unlink(missing_ok=True)
             node.sync()
         elif trace:
             getattr(node, how)(trace.id)
@@ -131,6 +151,48 @@ class Cortexes(RuleBasedStateMachine):
         node, trace = self.trace(pick, which, "trash")
         if trace:
             node.recover(trace.id)
+
+    def picture(self, pick, which):
+        (node := self.writer(pick)).sync()
+        found = sorted(node.folder.rglob("*.png"))
+        return node, found[which % len(found)] if found else None
+
+    @rule(pick=PICK, name=PICTURES)
+    def save_a_picture(self, pick, name):
+        (node := self.writer(pick)).sync()
+        self.must_survive -= words(read(node, name))
+        save(node, name, "\0" + self.word())
+
+    @rule(pick=PICK, which=PICK, name=PICTURES, keep=st.booleans())
+    def move_or_copy_a_picture(self, pick, which, name, keep):
+        node, file = self.picture(pick, which)
+        if file and not (target := place(node, name)).exists():
+            target.parent.mkdir(exist_ok=True)
+            (shutil.copyfile if keep else Path.rename)(file, target)
+
+    @rule(pick=PICK, which=PICK)
+    def delete_a_picture(self, pick, which):
+        node, file = self.picture(pick, which)
+        if file:
+            self.must_survive -= words(file.read_text())
+            file.unlink()
+
+    @rule(pick=PICK, pattern=PATTERNS, everywhere=st.booleans())
+    def ignore(self, pick, pattern, everywhere):
+        if everywhere:
+            save(self.writer(pick), ".noemaignore", f"# Rules\n{pattern}\n")
+        else:
+            configure(self.node(pick), "files", exclude=[pattern])
+
+    def lift_rules(self, *nodes):
+        """Returns whether there were any."""
+        found = [file for node in nodes for file in node.folder.glob(".noemaignore*")]
+        for file in found:
+            file.unlink()
+        for node in nodes:
+            configure(node, "files", exclude=[])
+            node.sync()
+        return bool(found)
 
     @rule(pick=PICK)
     def purge(self, pick):
@@ -182,10 +244,10 @@ class Cortexes(RuleBasedStateMachine):
         with suppress(NoemaError):
             self.ended.add(upper.revoke(lower.id)["id"])
 
-    @rule(one=PICK, other=PICK, pull_only=st.booleans())
-    def exchange(self, one, other, pull_only):
-        if self.node(one) is not self.node(other):
-            assert not sync(self.node(one), self.node(other), pull_only=pull_only).problems
+    @rule(one=PICK, other=PICK, pull_only=st.booleans(), blocks=st.booleans())
+    def exchange(self, one, other, pull_only, blocks):
+        if (one := self.node(one)) is not (other := self.node(other)):
+            assert not sync(one, other, pull_only=pull_only, blocks=blocks).problems
 
     @rule(
         pick=PICK,
@@ -222,6 +284,13 @@ class Cortexes(RuleBasedStateMachine):
             shutil.copytree(self.backups[path], path)
 
         if self.node(pick).path in self.backups:
+            # A file that never left this node would go with its disk.
+            pair = self.node(pick + 1), self.node(pick)
+            while True:
+                self.lift_rules(*pair)
+                sync(*pair, pull_only=True)
+                if not self.lift_rules(*pair):
+                    break
             self.reopen(pick, put_back)
 
     @precondition(lambda self: len(self.nodes) < 5)
@@ -236,16 +305,24 @@ class Cortexes(RuleBasedStateMachine):
     def teardown(self):
         try:
             # A rebuilt node answers its history with events of its own, which need a second pass.
-            for one, other in zip(self.nodes, self.nodes[1:] + self.nodes[:1], strict=True):
-                sync(one, other)
-            found = agree(*self.nodes)
+            while True:
+                self.lift_rules(*self.nodes)
+                for _ in range(2):
+                    for one, other in pairwise([*self.nodes, self.nodes[0]]):
+                        sync(one, other)
+                if not self.lift_rules(*self.nodes):
+                    break
+            pictures = {name: data.decode() for name, data in same_tree(*self.nodes).items()}
+            found = files(self.nodes[0]) | pictures
             must_survive = {
                 word for word in self.must_survive if not self.origins[word] & self.ended
             }
             assert must_survive <= words(" ".join(found.values()))
             assert "forged" not in " ".join(found.values())
             for node in self.nodes:
-                assert node.status()["held"] == [] and node.verify()["ok"]
+                status = node.status()
+                assert (status["held"], status["skipped"], status["waiting"]) == ([], [], 0)
+                assert node.verify()["ok"]
         finally:
             for node in self.nodes:
                 node.close()

@@ -5,7 +5,7 @@ import shutil
 from contextlib import suppress
 
 import pytest
-from support import Forger, agree, configure, enrol, files, read, run, save, swap, sync
+from support import NO_BYTES, Forger, agree, configure, enrol, files, read, run, save, swap, sync
 from teams import FEED, ask, head_of, invite
 
 from noema_node import NoemaError
@@ -165,7 +165,9 @@ def test_a_node_takes_nothing_from_a_disobedient_reader_whoever_dials(
     assert "may only pull" in offered["error"]
     b.sync_peers()
     b.add_peer("reader", up(reader).url)
-    assert b.sync_peers("reader") == [{"name": "reader", "pulled": 0, "offered": 0, "error": None}]
+    assert b.sync_peers("reader") == [
+        {"name": "reader", "pulled": 0, "offered": 0, "error": None, **NO_BYTES}
+    ]
 
     assert {action for action, _ in events_by(reader, reader)} >= signed
     for member in (a, b):

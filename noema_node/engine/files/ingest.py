@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from noema_node.engine import write_policy
 from noema_node.engine.engine import Engine
-from noema_node.engine.files import rules
+from noema_node.engine.files import rules, set_aside
 from noema_node.engine.transaction import Transaction, transaction
 from noema_node.model import attachment, limits, names
 from noema_node.model.errors import NotFoundError
@@ -219,6 +219,8 @@ class _Ingest:
         if doc and (doc.path, doc.text) == (names.split(found.path)[1], text) and not elsewhere:
             self.engine.files.put(found.as_tracked(found.id_key, doc.path, (), ()))
             self.engine.files.queue_write(found.id_key)
+        elif not tracked and log.is_forgotten(source):
+            set_aside.keep_unseen(self.engine, found.id_key, found.path)
         else:
             self.refuse(found.path, why_held)
 

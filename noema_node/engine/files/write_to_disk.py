@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from noema_node.engine import write_policy
 from noema_node.engine.engine import Engine
-from noema_node.engine.files import rules, scan, write_attachment
+from noema_node.engine.files import rules, scan, set_aside, write_attachment
 from noema_node.engine.files.file_write import FileWrite, OnDisk
 from noema_node.engine.transaction import transaction
 from noema_node.model import limits, names
@@ -195,11 +195,7 @@ class _Round:
         db, path = self.engine.db, write.tracked.path
         log = EventLog(db, self.engine.payloads)
         if not write.row and log.was_ended_unseen(write.trace_id):
-            reason = (
-                f"its trace was forgotten or voided by someone who had not seen this file, so it "
-                f"is kept as {self.disk.set_aside(path)}. Delete that, or give it its old name"
-            )
-            notices.post(db, f"kept {write.trace_id}", path, reason, days=90)
+            set_aside.keep_unseen(self.engine, write.trace_id, path)
         elif write.is_attachment:
             is_erased = not write.row and bool(log.heads(write.trace_id))
             write_attachment.take_away(self.engine, write, keep=not is_erased)

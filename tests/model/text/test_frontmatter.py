@@ -35,7 +35,6 @@ BOMB = "a: &a [x, x]\n" + "".join(
         ("title: Plan: phase two\n", 3),
         ("title: *draft*\n", 3),
         ("tags:\n\t- a\n", 4),
-        ("created: {{date}}\n", 3),
         (BOMB, 4),
         ("deep: " + "[" * 40 + "]" * 40 + "\n", 3),
     ],

@@ -96,9 +96,12 @@ def noise(size, seed=0):
 def same_tree(*cortexes):
     """Like `agree`, but it returns every file among the notes, attachments too."""
     agree(*cortexes)
-    first, *others = (tree(cortex.folder) for cortex in cortexes)
+    first, *others = (
+        {name: data for name, data in tree(cortex.folder).items() if not name.endswith(".held")}
+        for cortex in cortexes
+    )
     for other in others:
-        assert not {name for name, _ in other.items() ^ first.items()}
+        assert other == first, {name for name, _ in other.items() ^ first.items()}
     return first
 
 

@@ -11,9 +11,11 @@ import buckets
 import large
 import locomo
 import syncing
+import vaults
 
 PARTS = {
     "sync": syncing.beside_syncthing,
+    "vault": vaults.beside_syncthing,
     "index": syncing.first_indexes,
     "scale": syncing.scale,
     "appends": syncing.appends,

@@ -1,7 +1,8 @@
 """Write to five real nodes while they are killed, cut off and restored. Then count what is lost.
 
-Each write adds a word of its own, and nothing takes words away. The seed fixes each node's
-choices and the order of faults; how they interleave is up to the machine.
+Each write adds a word of its own to a note or an attachment, and nothing takes words away. Files
+that are ignored throughout must stay where they were written. The seed fixes each node's choices
+and the order of faults; how they interleave is up to the machine.
 """
 
 import argparse
@@ -22,6 +23,7 @@ from pathlib import Path
 from rig import NOEMA, Node, Proxy, add_peer, folder_of, make, noema, query, wait
 
 from noema_node import Cortex, NoemaError
+from noema_node.store.config import cortex_md
 
 NODES = 5
 
@@ -38,11 +40,17 @@ def obey(path):
                 print("refused", flush=True)
 
 
+def append(file, word):
+    with open(os.open(file, os.O_WRONLY | os.O_APPEND), "w") as opened:
+        return bool(opened.write(word + "\n"))
+
+
 class Machine:
     """A node, a writer process, and a thread that plays its user."""
 
     def __init__(self, path, seed):
         self.path, self.rng = make(path), random.Random(f"{seed} {path.name}")
+        (path / "traces/.noemaignore").write_text("private-*\n")
         self.node, self.turn = Node(path), threading.Lock()
         self.acknowledged, self.backup = set(), None
         self.start_writer()
@@ -64,7 +72,10 @@ class Machine:
     def act(self, word):
         """Do one thing. True if it wrote the word and that was acknowledged."""
         rng, traces = self.rng, self.path / "traces"
-        names = sorted(name for name in os.listdir(traces) if not name.startswith((".", "diver")))
+        if rng.random() < 0.1:
+            return self.act_on_attachment(word)
+        names = sorted(name for name in os.listdir(traces) if name.endswith(".md"))
+        names = [name for name in names if not name.startswith((".", "diver", "private"))]
         # Most writes go to a few traces, so that they collide.
         name = names and rng.choice(names[:20] if rng.random() < 0.6 else names)
         kinds = {"add": 4, "file": 4, "append": 50, "edit": 36, "move": 3, "rename": 2, "back": 2}
@@ -85,10 +96,30 @@ class Machine:
             elif kind == "file":
                 return bool((traces / f"file-{word[1:]}.md").write_text(word + "\n"))
             elif kind == "edit":
-                with open(os.open(traces / name, os.O_WRONLY | os.O_APPEND), "w") as file:
-                    file.write(word + "\n")
-                return True
+                return append(traces / name, word)
         return False
+
+    def act_on_attachment(self, word):
+        rng, traces = self.rng, self.path / "traces"
+        found = sorted(traces.glob("pic-*.bin"))
+        (kind,) = (
+            rng.choices(["new", "edit", "rename", "private"], [4, 4, 1, 1]) if found else ["new"]
+        )
+        if kind == "private":
+            (traces / f"private-{word[1:]}.{rng.choice(['md', 'bin'])}").write_text("private")
+            return False
+        if kind == "new":
+            filler = rng.randbytes(1_200_000 if rng.random() < 0.05 else 2000).hex()
+            return bool((traces / f"pic-{word[1:]}.bin").write_text(f"{filler}\n{word}\n"))
+        with suppress(FileNotFoundError):
+            if kind == "edit":
+                return append(rng.choice(found[:10]), word)
+            rng.choice(found).rename(traces / f"pic-{word[1:]}.bin")
+        return False
+
+    def exclude(self, *patterns):
+        with cortex_md.editing(self.path) as settings:
+            cortex_md.child(settings, "files", {})["exclude"] = [*patterns]
 
     def play(self, allowed):
         attempts = 0
@@ -108,6 +139,9 @@ class Machine:
         """
         with self.turn:
             if self.backup:
+                for machine in (self, neighbour):
+                    machine.exclude()
+                    noema(machine.path, "sync")
                 add_peer(self.path, "direct", neighbour.node.port)
                 self.node.kill()
                 noema(self.path, "federation", "sync", "direct")
@@ -150,6 +184,9 @@ def inflict(machines, proxies, rng, faults):
         for proxy in rng.sample(proxies, 3):
             proxy.cut()
         faults["partitions"] += 1
+    if rng.random() < 0.4:
+        rng.choice(machines).exclude(*rng.choice([(), ("*.bin",), ("pic-n1*", "file-n2*")]))
+        faults["rule_changes"] += 1
     if faults["kills"] % 5 == 0:
         number = faults["kills"] // 10 % NODES
         faults["restores"] += machines[number].restore(machines[number - 1])
@@ -184,6 +221,13 @@ def run(folder, writes, kills, seed):
             player.join()
         for proxy in proxies:
             proxy.is_cut = False
+        leaked = []
+        for machine in machines:
+            machine.exclude()
+            for file in (machine.path / "traces").glob("private-*"):
+                leaked += [file.name] * (not file.name.startswith(f"private-{machine.path.name}"))
+                file.unlink()
+            leaked += [t.path for t in Cortex(machine.path).search("private")]
 
         def agree():
             tips = "SELECT group_concat(hash) FROM tips"
@@ -203,6 +247,8 @@ def run(folder, writes, kills, seed):
         return {
             "acknowledged": len(acknowledged),
             "lost": sorted(lost),
+            "leaked": leaked,
+            "attachments": Cortex(machines[0].path).status()["files"],
             "agree": agree(),
             "verified": all(verified),
             "tracebacks": sum(m.node.log.read_text().count("Traceback") for m in machines),
@@ -224,7 +270,8 @@ def main():
     os.environ |= {"HOME": str(folder), "XDG_CONFIG_HOME": str(folder)}
     report = run(folder, options.writes, max(1, options.kills), options.seed)
     print(json.dumps(report | {"seconds": round(time.monotonic() - start)}))
-    if report["lost"] or report["tracebacks"] or not (report["agree"] and report["verified"]):
+    faults = report["lost"] or report["leaked"] or report["tracebacks"]
+    if faults or not (report["agree"] and report["verified"]):
         return f"The run failed. Its cortexes and logs are kept in {folder}."
     return shutil.rmtree(folder)
 

@@ -90,11 +90,13 @@ def query(path, sql):
 
 
 def folder_of(path):
+    """The text of every note, and of the attachments that the chaos test writes."""
     found = {}
     for area in ("traces", "archive/traces", "trash/traces"):
-        for file in (path / area).rglob("*.md"):
+        for file in (path / area).rglob("[!.]*.*"):
             with suppress(FileNotFoundError):
-                found[str(file.relative_to(path))] = file.read_text()
+                if file.suffix in (".md", ".bin"):
+                    found[str(file.relative_to(path))] = file.read_text()
     return found
 
 
@@ -149,12 +151,12 @@ class Node:
 
 
 class Proxy:
-    """Forwards to a node. It can be cut, and counts the events that pass in either direction."""
+    """Forwards to a node. It can be cut, and counts the events and bytes that pass either way."""
 
     _MARK = b'"signature":'
 
     def __init__(self, node):
-        self.node, self.events, self.is_cut = node, 0, False
+        self.node, self.events, self.bytes, self.is_cut = node, 0, 0, False
         self._open = set()
         self._server = socket.create_server((HOST, 0))
         self.port = self._server.getsockname()[1]
@@ -186,6 +188,7 @@ class Proxy:
         with suppress(OSError):
             while data := source.recv(1 << 16):
                 self.events += (tail + data).count(self._MARK)
+                self.bytes += len(data)
                 tail = data[1 - len(self._MARK) :]
                 sink.sendall(data)
         with suppress(OSError):

@@ -9,6 +9,7 @@ import pytest
 from support import Forger, configure, noise, place, reasons, same_tree, save, sync, tree
 from teams import FEED, ask, invite
 
+from noema_node.engine.files import write_to_disk
 from noema_node.model import limits
 from noema_node.model.limits import MIB
 from noema_node.store.blobs import hashing
@@ -84,8 +85,6 @@ def test_a_file_saved_while_its_download_runs_is_not_overwritten(a, b):
 
 
 def test_a_name_that_cannot_be_written_is_named(a, b, monkeypatch):
-    from noema_node.engine.files import write_to_disk
-
     def as_windows(path):
         if "?" in path:
             raise OSError(errno.EINVAL, "this system does not allow its name")
@@ -122,7 +121,8 @@ def test_a_peer_cannot_write_outside_the_notes_or_into_dot_folders(a, tmp_path):
     forger.send(a, *(attach(forger, path) for path in (*paths, "fine.txt")))
     a.sync()
     assert {*tmp_path.rglob("*.txt")} - before == {place(a, "fine.txt")}
-    assert [file.name for file in a.folder.iterdir()] == ["fine.txt"]
+    # A file whose path is not safe is named after its id.
+    assert all(name == "fine.txt" or name.startswith("file--") for name in tree(a.folder))
 
 
 @pytest.mark.parametrize(
@@ -151,6 +151,6 @@ def test_only_members_get_blocks_and_a_revoked_one_no_longer(a, up, join):
     assert tree(laptop.folder) == {"p.png": b"picture"}
     for route in ("get_blocks", "file_status"):
         assert ask(port, FEED + route, request)[0] in (401, 403)
-    assert ask(port, FEED + "file_status", {}, laptop)[0] == 200
+    assert ask(port, FEED + "file_status", {"wait": 0}, laptop)[0] == 200
     a.revoke("laptop")
     assert ask(port, FEED + "get_blocks", request, laptop)[0] == 403

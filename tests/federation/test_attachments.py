@@ -25,6 +25,7 @@ from support import (
 from noema_node import NoemaError
 from noema_node.model import clock
 from noema_node.model.limits import MIB
+from noema_node.store.blobs import hashing
 
 VIDEO = noise(9 * MIB + 5)
 
@@ -265,7 +266,7 @@ def test_a_secret_in_a_small_text_file_is_held(a, b):
     save(a, "deploy.env", "GITHUB_TOKEN=ghp_" + "q7Zx2Lm9" * 4 + "Ab3d\n")
     sync(a, b)
     assert tree(b.folder) == {} and "deploy.env" in reasons(a, "held")
-    a.sync(allow_secret=["deploy.env"])
+    a.sync(allow_secret="deploy.env")
     assert [*same_tree(a, b)] == ["deploy.env"]
 
 
@@ -321,10 +322,8 @@ def test_backup_and_verify_cover_attachments(a, tmp_path):
 
 
 def test_verify_finds_an_attachment_that_rotted_without_a_change_of_its_stat(a, monkeypatch):
-    from noema_node.store.blobs import hashing
-
     os.utime(save(a, "p.png", "picture"), (1e9, 1e9))
     a.sync()
     assert a.verify()["ok"]
     monkeypatch.setattr(hashing, "hash_block", lambda data: "0" * 64)
-    assert "p.png" in str(a.verify()["problems"])
+    assert "p.png" in str(a.verify()["findings"])

@@ -15,4 +15,5 @@ def test_a_short_chaos_run_loses_nothing():
     assert result.returncode == 0, result.stdout + result.stderr
     report = json.loads(result.stdout)
     assert report["acknowledged"] >= 400 and report["restores"] == 1
-    assert (report["lost"], report["agree"]) == ([], True)
+    assert report["attachments"] > 5 and report["rule_changes"]
+    assert (report["lost"], report["leaked"], report["agree"]) == ([], [], True)

@@ -172,7 +172,7 @@ class Cortexes(RuleBasedStateMachine):
 
     @rule(pick=PICK, which=PICK)
     def delete_a_picture(self, pick, which):
-        node, file = self.picture(pick, which)
+        _, file = self.picture(pick, which)
         if file:
             self.must_survive -= words(file.read_text())
             file.unlink()

@@ -4,6 +4,7 @@ import pytest
 from support import configure, noise, place, run, save, tree, until
 from teams import invite
 
+from noema_node import Cortex
 from noema_node.model.limits import MIB
 
 
@@ -11,7 +12,9 @@ from noema_node.model.limits import MIB
 def laptop(a, up, join):
     token = invite(a)
     up(a)
-    return join(token, "laptop")
+    joined = join(token, "laptop")
+    until(lambda: a.status(scan=False)["peers"])
+    return joined
 
 
 def peer_of(cortex):
@@ -64,8 +67,6 @@ def test_a_running_node_follows_new_ignore_rules(a, laptop, up):
 
 
 def test_joining_tells_its_progress_in_bytes(a, up, tmp_path):
-    from noema_node import Cortex
-
     save(a, "v.mp4", noise(6 * MIB))
     token, told = invite(a), []
     up(a)

@@ -72,9 +72,10 @@ class Blobs:
     def take_away(self, path: str, digest: str, seen: FileStat) -> str:
         """Move a version out of its place. Raises FileExistsError if it has changed just now."""
         disk.move(path, old := self._old_name(digest))
+        is_open = system.is_in_use(old)
         # Between disks the inode changes, and the time may be rounded.
         is_renamed = (found := disk.file_stat(os.lstat(old))).inode == seen.inode
-        if found.size != seen.size or (is_renamed and found.mtime != seen.mtime):
+        if is_open or found.size != seen.size or (is_renamed and found.mtime != seen.mtime):
             disk.move(old, path)
             raise FileExistsError(path)
         return old
@@ -88,7 +89,7 @@ class Blobs:
             if not system.exchange(old, target):
                 self.take_away(target, digest, seen)
                 disk.move(old, target)
-            elif disk.file_stat(os.lstat(old))[:3] != seen[:3]:
+            elif system.is_in_use(old) or disk.file_stat(os.lstat(old))[:3] != seen[:3]:
                 system.exchange(old, target)
                 raise FileExistsError(target)
         except OSError:

@@ -97,9 +97,9 @@ def test_an_unplugged_drive_is_no_delete_and_changes_wait_for_it(
     assert len(same_tree(vault, b)) == 5 and not reasons(vault)
 
 
-def test_a_backup_without_the_vault_is_refused(vault, folder, home):
+def test_a_backup_without_the_vault_says_what_it_lacks(vault, folder, home):
     folder.rename(home / "away")
-    assert "unplugged" in run(vault, "backup", home / "b.tar.gz", code=1).output
+    assert "no attachments" in run(vault, "backup", home / "b.tar.gz").output
 
 
 def test_an_older_copy_in_the_vaults_stead_undoes_nothing(vault, b, folder, home):

@@ -83,7 +83,7 @@ def test_a_node_leaves_out_files_by_size_or_pattern_and_that_is_no_delete(a, b, 
     assert ({*tree(a.folder)}, {*tree(b.folder)}) == ({"a.mov", "p.png"}, {"b.mov", "p.png"})
     skipped = data(b, "status")["skipped"]
     assert [found["path"] for found in skipped] == ["traces/a.mov", "traces/b.mov"]
-    assert f"files.{[*limit][0]}" in run(b, "files").output
+    assert f"files.{next(iter(limit))}" in run(b, "files").output
     configure(b, "files", max_size=None, exclude=[])
     assert len(same_tree(a, b)) == 3 and b.status()["skipped"] == []
 

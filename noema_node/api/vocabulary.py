@@ -8,7 +8,7 @@ from noema_node.model.claim_schema import CLAIM
 from noema_node.model.clock import now_ms
 from noema_node.model.clock import parse as parse_time
 from noema_node.model.limits import MESSAGE_BYTES, TRACE_BYTES
-from noema_node.model.merge.diff3 import hunks
+from noema_node.model.merge.rule1.diff3 import hunks
 from noema_node.model.names import AREAS, DIVERGENCE
 from noema_node.model.team.roster import ROLES
 from noema_node.model.text.terms import finder

@@ -130,10 +130,11 @@ class Writing(CortexBase):
         body: str | None = None,
         text: str | None = None,
         keep_both: bool = False,
+        union: bool = False,
         base: str | None = None,
         allow_secret: bool = False,
     ) -> list[FullTrace]:
-        """Resolve a divergence in one of four ways. Returns the trace and any split off it."""
+        """Resolve a divergence in one of five ways. Returns the trace and any split off it."""
         if text is not None:
             self._engine.access.require(Right.MANAGE, "Replacing a whole file")
         with self._allowing(allow_secret):
@@ -144,6 +145,7 @@ class Writing(CortexBase):
                 body=body,
                 text=text,
                 keep_both=keep_both,
+                union=union,
                 base=base,
             )
         return [self._written(trace_id) for trace_id in ids]

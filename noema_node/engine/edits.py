@@ -135,12 +135,15 @@ def change(
 ) -> str:
     """Apply `how` to the current version, or to `base`, which is then merged with what followed."""
     with changing(engine, ref, though_held=though_held) as (txn, row):
-        trace_id, shown, diverged = row.id, row.shown.split(), row.diverged.split()
-        stale = base is not None and base != version_name(shown)
-        parents = txn.log.named(trace_id, base) if base and stale else shown
-        old = reads.at(txn.log, parents) if stale else reads.current(engine, row)
-        if stale:
+        trace_id, current = row.id, version_name(row.heads)
+        parents, seen = row.shown.split(), row.diverged.split()
+        if stale := base is not None and base != current:
+            state = reads.state_at(txn.log, txn.log.named(trace_id, base or ""))
+            assert state.doc
+            old, parents, seen = state.doc, [*state.shown], [*state.diverged]
             engine.access.require_text(row, old.text)
+        else:
+            old = reads.current(engine, row)
         new = how(old)
         if names.is_attachment_id(trace_id) and new.text != old.text and not is_restore:
             raise NoemaError(
@@ -149,11 +152,16 @@ def change(
         engine.access.require_edit(old.text, new.text)
         if new != old:
             require_allowed(txn, trace_id, new, parents)
-            txn.emit(trace.action(old.area, new.area), trace_id, new, parents, diverged)
-            if stale and not may_diverge and set(txn.state(trace_id).diverged) - set(diverged):
+            action, digest = trace.action(old.area, new.area), names.sha256(old.text.encode())
+            txn.emit(action, trace_id, new, parents, seen, edit_of=digest)
+            if (
+                stale
+                and not may_diverge
+                and {*txn.state(trace_id).diverged} - {*row.diverged.split()}
+            ):
                 raise ConflictError(
                     f"Nothing was saved: {trace_id} has changed since version {base}, in the same "
-                    f"place. Read it again, and base the change on version {version_name(shown)}."
+                    f"place. Read it again, and base the change on version {current}."
                 )
     return str(trace_id)
 

@@ -10,6 +10,7 @@ from noema_node.model import attachment, names
 from noema_node.model.errors import NoemaError
 from noema_node.model.log.history import MissingPayloadError, OffloadedError
 from noema_node.model.merge.fold import fold
+from noema_node.model.merge.state import State
 from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.trace import Doc
 from noema_node.store.db.event_log import EventLog
@@ -22,16 +23,23 @@ def current(engine: Engine, row: TraceRow) -> Doc:
     return Doc(row.area, row.wanted_path, trace_rows.text(engine.db, row.n))
 
 
-def at(log: EventLog, heads: Iterable[str]) -> Doc:
+def at(log: EventLog, heads: Iterable[str], first: str = "") -> Doc:
+    """Where the heads clash, `first` is shown, or else the newest."""
+    doc = state_at(log, heads, first).doc
+    assert doc
+    return doc
+
+
+def state_at(log: EventLog, heads: Iterable[str], first: str = "") -> State:
     try:
-        doc = fold(log, heads).doc
+        state = fold(log, heads, first)
     except OffloadedError:
         raise
     except MissingPayloadError as error:
         raise NoemaError("That version has not arrived yet. Sync, then try again.") from error
-    if doc is None:
+    if state.doc is None:
         raise NoemaError("That version was erased. `noema events ID` lists the others.")
-    return doc
+    return state
 
 
 def get(

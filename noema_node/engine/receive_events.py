@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from noema_node.engine import write_policy
+from noema_node.engine import made_twice, write_policy
 from noema_node.engine.engine import Engine
 from noema_node.engine.transaction import Transaction, transaction
 from noema_node.engine.write_path import writing
@@ -106,6 +106,7 @@ def receive(engine: Engine, incoming: Sequence[IncomingEvent], source: str) -> R
         receipt.stored += len(fresh)
         if fresh:
             _purge_copies(txn, fresh)
+            made_twice.tidy(txn, {event.trace_id for event in fresh})
             _note_skew(engine, max(fresh, key=lambda event: event.time))
     return receipt
 

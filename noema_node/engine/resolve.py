@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
-from noema_node.engine import edits, lookup, reads
+from noema_node.engine import edits, lookup, made_twice, reads
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import rescan
 from noema_node.engine.results import Divergence, Side
 from noema_node.engine.transaction import Transaction
 from noema_node.model import clock, names
 from noema_node.model.errors import ConflictError, NoemaError
-from noema_node.model.merge.fold import fold, version_name
-from noema_node.model.text import frontmatter, trace
+from noema_node.model.merge.fold import version_name
+from noema_node.model.text import trace
 from noema_node.model.text.trace import Doc
 from noema_node.store.db.event_log import EventLog
 from noema_node.store.index.trace_rows import TraceRow
@@ -32,7 +32,7 @@ def _heads(row: TraceRow) -> list[str]:
         )
     if not row.diverged:
         raise NoemaError(f"{row.id} has no divergence. `noema status` lists those that have.")
-    return [*row.shown.split(), *row.diverged.split()]
+    return row.heads
 
 
 def sides(engine: Engine, ref: str) -> Divergence:
@@ -44,7 +44,8 @@ def sides(engine: Engine, ref: str) -> Divergence:
         newest = max(shown, key=lambda version: version.rank).event
         found = [Side(newest.hash, newest.origin, reads.current(engine, row).text)]
         for hash in row.diverged.split():
-            found.append(Side(hash, log.version(hash).event.origin, reads.at(log, [hash]).text))
+            text = reads.at(log, heads, hash).text
+            found.append(Side(hash, log.version(hash).event.origin, text))
         for side in found:
             engine.access.require_text(row, side.text)
     return Divergence(version_name(heads), found)
@@ -58,11 +59,14 @@ def resolve(
     body: str | None = None,
     text: str | None = None,
     keep_both: bool = False,
+    union: bool = False,
     base: str | None = None,
 ) -> list[str]:
     """Returns the trace's id, and then those of any traces that `keep_both` made."""
-    if sum((accept is not None, body is not None, text is not None, keep_both)) != 1:
-        raise NoemaError("Say how to resolve it: accept one version, give a text, or keep both.")
+    if sum((accept is not None, body is not None, text is not None, keep_both, union)) != 1:
+        raise NoemaError(
+            "Say how to resolve it: accept one version, give a text, keep both, or take the union."
+        )
     with edits.changing(engine, _source(engine, ref)) as (txn, row):
         trace_id, heads, doc = row.id, _heads(row), reads.current(engine, row)
         if base is not None and set(txn.log.named(trace_id, base)) != set(heads):
@@ -72,8 +76,10 @@ def resolve(
             )
         if accept is not None:
             chosen = _chosen(txn.log, heads, accept)
-            if chosen in row.diverged and (other := fold(txn.log, heads, first=chosen).doc):
-                doc = replace(doc, text=other.text)
+            if chosen in row.diverged:
+                doc = replace(doc, text=reads.at(txn.log, heads, chosen).text)
+        elif union:
+            doc = replace(doc, text=_union(txn.log, heads))
         elif not keep_both:
             text = trace.with_body(doc.text, body or "") if text is None else text
             doc = replace(doc, text=trace.touched(text, clock.now_ms()))
@@ -95,17 +101,23 @@ def _chosen(log: EventLog, heads: list[str], accept: str) -> str:
     return matches[0].hash
 
 
+def _union(log: EventLog, heads: list[str]) -> str:
+    """By rule 2 whatever the heads name, since this writes an event and need not agree with any."""
+    from noema_node.model.merge import overlay  # Most commands merge nothing.
+    from noema_node.model.merge.rule2.fold import fold
+
+    state = fold(log, heads)
+    assert state.doc
+    sides = (fold(log, heads, head).doc for head in state.diverged)
+    return overlay.union(state.doc, [*filter(None, sides)])
+
+
 def _split_off(txn: Transaction, trace_id: str, kept: Doc, head: str) -> str:
-    """Make a version a trace of its own. Two nodes that do so at once make the same trace."""
-    own, new_id = reads.at(txn.log, [head]), f"{trace_id[:180]}-{head[:6]}"
-    text = own.text
-    parts = frontmatter.split(text)
-    if parts.scalar("id") == trace_id and "id" in parts.block.spans:
-        text = frontmatter.patch(text, {"id": new_id})
+    own = reads.at(txn.log, [head])
     folder, slash, _ = kept.path.rpartition("/")
     stem = names.stem(kept.path).encode()[:240].decode(errors="ignore")
     path = own.path if own.path != kept.path else f"{folder}{slash}{stem}-{head[:6]}.md"
-    doc = Doc(kept.area, path, text)
+    new_id, doc = made_twice.as_own_trace(trace_id, head, Doc(kept.area, path, own.text))
     edits.require_allowed(txn, new_id, doc, [head])
     txn.emit("create", new_id, doc)
     return new_id

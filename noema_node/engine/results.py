@@ -4,7 +4,6 @@ import json
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from noema_node.model.merge import divergence
 from noema_node.model.merge.fold import version_name
 from noema_node.model.results import TraceFields
 from noema_node.store.index.trace_rows import TraceRow
@@ -71,7 +70,9 @@ class Divergence(NamedTuple):
 
     def with_markers(self) -> str:
         """All sides in one text for an editor, with markers around what differs."""
-        return divergence.with_markers([(side.origin, side.text) for side in self.sides])
+        from noema_node.model.merge import overlay  # Most commands merge nothing.
+
+        return overlay.with_markers([(side.origin, side.text) for side in self.sides])
 
 
 def fields(row: TraceRow) -> TraceFields:
@@ -90,7 +91,7 @@ def fields(row: TraceRow) -> TraceFields:
         "status": row.status,
         "sensitivity": row.sensitivity,
         "tags": json.loads(row.tags),
-        "version": version_name(row.shown.split()),
+        "version": version_name(row.heads),
         "locked": bool(row.locked_by),
         "diverged": bool(row.diverged),
     }

@@ -3,19 +3,20 @@
 import secrets
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from noema_node.engine.engine import Engine
 from noema_node.model import attachment, clock, names
-from noema_node.model.log.event import ATTACH, FORMAT, VERSION, Event, make_payload, new_ulid
+from noema_node.model.log.event import ATTACH, FORMAT, RULE, VERSION, Event, make_payload, new_ulid
 from noema_node.model.log.history import MissingPayloadError, OffloadedError, Version
 from noema_node.model.merge import divergence
-from noema_node.model.merge.fold import State, fold
+from noema_node.model.merge.fold import fold
+from noema_node.model.merge.state import State
 from noema_node.model.team import roster
 from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.trace import Doc
-from noema_node.store.db import database, log_queries, members, streams
+from noema_node.store.db import checkpoints, database, log_queries, members, streams
 from noema_node.store.db.event_log import EventLog
 from noema_node.store.db.streams import Streams
 from noema_node.store.index import trace_rows
@@ -94,14 +95,16 @@ class Transaction:
         trace_id: str,
         doc: Doc | None,
         parents: Iterable[str] = (),
-        seen: Iterable[str] = (),
+        seen: Collection[str] = (),
         *,
+        edit_of: str = "",
         mtime: int | None = None,
         locked: bool | None = None,
     ) -> Event:
         """Log a version of a trace. `seen` has the heads that its author had in a divergence.
 
-        A note says in its text whether it is locked. For an attachment, `locked` changes that.
+        `edit_of` is the digest of the text that the author started from. A note says in its text
+        whether it is locked. For an attachment, `locked` changes that.
         """
         self.update_states()
         settings, parents = self.engine.settings, sorted(parents)
@@ -116,6 +119,11 @@ class Transaction:
         fields: dict[str, Any] = {"trace_id": trace_id, "parents": parents}
         if seen:
             fields["seen"] = sorted(seen)
+        if not is_attachment:
+            fields["rule"] = RULE
+            with suppress(MissingPayloadError):
+                if seen and parents and (included := self.shown(parents, seen, edit_of).included):
+                    fields["includes"] = sorted(included)
         if doc and payload:
             fields |= {"area": doc.area, "payload": names.sha256(payload)}
         if mtime is not None:
@@ -170,14 +178,24 @@ class Transaction:
             }
         )
 
-    def state(self, trace_id: str) -> State:
+    def shown(self, parents: Collection[str], seen: Collection[str], digest: str) -> State:
+        """What a text with this digest was a merge of. It may have parts of the `seen` heads."""
+        if seen:
+            state = fold(self.log, [*parents, *seen])
+            is_same = state.doc and names.sha256(state.doc.text.encode()) == digest
+            if is_same and {*state.shown} == {*parents}:
+                return state
+        return fold(self.log, parents)
+
+    def state(self, trace_id: str, *, keep_checkpoint: bool = False) -> State:
         self.update_states()
         heads = self.log.heads(trace_id)
         if len(heads) > 1 and names.is_attachment_id(trace_id):
             # A head whose conflict copy has events of its own lives on there.
             rest = [h for h in heads if not self.log.heads(attachment.copy_id(trace_id, h))]
             heads = rest or heads
-        return fold(self.log, heads) if heads else State(None, ())
+        save = partial(checkpoints.save, self.engine.db, trace_id) if keep_checkpoint else None
+        return fold(self.log, heads, save=save) if heads else State(None, ())
 
     def finish(self) -> None:
         self.update_states()
@@ -189,7 +207,7 @@ class Transaction:
             # Without a payload the file stays as it is, and peers are asked for it.
             with suppress(MissingPayloadError):
                 try:
-                    found[trace_id] = self.entries(trace_id)
+                    found[trace_id] = self.entries(trace_id, keep_checkpoint=True)
                 except OffloadedError:
                     log_queries.defer_merge(self.engine.db, trace_id)
         entries = {entry.id: entry for some in found.values() for entry in some}
@@ -211,9 +229,9 @@ class Transaction:
         copies = (attachment.copy_id(r.id, head) for r in rows for head in r.diverged.split())
         return [*map(divergence.id_for, trace_ids), *copies]
 
-    def entries(self, trace_id: str) -> list[Entry]:
+    def entries(self, trace_id: str, *, keep_checkpoint: bool = False) -> list[Entry]:
         """What the index should hold: the trace if any, then its divergence or conflict copies."""
-        state = self.state(trace_id)
+        state = self.state(trace_id, keep_checkpoint=keep_checkpoint)
         if state.doc is None:
             return []
         shown = sorted(map(self.log.version, state.shown), key=lambda version: version.rank)
@@ -255,6 +273,7 @@ def reindex(engine: Engine) -> None:
     trace_ids = log_queries.trace_ids(engine.db)
     with database.transaction(engine.db):
         trace_rows.clear(engine.db)
+        checkpoints.clear(engine.db)
         EventLog(engine.db, engine.payloads).read_uninterpreted()
         members.refresh(engine.db, engine.settings.founder)
         for start in range(0, len(trace_ids), 1000):

@@ -9,8 +9,8 @@ from noema_node.engine.reads import at
 from noema_node.model import attachment, clock, names
 from noema_node.model.log import history
 from noema_node.model.log.history import Version
-from noema_node.model.merge import diff3
 from noema_node.model.merge.fold import version_name
+from noema_node.model.merge.rule1 import diff3
 from noema_node.model.results import Diff, LoggedEvent
 from noema_node.store.db.event_log import EventLog
 from noema_node.store.index import trace_rows
@@ -67,10 +67,12 @@ def diff(engine: Engine, ref: str, old: str | None, new: str | None) -> Diff:
         row = find(engine, ref)
         trace_id = row.id.removeprefix(names.DIVERGENCE)
         row = find(engine, trace_id)
-        after = log.named(trace_id, new) if new else row.shown.split()
-        rival = [] if new else row.diverged.split()[:1]
+        after = log.named(trace_id, new) if new else row.heads
+        rival = [] if new or old else row.diverged.split()[:1]
         before = log.named(trace_id, old) if old else rival or _before(log, after)
-        texts = [at(log, heads).text if heads else "" for heads in (before, after)]
+        # Of a divergence only the clash is compared, since the note has the rest of both sides.
+        earlier = at(log, [*after, *rival], *rival) if rival else before and at(log, before)
+        texts = [earlier.text if earlier else "", at(log, after).text]
         for text in filter(None, texts):
             engine.access.require_text(row, text)
     if names.is_attachment_id(trace_id):

@@ -8,6 +8,7 @@ from noema_node.engine.transaction import Transaction
 from noema_node.model import limits, names
 from noema_node.model.attachment import BlockList
 from noema_node.model.log.history import MissingPayloadError
+from noema_node.model.merge.fold import fold
 from noema_node.model.text import frontmatter, secrets, trace
 from noema_node.model.text.trace import Doc
 from noema_node.store.blobs import hashing
@@ -63,7 +64,8 @@ def _long(txn: Transaction, trace_id: str, doc: Doc) -> str:
         return ""
     texts = [trace_rows.text(txn.engine.db, row.n)]
     with suppress(MissingPayloadError):
-        texts += [old.text for hash in row.diverged.split() if (old := txn.log.doc(hash))]
+        sides = (fold(txn.log, row.heads, hash).doc for hash in row.diverged.split())
+        texts += [side.text for side in sides if side]
     bodies = [frontmatter.split(text).body.strip().splitlines() for text in (doc.text, *texts)]
     if bodies[0] in bodies[1:]:
         return ""

@@ -15,6 +15,14 @@ _DATED = re.compile(r"[0-9]{8}-[a-z0-9][a-z0-9-]{0,190}")
 _BAD_CHARACTER = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]")
 _SUFFIXED = re.compile(r"~[0-9a-f]{8}(?:\.[^./]*)?$")
 _EXTENSION = re.compile(r"(?<=[^/])\.[A-Za-z0-9_-]{1,16}\Z")
+# What editors and file managers call a new file, in their most used languages.
+_PLACEHOLDER = re.compile(
+    "(?:untitled|unnamed|new|unbenannt|neue[sr]?|sans (?:titre|nom)|nouve(?:au|lle)|sin t[ií]tulo"
+    "|nuev[oa]|sem t[ií]tulo|nov[oa]|senza (?:titolo|nome)|naamloos|bez (?:nazwy|tytułu)|başlıksız"
+    "|без (?:названия|имени|назви)|нов(?:ая|ый)|未命名|无标题|新建"
+    "|無題(?:のファイル)?|무제(?: 파일)?)"
+    "(?: ?(?:note|file|page|text|document|notiz|datei|nota|заметка|笔记))*[ _(-]*[0-9]*[)]?"
+)
 _SLUG_CHARS = 60
 
 
@@ -74,6 +82,11 @@ def stem(path: str) -> str:
     """What a link calls a file: its name, without `.md`."""
     name = path.rpartition("/")[2]
     return name[:-3] if is_markdown(name) else name
+
+
+def is_placeholder(path: str) -> bool:
+    """Whether a note has the name that its editor gives to every new one."""
+    return bool(_PLACEHOLDER.fullmatch(nfc(stem(path)).lower()))
 
 
 def is_markdown(name: str) -> bool:

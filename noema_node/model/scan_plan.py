@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 from noema_node.model import names, similarity
 
 MASS_DELETE = 20
+_FEW = 3
 
 
 class FileStat(NamedTuple):
@@ -127,8 +128,12 @@ def plan(
             if found.path not in files:
                 give(found, trace_id)
     for found in without_trace():
-        # An empty file on its own is a note just begun, and no copy of another machine's.
-        mark = salt if len(changed) == 1 and not found.stat.size else ""
+        # `Untitled.md` is another note on each machine, unless it came with a copy of a folder.
+        is_begun = len(changed) <= _FEW and names.is_placeholder(found.path)
+        is_empty_attachment = len(changed) == 1 and not (
+            found.stat.size or names.is_note(found.path)
+        )
+        mark = salt if is_begun or is_empty_attachment else ""
         ids = (names.path_id(names.split(found.path)[1], f"{mark}{n}") for n in count(1))
         give(found, next(i for i in ids if i not in taken and not known.is_used(i)))
     return Plan(files, list(free.values()))

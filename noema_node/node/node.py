@@ -11,7 +11,7 @@ from typing import NamedTuple
 from noema_node.engine import write_path
 from noema_node.engine.attachments.downloads import Downloads, remaining_bytes
 from noema_node.engine.engine import Engine
-from noema_node.engine.files import node_probe, rules
+from noema_node.engine.files import node_probe, rules, stale_buffers
 from noema_node.engine.files.background_hashing import BackgroundHashing
 from noema_node.engine.files.fs_events import FolderEvents
 from noema_node.engine.files.node_probe import NodeState
@@ -26,6 +26,7 @@ from noema_node.store.config.cortex_md import Peer, Settings
 from noema_node.store.db import database, notices, streams
 from noema_node.store.db.tracked_files import Hold
 from noema_node.store.fs.process_lock import ProcessLock
+from noema_node.store.index import trace_rows
 from noema_node.store.store import COMMIT_SIGNAL
 from noema_node.sync import block_protocol
 from noema_node.sync.block_session import keep_files_in_sync
@@ -51,6 +52,8 @@ class _Poll(NamedTuple):
     held: dict[str, Hold]
     waiting: int
     waiting_bytes: int
+    diverged: dict[str, str]
+    saves: list[tuple[str, str]]
 
 
 def _poll(engine: Engine) -> _Poll:
@@ -67,6 +70,8 @@ def _poll(engine: Engine) -> _Poll:
             engine.files.held_files(),
             engine.files.unsynced()["waiting"],
             remaining_bytes(engine),
+            {row.id: row.path for row in trace_rows.diverged(engine.db) if row.area != "trash"},
+            notices.current(engine.db, stale_buffers.NOTICE),
         )
 
 
@@ -176,6 +181,8 @@ class Node:
                 self._watcher.mark(path, "closed")
         if is_leader:
             self._lines.tell_held(poll.held)
+            self._lines.tell_divergences(poll.diverged)
+            self._lines.tell_saves(poll.saves)
             self._lines.tell_transfer(poll.waiting, poll.waiting_bytes)
         if poll.has_unfinished_work:
             await self.local.write(write_path.finish_pending_work)

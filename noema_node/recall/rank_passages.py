@@ -123,7 +123,7 @@ class Ranking:
         successor_scores: dict[int, float] = {}
         for row in rows:
             successor, score = successors.get(row.id), scores[row.n]
-            if row.id.startswith(names.DIVERGENCE):
+            if row.id.startswith(names.DIVERGENCE) and not self.shows_source_of(row):
                 continue
             if reason := self.scope.why_withheld(row, successor is not None):
                 self.withheld[row.id] = reason
@@ -136,6 +136,14 @@ class Ranking:
                 successor_scores[successor.n] = score
         if successor_scores and hops:
             self.add_sources(successor_scores, "supersedes", hops - 1)
+
+    def shows_source_of(self, divergence: TraceRow) -> bool:
+        """Text that waits in a divergence is recalled only where its note would be."""
+        row = trace_rows.row(self.engine.db, divergence.id.removeprefix(names.DIVERGENCE))
+        if row is None or row.area != "active" or divergence.status:
+            return False
+        superseded = bool(self.scope.successors(self.engine.db, [row.id]))
+        return not self.scope.why_withheld(row, superseded)
 
     def follow_links(self, rough: dict[int, float]) -> None:
         seeds = sorted(self.sources, key=lambda n: -rough.get(n, 0))[:_LINK_SEEDS]

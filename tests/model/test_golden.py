@@ -9,7 +9,7 @@ from support import files
 from noema_node.engine import receive_events
 from noema_node.model import names
 from noema_node.model.log.event import Signer, decode
-from noema_node.model.merge import three_way
+from noema_node.model.merge.rule1 import three_way
 
 GOLDEN = json.loads((Path(__file__).parent / "golden.json").read_text(encoding="utf-8"))
 EVENTS = GOLDEN["events"]

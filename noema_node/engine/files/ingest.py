@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 
 from noema_node.engine import write_policy
 from noema_node.engine.engine import Engine
-from noema_node.engine.files import rules, set_aside
+from noema_node.engine.files import rules, set_aside, stale_buffers
 from noema_node.engine.transaction import Transaction, transaction
 from noema_node.model import attachment, limits, names
 from noema_node.model.errors import NotFoundError
 from noema_node.model.log.history import MissingPayloadError
-from noema_node.model.merge import divergence, three_way
+from noema_node.model.merge import divergence
 from noema_node.model.merge.fold import fold
+from noema_node.model.merge.rule1 import three_way
 from noema_node.model.scan_plan import (
     MASS_DELETE,
     FileStat,
@@ -23,7 +24,7 @@ from noema_node.model.scan_plan import (
 from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.trace import Doc
 from noema_node.store.blobs.hashing import StillChangingError
-from noema_node.store.db import notices
+from noema_node.store.db import notices, overwritten
 from noema_node.store.db.tracked_files import Hold
 from noema_node.store.fs.disk import unreadable
 from noema_node.store.fs.listing import Listing
@@ -76,6 +77,7 @@ class _Ingest:
     texts: dict[str, str] = field(default_factory=dict)
     unmatched: dict[str, TrackedFile] = field(default_factory=dict)
     taken: list[TrackedFile] = field(default_factory=list)
+    saved: list[str] = field(default_factory=list)
     held: dict[str, Hold] = field(default_factory=dict)
     in_grace: set[str] = field(default_factory=set)
     to_discard: list[str] = field(default_factory=list)
@@ -95,6 +97,7 @@ class _Ingest:
         for path, trace_id in result.files.items():
             self.ingest_file(self.changed[path], trace_id, before.get(trace_id), rows.get(trace_id))
         tracked_files.put(*self.taken)
+        overwritten.clear(self.engine.db, self.saved)
         old = tracked_files.held_files()
         self.ingest_deletes(result.gone, old, deletes)
         for path in (self.looked & old.keys()) | self.held.keys():
@@ -124,6 +127,9 @@ class _Ingest:
                     self.write_again(tracked)
             elif (not tracked or stat != tracked.stat) and (same := self.read(path, tracked)):
                 stats[path] = same
+                if tracked and same.mtime != tracked.stat.mtime:
+                    # An editor saved the text that Noema wrote, so it has reloaded.
+                    self.saved.append(tracked.trace_id)
         self.engine.files.update_stats(stats)
 
     def related(self) -> Iterator[str]:
@@ -246,9 +252,16 @@ class _Ingest:
         if is_attachment and self.engine.files.has_pending_write(trace_id):
             # What it waited for may be this very file.
             self.engine.files.queue_write(trace_id)
+        is_current = row and (row.digest, row.path) == (found.digest, names.join(area, path))
+        is_saved = tracked and tracked.digest != found.digest and not is_attachment
+        if tracked and is_saved and not is_current:
+            tracked = stale_buffers.started_from(self.txn, tracked, doc.text)
         if tracked and (tracked.digest, was_area, was_path) == (found.digest, area, path):
             self.taken.append(found.as_tracked(trace_id, doc.path, tracked.parents, tracked.seen))
-        elif row and (row.digest, row.path) == (found.digest, names.join(area, path)):
+            if is_saved:
+                # The same stale text once more. The log has it, and the merge is written again.
+                self.engine.files.queue_write(trace_id)
+        elif row and is_current:
             heads = row.shown.split(), row.diverged.split()
             self.taken.append(found.as_tracked(trace_id, row.wanted_path, *heads))
         else:
@@ -279,8 +292,12 @@ class _Ingest:
                 self.refuse(found.path, reason)
                 return
             action, mtime = trace.action(was_area, area), found.stat.mtime // 1_000_000
-            event = self.txn.emit(action, trace_id, doc, parents, seen, mtime=mtime)
+            edit_of = tracked.digest if tracked else ""
+            event = self.txn.emit(
+                action, trace_id, doc, parents, seen, edit_of=edit_of, mtime=mtime
+            )
             self.taken.append(found.as_tracked(trace_id, doc.path, [event.hash], seen))
+        self.saved += [trace_id] if is_saved else []
         if tracked and tracked.path not in self.unmatched:
             self.discard_trashed_copy(tracked)
 
@@ -304,7 +321,8 @@ class _Ingest:
     def doc(self, tracked: TrackedFile) -> Doc | None:
         """The version that a file came from."""
         try:
-            return fold(self.txn.log, tracked.parents).doc if tracked.parents else None
+            source = tracked.parents, tracked.seen, tracked.digest
+            return self.txn.shown(*source).doc if tracked.parents else None
         except MissingPayloadError:
             return None
 
@@ -314,15 +332,15 @@ class _Ingest:
         absent = [r for r in gone if r.path not in self.listing.present and not _comes_back(r)]
         mass = bool(absent) and not deletes and self.is_mass([r.path for r in absent], old)
         for tracked in gone:
-            overwritten = tracked.path in self.listing.present
-            if old.get(tracked.path) == _MASS and not (deletes or overwritten):
+            is_replaced = tracked.path in self.listing.present
+            if old.get(tracked.path) == _MASS and not (deletes or is_replaced):
                 self.held[tracked.path] = _MASS
-            elif not (overwritten or deletes or self.is_past_grace(tracked)):
+            elif not (is_replaced or deletes or self.is_past_grace(tracked)):
                 self.in_grace.add(tracked.path)
-            elif mass and not (overwritten or _comes_back(tracked)):
+            elif mass and not (is_replaced or _comes_back(tracked)):
                 self.held[tracked.path] = _MASS
             else:
-                self.ingest_delete(tracked, deletes != "restore" or overwritten)
+                self.ingest_delete(tracked, deletes != "restore" or is_replaced)
 
     def is_past_grace(self, tracked: TrackedFile) -> bool:
         """A missing attachment may be the file that is being hashed under another name."""
@@ -350,7 +368,8 @@ class _Ingest:
             is_copy = attachment.original_of(tracked.trace_id)
             doc = Doc("trash", tracked.wanted_path if is_copy else doc.path, doc.text)
             if not write_policy.refusal(self.txn, tracked.trace_id, doc, tracked.parents):
-                self.txn.emit("trash", tracked.trace_id, doc, tracked.parents, tracked.seen)
+                source = tracked.parents, tracked.seen
+                self.txn.emit("trash", tracked.trace_id, doc, *source, edit_of=tracked.digest)
 
 
 def _comes_back(tracked: TrackedFile) -> bool:

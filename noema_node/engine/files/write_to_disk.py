@@ -5,15 +5,16 @@ from collections.abc import Callable, Collection, Sequence
 
 from noema_node.engine import write_policy
 from noema_node.engine.engine import Engine
-from noema_node.engine.files import rules, scan, set_aside, write_attachment
+from noema_node.engine.files import rules, scan, set_aside, stale_buffers, write_attachment
 from noema_node.engine.files.file_write import FileWrite, OnDisk
 from noema_node.engine.transaction import transaction
 from noema_node.model import limits, names
 from noema_node.model.ignore_rules import DOT_FOLDER
 from noema_node.model.text import trace
 from noema_node.model.text.trace import Doc
-from noema_node.store.db import database, notices
+from noema_node.store.db import database, notices, overwritten
 from noema_node.store.db.event_log import EventLog
+from noema_node.store.db.overwritten import Overwritten
 from noema_node.store.db.tracked_files import PutOff
 from noema_node.store.fs import system
 from noema_node.store.fs.disk import require_nameable
@@ -245,6 +246,10 @@ class _Round:
             done = [write for write in writes if write.stat or not write.target]
             files.put(*(write.written() for write in done if write.stat))
             files.clear_pending_writes(write.trace_id for write in done)
+            stale_buffers.forget(self.engine.db, [w.trace_id for w in done if not w.target])
+            for write in done:
+                if write.tracked and write.changes_a_note:
+                    overwritten.add(self.engine.db, write.trace_id, write.tracked)
             for write in done:
                 for path in (write.target, write.tracked.path if write.tracked else ""):
                     if path in self.held:
@@ -258,6 +263,10 @@ class _Round:
                 if text is None or write_policy.refusal(txn, write.trace_id, doc, tracked.parents):
                     self.disk.move(write.replaced, names.suffixed(tracked.path, write.replaced))
                 elif text:
-                    txn.emit("update", write.trace_id, doc, tracked.parents, tracked.seen)
+                    source = tracked.parents, tracked.seen
+                    event = txn.emit("update", write.trace_id, doc, *source, edit_of=tracked.digest)
+                    saved = Overwritten(names.sha256(data), (event.hash,), tracked.seen)
+                    overwritten.clear(self.engine.db, [write.trace_id])
+                    overwritten.add(self.engine.db, write.trace_id, saved)
         if NOT_ARRIVED in self.blocked.values() or self.downloads_used:
             self.engine.notify_commit()

@@ -18,7 +18,7 @@ from noema_node.model.merge import divergence
 from noema_node.model.results import Verification, VerifyFinding
 from noema_node.model.scan_plan import FileStat, TrackedFile
 from noema_node.store.blobs import hashing
-from noema_node.store.db import database, integrity, log_queries, members, streams
+from noema_node.store.db import checkpoints, database, integrity, log_queries, members, streams
 from noema_node.store.db.database import DamagedError
 from noema_node.store.db.failures import QueryError, translating_errors
 from noema_node.store.index import trace_rows
@@ -102,6 +102,7 @@ def _index(engine: Engine) -> Iterator[Finding]:
     if not integrity.is_search_index_sound(db):
         yield Finding("index", "search", "its word list is damaged")
         return
+    checkpoints.clear(db)
     before = db.total_changes
     members.refresh(db, engine.settings.founder)
     if db.total_changes != before:

@@ -94,6 +94,7 @@ def restore(cortex: Cortex, id: str, version: str | None) -> None:
 @click.option(
     "--custom", metavar="BODY", callback=from_stdin, help="Use this body, or - for stdin."
 )
+@click.option("--union", is_flag=True, help="Keep both sides of each clash in the one trace.")
 @click.option("--keep-both", is_flag=True, help="Make each version a trace of its own.")
 @click.option("--edit", is_flag=True, help="Combine the versions in $EDITOR.")
 @click.option("--base", metavar="VERSION", help="Refuse if the divergence has changed since.")
@@ -103,14 +104,15 @@ def resolve(
     id: str,
     accept: str | None,
     custom: str | None,
+    union: bool,
     keep_both: bool,
     edit: bool,
     base: str | None,
     allow_secret: bool,
 ) -> None:
     """Resolve a divergence."""
-    if sum((accept is not None, custom is not None, keep_both, edit)) != 1:
-        raise click.UsageError("Give one of --accept, --custom, --keep-both and --edit.")
+    if sum((accept is not None, custom is not None, union, keep_both, edit)) != 1:
+        raise click.UsageError("Give one of --accept, --custom, --union, --keep-both and --edit.")
     if edit:
         trace, *made = edit_divergence(cortex, id, base, allow_secret)
     else:
@@ -119,6 +121,7 @@ def resolve(
             accept=accept,
             body=custom,
             keep_both=keep_both,
+            union=union,
             base=base,
             allow_secret=allow_secret,
         )

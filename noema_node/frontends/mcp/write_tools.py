@@ -7,7 +7,7 @@ from noema_node.api import Cortex, FullTrace, NoemaError, results
 from noema_node.api.vocabulary import CLAIM, SENSITIVITIES
 from noema_node.frontends.mcp.agent import Agent
 from noema_node.frontends.mcp.read_tools import ID, PROJECT, TYPE
-from noema_node.frontends.mcp.schema import Result, Toolbox, objects, text, texts
+from noema_node.frontends.mcp.schema import Result, Toolbox, flag, objects, text, texts
 
 write_tools = Toolbox()
 TAGS = texts("")
@@ -92,6 +92,7 @@ _mover("recover_trace", Cortex.recover, "Bring a trace back from the trash.")
     id=text("The trace's id, or its divergence's."),
     accept=text("The origin whose version stays."),
     body=text("A body that combines the versions, instead."),
+    union=flag("Keep both sides of each clash, instead."),
     base_version=text("The divergence's version that you read."),
     destructive=True,
 )
@@ -100,11 +101,9 @@ def resolve_divergence(
     id: str,
     accept: str | None = None,
     body: str | None = None,
+    union: bool = False,
     base_version: str | None = None,
 ) -> Result:
     """Resolve edits that did not merge. First read them with get_trace on divergence--ID."""
-    return _written(
-        agent.writer.resolve(
-            id, accept=accept or None, body=body or None, base=base_version or None
-        )[0]
-    )
+    accept, body, base = accept or None, body or None, base_version or None
+    return _written(agent.writer.resolve(id, accept=accept, body=body, union=union, base=base)[0])

@@ -243,5 +243,5 @@ class NoemaApp(App[None]):
         if choice == "edit":
             self._in_editor(editor.edit_divergence, trace.id)
         elif choice:
-            how = {"keep_both": True} if choice == "both" else {"accept": choice}
+            how = {choice: True} if choice in ("keep_both", "union") else {"accept": choice}
             await self._call(Cortex.resolve, trace.id, base=base, **how)

@@ -84,13 +84,14 @@ class History(Pick):
 
 
 class Versions(Screen[str | None]):
-    """A divergence side by side. It returns a version's hash, `both` or `edit`."""
+    """A divergence side by side. It returns a version's hash, or another choice."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         ("escape", "dismiss", "Back"),
         Binding("1", "keep(0)", "Keep that version", key_display="1 2 …"),
         *(Binding(str(n), f"keep({n - 1})", show=False) for n in range(2, 10)),
-        ("b", "dismiss('both')", "Keep both"),
+        ("u", "dismiss('union')", "Both in one"),
+        ("b", "dismiss('keep_both')", "Both apart"),
         ("e", "dismiss('edit')", "Combine in editor"),
     ]
 

@@ -17,6 +17,8 @@ from noema_node.model.text.trace import Doc
 # Format 1 ignores an event with any other `v`, so later formats name themselves in `format`.
 VERSION = 1
 FORMAT = 2
+# The latest merge rule. An event that names none is merged by rule 1.
+RULE = 2
 # The one action of an attachment's versions. The field `change` has what a note's action would be.
 ATTACH = "attach"
 CONTENT_ACTIONS = frozenset(
@@ -62,6 +64,8 @@ class Event:
     payload_hash: str
     flaw: str
     mtime: int | None = None
+    rule: int = 1
+    includes: tuple[str, ...] = ()
     _signed_by: str = field(default="", repr=False)
 
     @property
@@ -123,6 +127,9 @@ def decode(header: str, signature: str) -> Event:
         text("area") in names.AREAS and _HASH.fullmatch(payload)
     ):
         flaw = "it names no area or no payload"
+    locked, never_merge = fields.get("locked") is True, attaches or fields.get("merge") == "never"
+    # Rule 1 decides between versions that must not be merged at all.
+    rule = 1 if locked or never_merge or type(fields.get("rule")) is not int else fields["rule"]
     return Event(
         header=header,
         signature=signature,
@@ -140,11 +147,13 @@ def decode(header: str, signature: str) -> Event:
         parents=parents or (),
         seen=seen or (),
         area=text("area"),
-        locked=fields.get("locked") is True,
-        never_merge=attaches or fields.get("merge") == "never",
+        locked=locked,
+        never_merge=never_merge,
         payload_hash=payload if _HASH.fullmatch(payload) else "",
         flaw=flaw,
         mtime=mtime if type(mtime) is int and 0 <= mtime <= clock.LAST_MS else None,
+        rule=max(1, min(rule, RULE)),
+        includes=_hashes(fields.get("includes")) or (),
     )
 
 

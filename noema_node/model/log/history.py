@@ -38,8 +38,13 @@ class OffloadedError(MissingPayloadError, NoemaError):
 class History(Protocol):
     def version(self, hash: str) -> Version: ...
 
+    def find(self, hash: str) -> Version | None: ...
+
     def doc(self, hash: str) -> Doc | None:
         """The version's content, or None if it has none or was erased."""
+
+    def checkpoint(self, trace_id: str) -> str:
+        """What an earlier merge of this trace saved, if anything."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,17 +2,21 @@
 
 import json
 import re
+from collections.abc import Iterator
 
 from noema_node.model import clock, names
 from noema_node.model.log.event import Event
 from noema_node.model.log.history import History
-from noema_node.model.merge import diff3
-from noema_node.model.merge.fold import State, version_name
+from noema_node.model.merge.fold import rule_of, version_name
+from noema_node.model.merge.rule1 import diff3
+from noema_node.model.merge.state import Clash, State
 from noema_node.model.text import frontmatter, markdown, trace
 from noema_node.model.text.trace import Doc
 
 _SIMPLE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 _DIFF_LINES = 200
+_CONTEXT_CHARS = 40
+_BLOCK = re.compile(r"^(## Version from .*)$|^(```+)(\w*)\n((?s:.*?))\n\2$", re.M)
 _HEADING = re.compile(r"(?:^|(?<=\r))#{1,6}[ \t]+([^\r\n]+)", re.M)
 
 
@@ -28,35 +32,14 @@ def render(history: History, trace_id: str, state: State) -> Doc:
     events = [v.event for v in versions if v.event.hash in texts]
     events.sort(key=lambda event: event.hash in state.diverged)
     label = _labels(events)
-    shown = " and ".join(label[e.hash] for e in events if e.hash in state.shown)
     parts = frontmatter.split(state.doc.text)
     title = " ".join(_title(parts, state.doc.path).split())[:200]
-
+    is_whole = rule_of(history, heads) == 1
+    choices = [f"--accept {label[event.hash]}" for event in events]
+    choices += ["--union"] * (not is_whole) + ["--keep-both", "--edit"]
     body = [
         f"# Divergence: {title}",
-        f"This trace was changed in {len(events)} places at once, and the changes do not merge.\n"
-        f"It now shows the version from {shown}. Nothing is lost: every version is below.",
-        "## What differs",
-    ]
-    for hash in state.diverged:
-        body.append(f"`-` is from {shown}, and `+` is from {label[hash]}.")
-        body.append(_fenced(_differences(state.doc.text, texts[hash]), "diff"))
-    for event in events:
-        vclock = json.dumps(event.fields.get("vclock"), sort_keys=True)
-        body.append(
-            f"## Version from {label[event.hash]}" + " (shown)" * (event.hash in state.shown)
-        )
-        body.append(
-            f"- Written: {clock.to_iso(event.time)}\n"
-            f"- Version: `{event.hash[:12]}`\n"
-            f"- Vector clock: `{vclock}`"
-        )
-        body.append(_fenced(texts[event.hash], "markdown"))
-    choices = [f"--accept {label[event.hash]}" for event in events] + ["--keep-both", "--edit"]
-    body += [
-        "## Settle it",
-        "Run one of these on any node. `--keep-both` makes each version a trace of its own, and\n"
-        "`--edit` opens them together in your editor.",
+        *(_whole_versions(state, events, texts) if is_whole else _clashes(state, events)),
         _fenced("".join(f"noema resolve {trace_id} {choice}\n" for choice in choices), "sh"),
         "Noema writes this file, and removes it everywhere once the trace is resolved. Editing or\n"
         f"deleting it settles nothing. Its version, for `--base`, is `{version_name(heads)}`.\n",
@@ -76,6 +59,76 @@ def render(history: History, trace_id: str, state: State) -> Doc:
     }
     area = "trash" if state.doc.area == "trash" else "active"
     return Doc(area, f"{id_for(trace_id)}.md", trace.new_text(fields, "\n\n".join(body)))
+
+
+def _whole_versions(state: State, events: list[Event], texts: dict[str, str]) -> Iterator[str]:
+    """Rule 1's layout, which is frozen with it."""
+    assert state.doc is not None
+    label = _labels(events)
+    shown = " and ".join(label[e.hash] for e in events if e.hash in state.shown)
+    yield (
+        f"This trace was changed in {len(events)} places at once, and the changes do not merge.\n"
+        f"It now shows the version from {shown}. Nothing is lost: every version is below."
+    )
+    yield "## What differs"
+    for hash in state.diverged:
+        yield f"`-` is from {shown}, and `+` is from {label[hash]}."
+        yield _fenced(_differences(state.doc.text, texts[hash]), "diff")
+    for event in events:
+        vclock = json.dumps(event.fields.get("vclock"), sort_keys=True)
+        yield f"## Version from {label[event.hash]}" + " (shown)" * (event.hash in state.shown)
+        yield f"{_written(event)}\n- Vector clock: `{vclock}`"
+        yield _fenced(texts[event.hash], "markdown")
+    yield "## Settle it"
+    yield (
+        "Run one of these on any node. `--keep-both` makes each version a trace of its own, and\n"
+        "`--edit` opens them together in your editor."
+    )
+
+
+def _clashes(state: State, events: list[Event]) -> Iterator[str]:
+    """Rule 2's layout, which has only the lines that clash."""
+    assert state.doc is not None
+    label = _labels(events)
+    shown = " and ".join(label[e.hash] for e in events if e.hash in state.shown)
+    waiting = [event for event in events if event.hash in state.diverged]
+    yield (
+        f"This trace was changed in {len(events)} places at once, and some of the changes clash.\n"
+        f"There it shows the text from {shown}. Nothing is lost: what it does not show is below."
+    )
+    yield "## What differs"
+    for event in waiting:
+        yield f"`-` is from {shown}, and `+` is from {label[event.hash]}."
+        own = [clash for clash in state.clashes if clash.head == event.hash]
+        lines = [line for clash in own for line in _in_short(clash)]
+        yield _fenced(_limited(lines) or "Both sides changed the same lines.", "diff")
+    for event in waiting:
+        texts = [c.waiting for c in state.clashes if c.head == event.hash and c.waiting.strip()]
+        yield f"## Version from {label[event.hash]}"
+        yield _written(event)
+        yield from [_fenced("\n".join(texts), "markdown")] if texts else ["It deleted those lines."]
+    yield "## Settle it"
+    yield (
+        "Run one of these on any node. `--union` keeps both sides in the one trace, `--keep-both`\n"
+        "makes each version a trace of its own, and `--edit` opens them together in your editor."
+    )
+
+
+def _in_short(clash: Clash) -> list[str]:
+    """A long line is cut to what differs in it, and a few words on each side."""
+    old, new = (text.split("\n")[:-1] for text in (clash.shown, clash.waiting))
+    if len(old) == len(new) == 1:
+        for _ in ("start", "end"):
+            same = next(
+                (n for n, (a, b) in enumerate(zip(*old, *new, strict=False)) if a != b), None
+            )
+            cut = (min(len(*old), len(*new)) if same is None else same) - _CONTEXT_CHARS
+            old, new = ([("…" + line[cut:] if cut > 1 else line)[::-1]] for line in (*old, *new))
+    return [f"@@ line {clash.line} @@", *(f"- {x}" for x in old), *(f"+ {x}" for x in new)]
+
+
+def _written(event: Event) -> str:
+    return f"- Written: {clock.to_iso(event.time)}\n- Version: `{event.hash[:12]}`"
 
 
 def _title(parts: frontmatter.Parts, path: str) -> str:
@@ -111,22 +164,22 @@ def _differences(shown: str, other: str) -> str:
         if not all(line.startswith("updated:") for line in old[start:end] + added):
             out.append(f"@@ line {start + 1} @@")
             out += [f"- {line}" for line in old[start:end]] + [f"+ {line}" for line in added]
-    if len(out) > _DIFF_LINES:
-        out[_DIFF_LINES:] = [f"@@ and {len(out) - _DIFF_LINES} more lines @@"]
-    return "\n".join(out)
+    return _limited(out)
 
 
-def with_markers(versions: list[tuple[str, str]]) -> str:
-    """Lay labelled texts over each other for an editor, with markers around what differs."""
-    label, text = versions[0]
-    for other_label, other in versions[1:]:
-        old, new = (diff3.lines(t if t.endswith("\n") else t + "\n") for t in (text, other))
-        for start, end, added in reversed(diff3.hunks(old, new)):
-            if not all(line.startswith("updated:") for line in old[start:end] + added):
-                opening, closing = f"<<<<<<< {label}\n", f">>>>>>> {other_label}\n"
-                old[start:end] = [opening, *old[start:end], "=======\n", *added, closing]
-        text = "".join(old)
-    return text
+def _limited(lines: list[str]) -> str:
+    more = [f"@@ and {len(lines) - _DIFF_LINES} more lines @@"] * (len(lines) > _DIFF_LINES)
+    return "\n".join(lines[:_DIFF_LINES] + more)
+
+
+def waiting_text(body: str) -> str:
+    """What a divergence file has that its trace does not show, without Noema's own words."""
+    found, heading = [], ""
+    for block in _BLOCK.finditer(body):
+        heading = block[1] or heading
+        if block[3] == "markdown" and not heading.endswith(" (shown)"):
+            found.append(block[4])
+    return "\n\n".join(found)
 
 
 def version_in(text: str) -> str:

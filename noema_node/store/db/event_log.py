@@ -3,16 +3,19 @@
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 
-from noema_node.model import names
+from noema_node.model import limits, names
 from noema_node.model.errors import NotFoundError
 from noema_node.model.log import history
 from noema_node.model.log.event import CONTENT_ACTIONS, Event, decode, read_payload
 from noema_node.model.log.history import MissingPayloadError, Version
 from noema_node.model.text.trace import Doc
+from noema_node.store.db import checkpoints
 from noema_node.store.db.database import DamagedError, Database, demand_scrub, execute_in
 from noema_node.store.db.payloads import Payloads
 
 _BROKEN = "its payload breaks the format or the limit of 4 MiB"
+# A merge may replay thousands of versions of a long note.
+_CACHED_CHARS = 32 * limits.MIB
 _VERDICT = "(state, reason, head, depth, content, digest)"
 _VERSION = "n, state, depth, content, digest, header, signature"
 
@@ -32,6 +35,7 @@ class EventLog:
         self.payloads = payloads
         self._versions: dict[str, Version] = {}
         self._docs: dict[str, Doc | None] = {}
+        self._cached_chars = 0
         self._heads: dict[str, list[str]] = {}
         self._outdated: set[str] = set()
         self._waiting: set[str] = set()
@@ -63,8 +67,17 @@ class EventLog:
                 return None
             if payload is None:
                 raise MissingPayloadError(hash)
-            self._docs[hash] = read_payload(version.event, payload)
+            self._remember(hash, read_payload(version.event, payload))
         return self._docs[hash]
+
+    def _remember(self, hash: str, doc: Doc | None) -> None:
+        if self._cached_chars > _CACHED_CHARS:
+            self._docs, self._cached_chars = {}, 0
+        self._docs[hash] = doc
+        self._cached_chars += len(doc.text) if doc else 0
+
+    def checkpoint(self, trace_id: str) -> str:
+        return checkpoints.read(self.db, trace_id)
 
     def _was_erased(self, trace_id: str) -> bool:
         return any(v.event.action in ("purge", "forget") for v in self.versions(trace_id))
@@ -100,6 +113,10 @@ class EventLog:
     def versions(self, trace_id: str) -> list[Version]:
         rows = self.db.execute(f"SELECT {_VERSION} FROM events WHERE trace_id = ?", (trace_id,))
         return [_version(row) for row in rows]
+
+    def has_several_roots(self, trace_id: str) -> bool:
+        query = "SELECT count(*) FROM events WHERE trace_id = ? AND depth = 0 AND state = 'live'"
+        return bool(self.db.execute(query, (trace_id,)).fetchone()[0] > 1)
 
     def first(self, trace_id: str) -> Event:
         """The oldest version that began the trace."""
@@ -155,7 +172,7 @@ class EventLog:
             return "lacking", ""
         if event.flaw or event.action not in CONTENT_ACTIONS:
             return "stored", ""
-        doc = self._docs[event.hash] = doc or read_payload(event, payload)
+        self._remember(event.hash, doc := doc or read_payload(event, payload))
         return ("stored", names.sha256(doc.text.encode())) if doc else ("broken", "")
 
     def _plain_parents(self, event: Event) -> list[Version] | None:
@@ -189,6 +206,7 @@ class EventLog:
                 (*self._describe(event, payload, None), row[0]),
             )
             self.mark_outdated(event.trace_id)
+            checkpoints.save(self.db, event.trace_id, "")
         return bool(row)
 
     def read_uninterpreted(self) -> None:
@@ -244,6 +262,8 @@ class EventLog:
             )
             self._heads.pop(trace_id, None)
             self._waiting.discard(trace_id)
+            if self.db.total_changes != changes:
+                checkpoints.save(self.db, trace_id, "")
             if doomed:
                 self.payloads.erase(doomed)
                 demand_scrub(self.db, "words")

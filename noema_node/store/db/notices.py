@@ -22,9 +22,9 @@ def withdraw(db: Database, key: str) -> None:
     db.execute("DELETE FROM notices WHERE key = ?", (key,))
 
 
-def current(db: Database) -> list[tuple[str, str]]:
-    query = "SELECT subject, reason FROM notices WHERE until >= ? ORDER BY key"
-    return [(subject, reason) for subject, reason in db.execute(query, (clock.now_ms(),))]
+def current(db: Database, key_prefix: str = "") -> list[tuple[str, str]]:
+    query = "SELECT subject, reason FROM notices WHERE until >= ? AND key GLOB ? ORDER BY key"
+    return [*map(tuple, db.execute(query, (clock.now_ms(), key_prefix + "*")))]
 
 
 def peer(db: Database, name: str) -> dict[str, Any]:

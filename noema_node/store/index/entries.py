@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from noema_node.model import attachment, clock, names
 from noema_node.model.log.event import Event
-from noema_node.model.merge.fold import State
+from noema_node.model.merge import divergence
+from noema_node.model.merge.state import State
 from noema_node.model.text import entities, frontmatter, markdown, terms, trace
 from noema_node.model.text.frontmatter import Parts
 from noema_node.model.text.frontmatter_block import Block
@@ -65,7 +67,12 @@ class Entry(NamedTuple):
 
 def parts_of(path: str, text: str, extracted: str = "") -> Parts:
     """What is indexed of a file. An attachment has no frontmatter, and at most a PDF's text."""
-    return frontmatter.split(text) if names.is_note(path) else Parts("", Block(), "", extracted)
+    if not names.is_note(path):
+        return Parts("", Block(), "", extracted)
+    parts = frontmatter.split(text)
+    if path.startswith(names.DIVERGENCE) and parts.scalar("id").startswith(names.DIVERGENCE):
+        return replace(parts, body=divergence.waiting_text(parts.body))
+    return parts
 
 
 def wanted_path_key(path: str) -> str:

@@ -19,7 +19,7 @@ from noema_node.store.index.entries import (
 from noema_node.store.index.filters import Filter
 
 # Raise this when `entries`, or the rules for void events, change. Cortexes then reindex.
-RULES = "2"
+RULES = "3"
 PASSAGE_BITS = 16
 
 
@@ -59,6 +59,11 @@ class TraceRow(NamedTuple):
     warning: str
     modified: int
     size: int
+
+    @property
+    def heads(self) -> list[str]:
+        """Those that its text comes from. A note also shows what merges of a diverged head."""
+        return [*self.shown.split(), *self.diverged.split() * (not names.is_attachment_id(self.id))]
 
 
 _RENAMED = {"claim": "wanted_path", "claim_key": "wanted_path_key", "vouched": "approved"}
@@ -117,6 +122,12 @@ def by_path(db: Database) -> Iterator[TraceRow]:
 def wanting(db: Database, key: str) -> list[TraceRow]:
     """The traces that ask for a path, given as `entries.wanted_path_key`."""
     return select(db, "traces WHERE claim_key = ? ORDER BY changed DESC", key)
+
+
+def ids_wanting(db: Database, keys: Iterable[str]) -> dict[str, str]:
+    """The same for many paths: the id of each trace, with the path as it asks for it."""
+    found = execute_in(db, "SELECT id, area, claim FROM traces WHERE claim_key IN ?", keys)
+    return {trace_id: names.join(area, path) for trace_id, area, path in found}
 
 
 def attachments(db: Database) -> list[TraceRow]:

@@ -11,7 +11,7 @@ from awkward_text import FILES
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from noema_node.model.merge import diff3, three_way
+from noema_node.model.merge.rule1 import diff3, three_way
 
 
 @given(FILES, FILES, FILES)

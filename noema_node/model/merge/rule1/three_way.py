@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple, TypeVar
 
 from noema_node.model.errors import NoemaError
-from noema_node.model.merge import diff3
+from noema_node.model.merge.rule1 import diff3
 from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.frontmatter import BOM, Parts
 from noema_node.model.text.frontmatter_block import Block

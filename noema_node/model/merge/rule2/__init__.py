@@ -1,0 +1,4 @@
+"""Merge rule 2, by history and by word. All of it is part of the format, and tests pin it.
+
+Nothing here may depend on the clock, the locale, or the Unicode tables of one Python version.
+"""

@@ -10,6 +10,7 @@ import agents
 import buckets
 import large
 import locomo
+import merges
 import syncing
 import vaults
 
@@ -19,6 +20,7 @@ PARTS = {
     "index": syncing.first_indexes,
     "scale": syncing.scale,
     "appends": syncing.appends,
+    "merge": merges.measure,
     "ring": syncing.ring,
     "bucket": buckets.through_s3,
     "agents": agents.beside_basic_memory,
@@ -43,6 +45,7 @@ def main():
     parser.add_argument("--syncthing", metavar="PATH", help="The program to compare sync with.")
     parser.add_argument("--basic-memory", metavar="PATH", help="The program to compare tools with.")
     parser.add_argument("--locomo", metavar="DIR", help="A folder of LoCoMo conversations.")
+    parser.add_argument("--merges", metavar="FILE", help="Real conflicts, as JSON in xz.")
     options = parser.parse_args()
     if unknown := set(options.parts) - PARTS.keys():
         parser.error(f"there is no part named {unknown.pop()}")

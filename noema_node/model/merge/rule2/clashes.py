@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 
-from noema_node.model.merge.rule2 import clashes_in_a_line, words
+from noema_node.model.merge.rule2 import clashes_in_a_line, rewrites, words
 from noema_node.model.merge.rule2.stretches import (
     ADDED,
     BOTH_DELETED,
@@ -23,8 +23,10 @@ from noema_node.model.merge.rule2.weave import Piece
 from noema_node.model.merge.rule2.words import FENCE, PLACEHOLDER, WORD
 
 # How many lines are searched for moved and repeated text, and how many of them as parts of a line.
-_MOST_LINES = 20_000
+_MOST_LINES = 3000
 _MOST_PHRASES = 100
+# With more clashes than this, the sides have too little in common, and all of one side waits.
+_MOST_CLASHES = 300
 _PHRASE_WORDS = 3
 _SENTENCE_WORDS = 8
 # The most indentation and quote marks that may stand at a wrapped line's start.
@@ -35,13 +37,23 @@ _TICKED = re.compile(r"\[[xX]\] ")
 
 def judge(stretches: Sequence[Stretch], ours: int, theirs: int) -> None:
     """Mark the stretches that clash, and the second copy of each edit that both sides made."""
-    clashes_in_a_line.judge(stretches)
+    first = chain(clashes_in_a_line.judge(stretches), _judge_whole_lines(stretches, ours, theirs))
+    if any(islice(first, _MOST_CLASHES, None)):
+        for stretch in stretches[:-1]:
+            stretch.clash()
+        return
+    _mark_repeats(stretches)
+    rewrites.mark(stretches)
+    _mark_moves(stretches)
+    _mark_wrapped(stretches)
+
+
+def _judge_whole_lines(stretches: Sequence[Stretch], ours: int, theirs: int) -> Iterator[Stretch]:
+    """Yields those that clash."""
     for stretch in stretches:
         if not stretch.is_within_line and stretch.has(OUR_CHANGES) and stretch.has(THEIR_CHANGES):
             _judge_lines(stretch, ours, theirs)
-    _mark_repeats(stretches)
-    _mark_moves(stretches)
-    _mark_wrapped(stretches)
+            yield from [stretch] * stretch.clashes
 
 
 def _judge_lines(stretch: Stretch, ours: int, theirs: int) -> None:
@@ -156,15 +168,17 @@ def _mark_moves(stretches: Sequence[Stretch]) -> None:
     for added, deleted in ((WE_ADDED, WE_DELETED), (THEY_ADDED, THEY_DELETED)) if touched else ():
         targets = _added(stretches, added)
         everything, searches = " " + " \n ".join(targets) + " ", 0
-        for source in touched if targets else ():
-            for phrase in _phrases(source.text(BOTH_DELETED + deleted * source.clashes)):
-                is_long = phrase.count(" ") + 1 >= _PHRASE_WORDS
-                target = targets.get(phrase) if is_long or not source.is_within_line else None
-                if not target and is_long and (searches := searches + 1) <= _MOST_PHRASES:
-                    target = targets.get(_line_with(everything, f" {phrase} "))
-                if target and target is not source:
-                    source.clash()
-                    target.clash()
+        gone = (
+            (s, p) for s in touched for p in _phrases(s.text(BOTH_DELETED + deleted * s.clashes))
+        )
+        for source, phrase in islice(gone, _MOST_LINES if targets else 0):
+            is_long = phrase.count(" ") + 1 >= _PHRASE_WORDS
+            target = targets.get(phrase) if is_long or not source.is_within_line else None
+            if not target and is_long and (searches := searches + 1) <= _MOST_PHRASES:
+                target = targets.get(_line_with(everything, f" {phrase} "))
+            if target and target is not source:
+                source.clash()
+                target.clash()
 
 
 def _line_with(text: str, part: str) -> str:

@@ -28,12 +28,13 @@ _CODE = re.compile(
 _SPAN = re.compile(r"`[^`]+`|\$[^ $][^$]*(?<! )\$|\[\[[^\[\]]+\]\]")
 
 
-def judge(stretches: Sequence[Stretch]) -> None:
-    """Mark the clashes and duplicates among the stretches that lie within a line."""
+def judge(stretches: Sequence[Stretch]) -> Iterator[Stretch]:
+    """Mark the duplicates and clashes among stretches within a line, and yield the clashes."""
     fences, line = 0, list[Stretch]()
     for stretch in stretches:
         if line and ("\n" in stretch.before or not stretch.is_within_line):
             _judge_line(line, stretch.before.partition("\n")[0], is_fenced=fences % 2 == 1)
+            yield from (judged for judged in line if judged.clashes)
             line = []
         if stretch.is_within_line:
             line.append(stretch)

@@ -22,7 +22,8 @@ class Edit(NamedTuple):
 
 
 def changed_lines(old: list[str], new: list[str]) -> list[Block]:
-    budget = Budget(_STEPS + min(2 * (len(old) + len(new)), 4 * _MOST_LINES))
+    lines = len(old) + len(new)
+    budget = Budget(_STEPS + min(lines, 2 * _MOST_LINES) + min(lines, _STEPS))
     finders = matching.unique, matching.similar, matching.shortest
     return matching.changed(old, new, budget, finders)
 
@@ -35,6 +36,18 @@ def differing_runs(old: list[str], new: list[str]) -> list[Block]:
             i, _, k, _ = runs.pop()
         runs.append((i, j, k, m))
     return runs
+
+
+def differing_texts(old: str, new: str) -> list[tuple[int, str, str]]:
+    """The same as texts, each after the number of lines above it. Neither text is marked."""
+    top = words.common_lines(old, new)
+    above, old, new = old.count("\n", 0, top), old[top:], new[top:]
+    if max(old.count("\n"), new.count("\n")) > _MOST_LINES:
+        return [(above, old, new)]
+    was, now = words.lines(old), words.lines(new)
+    return [
+        (above + i, "".join(was[i:j]), "".join(now[k:m])) for i, j, k, m in differing_runs(was, now)
+    ]
 
 
 def edits(old: str, new: str) -> list[Edit]:
@@ -51,7 +64,7 @@ def edits(old: str, new: str) -> list[Edit]:
 
 def _edits(old: list[str], new: list[str], top: int) -> Iterator[Edit]:
     offsets = [*accumulate(map(len, old), initial=top)]
-    most = 2500 + (offsets[-1] - top) // 250
+    most = 2500 + (offsets[-1] - top) // 400
     blocks = changed_lines(old, new)
     if len(blocks) > most:
         size = -(-len(blocks) // most)

@@ -88,9 +88,6 @@ def _clashes(replay: Replay, step: Step) -> Iterator[Clash]:
     """The lines in which the merge differs from the one that would prefer this head."""
     theirs = replay.snapshots[step.head]
     other = theirs if step.is_whole else snapshot.merged(replay.weave, theirs, step.before)[0]
-    shown, waiting = (
-        words.lines(found.form.head + words.unmarked(replay.weave.text(found.view)))
-        for found in (step.after, other)
-    )
-    for i, j, k, m in diff.differing_runs(shown, waiting):
-        yield Clash(step.head, i + 1, "".join(shown[i:j]), "".join(waiting[k:m]))
+    texts = (s.form.head + words.unmarked(replay.weave.text(s.view)) for s in (step.after, other))
+    for above, shown, waiting in diff.differing_texts(*texts):
+        yield Clash(step.head, above + 1, shown, waiting)

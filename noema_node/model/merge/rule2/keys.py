@@ -7,6 +7,7 @@ and `/tags/clay` an item of a set. History says which side changed a name since 
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from noema_node.model import clock
@@ -29,6 +30,7 @@ _MODIFIED = re.compile(
 _BEGUN = re.compile(
     "(date|time|file)*(created|creation)(at|on|date|time)*|ctime|date|time|u{0,2}id|origin|author"
 )
+_MOST_KEYS = 300
 _TIERS = ("short", "mid", "long")
 _COMMENT = re.compile(r"(?<=[ \t\n])# .*")
 _BARE_ITEM = re.compile(r"(?:[\[,] *|- +)(-?[A-Za-z0-9_.+][A-Za-z0-9_.+:/-]*)(?= *[],\n])")
@@ -45,10 +47,12 @@ def _entries(block: Block) -> dict[str, str]:
     }
 
 
+@lru_cache(maxsize=4)
 def _top_entries(head: str) -> dict[str, str] | None:
     """None for a block that cannot be taken apart."""
     block = frontmatter.split(head).block
-    return None if block.problem or (block.fields and not block.spans) else _entries(block)
+    is_whole = block.problem or (block.fields and not block.spans) or len(block.spans) > _MOST_KEYS
+    return None if is_whole else _entries(block)
 
 
 def _inner_entries(entry: str) -> dict[str, str] | None:
@@ -56,7 +60,11 @@ def _inner_entries(entry: str) -> dict[str, str] | None:
         return None
     opening, _, rest = entry.partition("\n")
     block = frontmatter.read_block(rest)
-    return _entries(block) | {_ABOVE: opening + "\n"} if block and block.spans else None
+    return (
+        _entries(block) | {_ABOVE: opening + "\n"}
+        if block and 0 < len(block.spans) <= _MOST_KEYS
+        else None
+    )
 
 
 def _value(entry: str) -> Any:

@@ -31,7 +31,8 @@ class Stretch:
         return [piece for kind, piece in zip(self.kinds, self.pieces, strict=True) if kind in kinds]
 
     def text(self, kinds: str) -> str:
-        return "".join([piece.text for piece in self.of(kinds)])
+        pairs = zip(self.kinds, self.pieces, strict=False)
+        return "".join([piece.text for kind, piece in pairs if kind in kinds])
 
     def has(self, kinds: str) -> bool:
         return any(map(self.kinds.__contains__, kinds))

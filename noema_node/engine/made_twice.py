@@ -12,10 +12,7 @@ from noema_node.model.merge.fold import fold
 from noema_node.model.text import frontmatter
 from noema_node.model.text.trace import Doc
 from noema_node.store.db import overwritten
-from noema_node.store.db.overwritten import Overwritten
 from noema_node.store.index import entries, trace_rows
-
-_EMPTY = names.sha256(b"")
 
 
 def as_own_trace(trace_id: str, head: str, doc: Doc) -> tuple[str, Doc]:
@@ -42,7 +39,7 @@ def tidy(txn: Transaction, trace_ids: Iterable[str]) -> None:
 
 def _is_empty_root(txn: Transaction, head: str) -> bool:
     version = txn.log.version(head)
-    return not version.depth and version.digest == _EMPTY
+    return not version.depth and version.digest == names.EMPTY_DIGEST
 
 
 def _drop_empty_heads(txn: Transaction, trace_id: str) -> None:
@@ -94,12 +91,9 @@ def _purge_empty_rivals(txn: Transaction, arrived: list[str]) -> None:
         if len(ids) < 2 or names.is_placeholder(path):
             continue
         empty = {i for i in ids if all(_is_empty_root(txn, head) for head in log.heads(i))}
-        written = [i for i in ids - empty if any(log.version(h).digest for h in log.heads(i))]
-        for trace_id in empty if len(written) == 1 else ():
+        is_written = any(log.version(head).digest for i in ids - empty for head in log.heads(i))
+        for trace_id in empty if is_written else ():
             heads = [*log.heads(trace_id)]
             if heads and not write_policy.refusal(txn, trace_id, Doc("trash", "", ""), heads):
                 txn.emit("purge", trace_id, None, heads)
                 log.update_states()
-                if txn.engine.files.has_file(trace_id):
-                    # An editor may have the empty file open.
-                    overwritten.add(db, written[0], Overwritten(_EMPTY, (), ()))

@@ -8,6 +8,7 @@ from functools import lru_cache
 AREAS = {"active": "traces", "archive": "archive/traces", "trash": "trash/traces"}
 DIVERGENCE = "divergence--"
 ATTACHMENT = "file--"
+EMPTY_DIGEST = hashlib.sha256().hexdigest()
 
 # ASCII only: whether an event is void must not depend on a node's Unicode tables.
 _ID = re.compile(r"[a-z0-9][a-z0-9-]{0,199}")

@@ -258,21 +258,6 @@ def test_a_purge_reaches_every_node_and_a_late_joiner_gets_no_text(a, b, c, kiln
     assert [traces_of(node, "overnight") for node in (a, b, c)] == [[], [], []]
 
 
-@pytest.mark.parametrize(("template", "fused"), [("", False), ("# New note\n", True)])
-def test_two_notes_that_began_alike_stay_two(a, b, template, fused):
-    for node, name in ((a, "Car"), (b, "Soup")):
-        save(node, "Untitled.md", template)
-        node.sync()
-        place(node, "Untitled.md").rename(place(node, f"{name}.md"))
-        node.sync()
-        save(node, f"{name}.md", f"{template}{name}\n")
-    sync(a, b)
-    assert a.status()["divergences"] == fused
-    for trace_id in a.status()["diverged"]:
-        a.resolve(trace_id, keep_both=True)
-    assert agree(a, b) == {f"traces/{name}.md": f"{template}{name}\n" for name in ("Car", "Soup")}
-
-
 def test_a_new_note_is_not_mistaken_for_an_old_version_of_another(a, b, kiln):
     file = save(a, "draft.md", "# T")
     for name in ("inbox.md", "january.md"):

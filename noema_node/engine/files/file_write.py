@@ -71,12 +71,6 @@ class FileWrite:
         """Whether the file that leaves the old place has the content for the new one."""
         return self.removes_old and self.seen is not None and self.seen.digest == self.digest
 
-    @property
-    def changes_a_note(self) -> bool:
-        """Whether it replaces a text that an editor may have open."""
-        is_note = self.target and not self.is_attachment and names.is_id(self.trace_id)
-        return bool(is_note and self.tracked and self.tracked.digest != self.digest)
-
     def mtime(self) -> int:
         """Its author's. Editors notice a change by the time, so it must differ from the old one."""
         assert self.row

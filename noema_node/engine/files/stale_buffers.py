@@ -1,9 +1,11 @@
 """Find the version that an editor really started from, so that what arrived since is kept."""
 
-from collections.abc import Collection
+import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from noema_node.engine.files.file_write import FileWrite
 from noema_node.engine.transaction import Transaction
 from noema_node.model import clock, names
 from noema_node.model.log.history import MissingPayloadError
@@ -52,7 +54,7 @@ def _compared(
         return tracked
     digest = names.sha256(saved.encode(errors="replace"))
     is_repeat = overwritten.was_stale(db, trace_id, digest, now - REPEAT_MS)
-    base, most, is_own_text = None, 0, False
+    base, nearest, is_own_text = None, math.inf, False
     for version in earlier:
         if (old := essence_of(version)) is None:
             break
@@ -63,10 +65,10 @@ def _compared(
         if old == saved:
             base, is_own_text = version, True
             break
-        if (dropped := stale_save.count_dropped(old, current, saved)) is None:
+        if (found := stale_save.compare(old, current, saved)) is None:
             break
-        if dropped > most:
-            base, most, is_own_text = version, dropped, stale_save.adds_words(old, saved)
+        if found.lacks_any and found.distance < nearest:
+            base, nearest, is_own_text = version, found.distance, stale_save.adds_words(old, saved)
     if base is None:
         return tracked
     _tell(db, tracked, _STALE)
@@ -79,9 +81,18 @@ def _tell(db: Database, tracked: TrackedFile, reason: str) -> None:
     notices.post(db, NOTICE + tracked.trace_id, tracked.path, reason, days=1)
 
 
-def forget(db: Database, trace_ids: Collection[str]) -> None:
-    """For notes that no longer have a file."""
-    overwritten.clear(db, trace_ids)
-    for trace_id in trace_ids:
+def record(db: Database, writes: Sequence[FileWrite]) -> None:
+    """Remember what finished writes have replaced, since an editor may have it open."""
+    overwritten.clear(db, gone := [write.trace_id for write in writes if not write.target])
+    for trace_id in gone:
         overwritten.unmark_stale(db, trace_id)
         notices.withdraw(db, NOTICE + trace_id)
+    left = (write.tracked for write in writes if write.tracked and write.removes_old)
+    were_empty = {tracked.path for tracked in left if tracked.digest == names.EMPTY_DIGEST}
+    for write in writes:
+        if not write.target or write.is_attachment or not names.is_id(write.trace_id):
+            continue
+        if write.target in were_empty:
+            overwritten.add(db, write.trace_id, Overwritten(names.EMPTY_DIGEST, (), ()))
+        elif write.tracked and write.tracked.digest != write.digest:
+            overwritten.add(db, write.trace_id, write.tracked)

@@ -246,10 +246,7 @@ class _Round:
             done = [write for write in writes if write.stat or not write.target]
             files.put(*(write.written() for write in done if write.stat))
             files.clear_pending_writes(write.trace_id for write in done)
-            stale_buffers.forget(self.engine.db, [w.trace_id for w in done if not w.target])
-            for write in done:
-                if write.tracked and write.changes_a_note:
-                    overwritten.add(self.engine.db, write.trace_id, write.tracked)
+            stale_buffers.record(self.engine.db, done)
             for write in done:
                 for path in (write.target, write.tracked.path if write.tracked else ""):
                     if path in self.held:

@@ -6,6 +6,7 @@ This decides only which parents an event names, so it is no part of the format.
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from noema_node.model.merge.rule2 import diff, keys, snapshot, words
 from noema_node.model.merge.rule2.diff import Edit
@@ -26,8 +27,15 @@ def adds_words(earlier: str, saved: str) -> bool:
     return bool(Counter(WORD.findall(saved)) - Counter(WORD.findall(earlier)))
 
 
-def count_dropped(earlier: str, current: str, saved: str) -> int | None:
-    """How many of the changes from `earlier` to `current` a save lacks. None if it has any.
+class Comparison(NamedTuple):
+    """`distance` is the size of the save as an edit of the earlier text."""
+
+    lacks_any: bool
+    distance: int
+
+
+def compare(earlier: str, current: str, saved: str) -> Comparison | None:
+    """How a save stands to the changes from `earlier` to `current`. None if it has any of them.
 
     A word that both replaced says nothing, since the writer may have corrected what arrived.
     """
@@ -54,7 +62,7 @@ def count_dropped(earlier: str, current: str, saved: str) -> int | None:
             return None
         is_longer = len(WORD.findall(arrived.new)) >= len(WORD.findall(old)) + 3
         dropped += not is_removed or is_longer
-    return dropped
+    return Comparison(dropped > 0, sum(edit.end - edit.start + len(edit.new) for edit in own))
 
 
 def _touching(edits: Sequence[Edit], ends: list[int], other: Edit) -> Iterator[Edit]:

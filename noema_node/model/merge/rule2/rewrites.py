@@ -50,15 +50,12 @@ def _spread(neighbours: Sequence[_Lines]) -> None:
     for lines in neighbours:
         first, stretches = lines.stretches[0], lines.stretches
         authors = {piece.author for stretch in stretches for piece in stretch.of(ADDED)}
-        is_addition = not (first.is_within_line or first.kinds.strip(ADDED))
-        is_rewrite = any(stretch.held for stretch in stretches) and lines.is_rewritten()
-        if (is_addition and authors & rewriters) or (
-            is_rewrite and any(stretch.clashes for stretch in stretches)
-        ):
+        is_beside = not first.is_within_line and authors & rewriters
+        if is_beside or (any(stretch.clashes for stretch in stretches) and lines.is_rewritten()):
             rewriters |= authors
             for stretch in stretches:
                 stretch.clash()
-        elif not is_rewrite:
+        elif rewriters and first.is_within_line and not lines.is_rewritten():
             rewriters = set()
 
 

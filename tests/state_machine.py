@@ -217,7 +217,7 @@ class Cortexes(RuleBasedStateMachine):
             file.unlink()
         for node in nodes:
             configure(node, "files", exclude=[])
-            node.sync()
+            node.sync(**{"confirm_unignored": True} if isinstance(node, Cortex) else {})
         return bool(found)
 
     @rule(pick=PICK)
@@ -347,7 +347,7 @@ class Cortexes(RuleBasedStateMachine):
             assert "forged" not in " ".join(found.values())
             for node in self.nodes:
                 status = node.status()
-                assert (status["held"], status["skipped"], status["waiting"]) == ([], [], 0)
+                assert (status["held"], status["skipped"], status["waiting"]) == ([], [], 0), status
                 assert node.verify()["ok"]
         finally:
             for node in self.nodes:

@@ -11,7 +11,7 @@ from noema_node.engine import (
 )
 from noema_node.engine.attachments import expiry, inventory
 from noema_node.engine.attachments.downloads import Downloads
-from noema_node.engine.files import rescan
+from noema_node.engine.files import rescan, rules
 from noema_node.engine.maintenance import erasure
 from noema_node.model.errors import NoemaError
 from noema_node.model.results import Files, Offloaded, Status, Verification
@@ -25,14 +25,18 @@ class Maintaining(CortexBase):
         *,
         restore_deleted: bool = False,
         confirm_deletes: bool = False,
+        confirm_unignored: bool = False,
         allow_secret: str | None = None,
     ) -> None:
-        """Log what has changed on the disk, now. Either flag ends the hold on a mass delete.
+        """Log what has changed on the disk, now. The first two flags end a mass delete's hold.
 
+        `confirm_unignored` syncs the files that a peer's change to the ignore rules has uncovered.
         `allow_secret` is the path of a file that is held over a false alarm.
         """
         if restore_deleted and confirm_deletes:
             raise NoemaError("Either restore the deleted files or confirm the deletes, not both.")
+        if confirm_unignored:
+            rules.set_former(self._engine, ())
         deletes = "restore" if restore_deleted else "confirm" if confirm_deletes else ""
         write_path.ingest_changes(self._engine, deletes=deletes)
         if allow_secret is not None:

@@ -1,5 +1,6 @@
 """Make a folder of notes a cortex where it is, and refuse folders that cannot be meant."""
 
+import filecmp
 import os
 import re
 import shutil
@@ -10,10 +11,14 @@ from pathlib import Path
 from noema_node.model import names
 from noema_node.model.errors import NoemaError
 from noema_node.store import create, moved_vault
+from noema_node.store.blobs import hashing
+from noema_node.store.blobs.blobs import Blobs
 from noema_node.store.config import cortex_md, registry, vault
 from noema_node.store.fs import disk, system
 
-_KEY_FOLDERS = (".ssh", ".gnupg", ".aws", ".config", ".local", "Library", "AppData")
+_KEY_FOLDERS = (".ssh", ".gnupg", ".aws")
+# A vault may lie within these, as one in iCloud does.
+_SETTINGS_FOLDERS = (".config", ".local", "Library", "AppData")
 
 
 def cortex_of(folder: Path) -> Path | None:
@@ -31,7 +36,8 @@ def _why_not(folder: Path, root: Path) -> str:
         return (
             f"it is {what}, so every file and key in it would sync. Adopt the folder of your notes"
         )
-    if folder in system.system_folders() or (folder.parent == home and folder.name in _KEY_FOLDERS):
+    has_keys = any(folder.is_relative_to(home / name) for name in _KEY_FOLDERS)
+    if has_keys or folder in (*system.system_folders(), *(home / n for n in _SETTINGS_FOLDERS)):
         return "it belongs to the system or holds keys and settings. Adopt the folder of your notes"
     if folder.exists() and not folder.is_dir():
         return "it is a file. Give the folder that holds your notes"
@@ -95,7 +101,18 @@ def move_notes(root: Path, folder: Path) -> None:
         for source in (Path(above, name) for name in files):
             if not os.path.lexists(target := folder / source.relative_to(notes)):
                 disk.move(str(source), str(target))
+            elif not names.is_note(source.relative_to(notes).as_posix()):
+                _keep_if_other(root, source, target)
     shutil.rmtree(notes)
     with cortex_md.editing(root) as settings:
         settings["vault"] = vault.new_marker()
     moved_vault.follow(root, folder, even_if_older=True)
+
+
+def _keep_if_other(root: Path, source: Path, target: Path) -> None:
+    """The log has no attachment's bytes, so the backup's version may be the last one there is."""
+    if not (target.is_file() and filecmp.cmp(source, target, shallow=False)):
+        kept = Blobs(root).kept(names.sha256(hashing.hash_file(str(source)).text.encode()))
+        Path(kept).parent.mkdir(0o700, exist_ok=True)
+        os.replace(source, kept)
+        os.utime(kept)

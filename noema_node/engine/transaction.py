@@ -111,7 +111,7 @@ class Transaction:
         if is_attachment := names.is_attachment_id(trace_id):
             # A conflict copy's first event begins a history of its own.
             parents = [h for h in parents if self.log.version(h).event.trace_id == trace_id]
-            if doc and doc.area == "trash":
+            if action == "forget" or (doc and doc.area == "trash"):
                 self._log_conflict_copies(trace_id)
         heads = [self.log.version(hash).event for hash in self.log.heads(trace_id)]
         time = min(max([clock.now_ms(), *(head.time + 1 for head in heads)]), clock.LAST_MS)

@@ -83,9 +83,11 @@ def follow_rules(engine: Engine) -> None:
     with engine.reading():
         is_new = not now.problem and database.get_meta(engine.db, rules.APPLIED) != now.fingerprint
     if is_new:
-        with writing(engine), database.transaction(engine.db):
-            database.set_meta(engine.db, rules.APPLIED, now.fingerprint)
-            write_now(engine, engine.files.put_off("waiting", "skipped", "ignored"))
+        with writing(engine):
+            rules.drop_unused_former(engine)
+            with database.transaction(engine.db):
+                database.set_meta(engine.db, rules.APPLIED, now.fingerprint)
+                write_now(engine, engine.files.put_off("waiting", "skipped", "ignored"))
 
 
 def failed_writes(engine: Engine) -> dict[str, list[str]]:

@@ -67,6 +67,8 @@ def copy_path(path: str, origin: str, head: str) -> str:
 
 
 def readable_size(count: int) -> str:
+    if count < 100:
+        return f"{count} B"
     if count >= 950_000_000:
         return f"{count / 1e9:,.2f} GB"
     return f"{count / 1e6:,.1f} MB" if count >= 950_000 else f"{count / 1e3:.1f} kB"

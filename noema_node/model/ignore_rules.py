@@ -17,7 +17,7 @@ _DEFAULT_FOLDERS = (
     "$RECYCLE.BIN System?Volume?Information"
 )
 _DEFAULT_FILES = (
-    "*.sw[a-p] *.swx *~ #*# ~$* 4913 *.kate-swp *.crswap *___jb_tmp___ *___jb_old___ *.tmp "
+    "*.sw[m-p] *.swx *~ #*# ~$* 4913 *.kate-swp *.crswap *___jb_tmp___ *___jb_old___ *.tmp "
     "Thumbs.db ehthumbs.db desktop.ini Icon\r *.part *.partial *.crdownload *.!sync ~syncthing~*"
 )
 # Files that Noema set aside, a cortex's keys, and the windows that Obsidian has open.
@@ -56,6 +56,14 @@ _BY_DEFAULT = LeftOut("ignored", f"it is ignored by default; `!NAME` in {IGNORE_
 _BY_RULE = LeftOut("ignored", f"it matches {IGNORE_FILE}")
 _NEVER = LeftOut("ignored", "it belongs to this machine alone, and never syncs")
 _EXCLUDED = LeftOut("skipped", "it matches `files.exclude` in this node's cortex.md")
+UNIGNORED = LeftOut(
+    "skipped",
+    f"it was ignored until {IGNORE_FILE} changed elsewhere, and has never left this machine. "
+    "Ignore it again, or run `noema sync --confirm-unignored` to sync it",
+)
+_RULES_AWAITED = LeftOut(
+    "skipped", f"it waits for another machine's {IGNORE_FILE}, which has not arrived yet"
+)
 DOT_FOLDER = LeftOut(
     "ignored", "its name or folder begins with a dot; to sync it, list that in `files.dot_folders`"
 )
@@ -78,11 +86,24 @@ def matcher(patterns: Iterable[str]) -> Matcher:
 
 
 class IgnoreRules:
-    """Paths are from the cortex root. With a `problem`, no file may be read or written at all."""
+    """Paths are from the cortex root. With a `problem`, no file may be read or written at all.
 
-    def __init__(self, text: str, settings: FileSettings, problem: str = "") -> None:
-        self.settings, self.problem = settings, problem
-        self.fingerprint = f"{bool(text):d}" + names.sha256(repr((text, settings)).encode())
+    No peer may cause a file to leave this machine. So a file that was never synced is also left out
+    if any `former` rules ignored it, and a new attachment is while other rules are `awaited`.
+    """
+
+    def __init__(
+        self,
+        text: str,
+        settings: FileSettings,
+        problem: str = "",
+        former: tuple[str, ...] = (),
+        awaited: bool = False,
+    ) -> None:
+        self.text, self.settings, self.problem, self.awaited = text, settings, problem, awaited
+        self.former = [IgnoreRules(old, settings) for old in former]
+        inputs = repr((text, settings, former, awaited))
+        self.fingerprint = f"{bool(text):d}" + names.sha256(inputs.encode())
         self._ignores, self._excludes = matcher(text.splitlines()), matcher(settings.exclude)
         self._folders: dict[tuple[str, bool], LeftOut | None] = {}
 
@@ -96,6 +117,17 @@ class IgnoreRules:
 
     def of_file(self, path: str, size: int = 0, *, is_new: bool = False) -> LeftOut | None:
         """The defaults hold only for a file that `is_new`, so they drop nothing that is synced."""
+        if (found := self._of_file(path, size, is_new)) or not is_new:
+            return found
+        if any(old.ignores(path) for old in self.former):
+            return UNIGNORED
+        may_wait = self.awaited and not (names.is_note(path) or is_ignore_file(path))
+        return _RULES_AWAITED if may_wait else None
+
+    def ignores(self, path: str) -> bool:
+        return self._of_file(path, 0, True) in (_BY_RULE, _BY_DEFAULT)
+
+    def _of_file(self, path: str, size: int, is_new: bool) -> LeftOut | None:
         above = self.of_folder(path.rpartition("/")[0], is_new=is_new)
         if (found := above or self._of_name(path, False, is_new)) or names.is_note(path):
             return found
@@ -118,13 +150,20 @@ class IgnoreRules:
                 return None
             if name.lower() == ".git" or name.startswith(MARKER) or _DOT_LITTER.fullmatch(name):
                 return _NEVER
-            if path not in self.settings.dot_folders:
-                return DOT_FOLDER
+        if names.is_hidden(path) and not self._is_listed(path, name[0] == "."):
+            return DOT_FOLDER
         if ruling := self._ignores(path + "/" * is_folder):
             return _BY_RULE
         if is_new and ruling is None and _is_default(path, is_folder):
             return _BY_DEFAULT
         return _EXCLUDED if self._excludes(path + "/" * is_folder) else None
+
+    def _is_listed(self, path: str, has_dot: bool) -> bool:
+        """Whether it is listed, leads to what is, or lies in that and has no dot of its own."""
+        return any(
+            f"{listed}/".startswith(f"{path}/") or (path.startswith(f"{listed}/") and not has_dot)
+            for listed in self.settings.dot_folders
+        )
 
 
 def _is_default(path: str, is_folder: bool) -> bool:

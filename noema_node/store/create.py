@@ -43,7 +43,7 @@ def require_outside_vaults(root: Path) -> None:
     if above := next(filter(vault.marker_in, (root, *root.parents)), None):
         raise NoemaError(
             f"{root} is inside the vault {above}, where keys and a database do not belong. "
-            "To join with that folder, give it as --adopt."
+            "Give another folder, and to keep the notes in the vault, give that as --adopt."
         )
 
 

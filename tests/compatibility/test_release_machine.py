@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import release
 from hypothesis import Phase, settings
 from hypothesis.stateful import precondition, rule, run_state_machine_as_test
-from state_machine import PICK, Cortexes
+from state_machine import PICK, Cortexes, words
 from support import configure
 
 from noema_node import Cortex, NoemaError
@@ -112,7 +112,14 @@ class Mixed(Cortexes):
     @rule()
     def upgrade(self):
         if isinstance(old := self.nodes[2], Released):
+            # A revoked node could never share the pictures that its release left out.
+            for file in (
+                old.folder.rglob("*.png") if self.ended & {n.id for n in self.nodes} else ()
+            ):
+                self.must_survive -= words(file.read_text())
+                file.unlink()
             self.nodes[2] = Cortex(old.path)
+            self.nodes[2].files(enable=True)
 
     def teardown(self):
         self.upgrade()

@@ -43,6 +43,7 @@ def test_a_read_takes_a_name_as_a_wikilink_would(a):
     ("link", "target"),
     [
         ("[the essay](T/My%20Essay.md#Top)", "T/My Essay.md"),
+        ('<img width="9" src="img/a.png">', "img/a.png"),
         ('[the essay](<T/My Essay.md> "title")', "T/My Essay.md"),
         ("[the essay](../T/My%20Essay.md)", "T/My Essay.md"),
         ("[[My Essay#Top|essay]]", "T/My Essay.md"),

@@ -161,6 +161,9 @@ def test_a_conflict_copy_is_a_file_like_any_other(a, b, how):
     if how == "edit both":
         save(a, "p.png", "c"), save(b, copy, "d")
         expected = {"p.png": b"c", copy: b"d"}
+    elif how == "forget the original":
+        a.forget("p.png")
+        expected = {copy: found[copy]}
     elif how == "delete the original":
         place(a, "p.png").unlink()
         expected = {copy: found[copy]}

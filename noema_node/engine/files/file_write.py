@@ -71,6 +71,12 @@ class FileWrite:
         """Whether the file that leaves the old place has the content for the new one."""
         return self.removes_old and self.seen is not None and self.seen.digest == self.digest
 
+    @property
+    def changed_paths(self) -> list[str]:
+        """Where a file is about to be put or removed."""
+        old = [self.tracked.path] if self.tracked and self.removes_old else []
+        return old + [self.target] * bool(self.target and not self.stat)
+
     def mtime(self) -> int:
         """Its author's. Editors notice a change by the time, so it must differ from the old one."""
         assert self.row

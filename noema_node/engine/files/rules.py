@@ -1,12 +1,20 @@
 """Read the ignore rules. If they cannot be known, no file is touched, since any may be private."""
 
+import json
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 
 from noema_node.engine.engine import Engine
 from noema_node.model import attachment, limits, names
-from noema_node.model.ignore_rules import IGNORE_FILE, IgnoreRules, is_ignore_file
+from noema_node.model.ignore_rules import (
+    IGNORE_FILE,
+    UNIGNORED,
+    IgnoreRules,
+    is_ignore_file,
+    matcher,
+)
 from noema_node.store.config import vault
 from noema_node.store.db import database
 from noema_node.store.fs.listing import Listing
@@ -14,6 +22,8 @@ from noema_node.store.fs.listing import Listing
 _PATH = names.join("active", IGNORE_FILE)
 # The fingerprint of the rules that the queue of writes was last judged by.
 APPLIED = "ignore rules"
+# Rules that no longer stand in the file, and still keep files on this machine. A list in JSON.
+_FORMER = "former ignore rules"
 _compiled = lru_cache(maxsize=8)(IgnoreRules)
 
 
@@ -29,19 +39,31 @@ def _text(engine: Engine, paths: list[str]) -> str:
     return "\n".join(filter(None, texts))
 
 
+def _conflict_copies(engine: Engine) -> list[str]:
+    paths = engine.files.paths_starting_with(_PATH + attachment.CONFLICT_MARK)
+    return [*filter(is_ignore_file, paths)]
+
+
+def _former(engine: Engine) -> tuple[str, ...]:
+    return tuple(json.loads(database.get_meta(engine.db, _FORMER) or "[]"))
+
+
 def current(engine: Engine) -> IgnoreRules:
     with engine.reading():
         settings, applied = engine.settings, database.get_meta(engine.db, APPLIED)
-        copies = engine.files.paths_starting_with(_PATH + attachment.CONFLICT_MARK)
+        copies, former = _conflict_copies(engine), _former(engine)
+        awaited = settings.files.enabled and any(
+            map(is_ignore_file, engine.files.awaited_under(_PATH))
+        )
     if problem := vault.why_absent(engine.root, settings.vault):
         return _compiled("", settings.files, problem)
-    paths = [*filter(is_ignore_file, copies), _PATH]
+    paths = [*copies, _PATH]
     try:
         if not (text := _text(engine, paths)) and applied.startswith("1"):
             # There were rules a moment ago, so an editor may be in the middle of saving them.
             time.sleep(engine.grace)
             text = _text(engine, paths)
-        return _compiled(text, settings.files)
+        return _compiled(text, settings.files, "", former, awaited)
     except UnicodeError:
         why = "it is not UTF-8; save it as UTF-8"
     except OSError as error:
@@ -53,3 +75,25 @@ def current(engine: Engine) -> IgnoreRules:
 
 def listing(engine: Engine) -> Listing:
     return Listing(engine.disk, current(engine))
+
+
+def keep_in_force(engine: Engine, text: str) -> None:
+    """Go on leaving out the new files that these rules ignore, until the user says otherwise."""
+    with suppress(ValueError):
+        matcher(text.splitlines())
+        set_former(engine, {*_former(engine), text})
+
+
+def set_former(engine: Engine, texts: Iterable[str]) -> None:
+    with engine.locked():
+        database.set_meta(engine.db, _FORMER, json.dumps(sorted(texts)))
+
+
+def drop_unused_former(engine: Engine) -> None:
+    """While two versions of the rules conflict, the user may yet delete either."""
+    now = current(engine)
+    if now.former and not (now.problem or now.awaited or _conflict_copies(engine)):
+        found = Listing(engine.disk, now).look(names.AREAS.values()).left_out
+        paths = [path for path, why in found.items() if why == UNIGNORED]
+        paths = [path for path in paths if not (names.is_utf8(path) and engine.files.at(path))]
+        set_former(engine, (old.text for old in now.former if any(map(old.ignores, paths))))

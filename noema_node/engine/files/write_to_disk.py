@@ -9,7 +9,7 @@ from noema_node.engine.files import rules, scan, set_aside, stale_buffers, write
 from noema_node.engine.files.file_write import FileWrite, OnDisk
 from noema_node.engine.transaction import transaction
 from noema_node.model import limits, names
-from noema_node.model.ignore_rules import DOT_FOLDER
+from noema_node.model.ignore_rules import DOT_FOLDER, is_ignore_file
 from noema_node.model.text import trace
 from noema_node.model.text.trace import Doc
 from noema_node.store.db import database, notices, overwritten
@@ -78,6 +78,8 @@ class _Round:
         paths = {path for d in writes for path in (d.target, d.tracked and d.tracked.path) if path}
         self.listing.look(paths, known=paths)
         writes = [write for write in writes if self.attempt(self.check, write)]
+        if changes_rules := any(is_ignore_file(p) for w in writes for p in w.changed_paths):
+            rules.keep_in_force(engine, self.listing.rules.text)
         # Files leave before any arrives, so that two traces can swap places.
         for write in [write for write in writes if write.removes_old]:
             if not self.attempt(self.remove_old, write):
@@ -87,6 +89,8 @@ class _Round:
         self.disk.flush([write.target for write in written], left)
         late = [(write, data) for write in writes if (data := self.late_edit(write)) is not None]
         self.record_results(writes, late)
+        if changes_rules:
+            rules.drop_unused_former(engine)
         for write in writes:
             if write.replaced:
                 self.disk.discard(write.replaced)

@@ -170,6 +170,7 @@ def _is_backup(file: Path) -> bool:
 def unpack_archive(file: Path, root: Path) -> Path:
     file, root = file.expanduser(), root.expanduser().resolve()
     with translating_errors():
+        create.require_outside_vaults(root)
         if root.exists() and any(root.iterdir()):
             raise NoemaError(f"{root} is not empty. Restore into a new folder.")
         if {cortex_md.FILE, database.PATH} - {member.name for member, _ in _members(file)}:

@@ -64,15 +64,23 @@ def status(cortex: Cortex) -> None:
 @command()
 @click.option("--restore-deleted", is_flag=True, help="Write back the files of a held mass delete.")
 @click.option("--confirm-deletes", is_flag=True, help="Move them to the trash instead.")
+@click.option("--confirm-unignored", is_flag=True, help="Sync files that a peer stopped ignoring.")
 @click.option("--allow-secret", metavar="PATH", help="Take in a file that is held as a secret.")
 def sync(
-    cortex: Cortex, restore_deleted: bool, confirm_deletes: bool, allow_secret: str | None
+    cortex: Cortex,
+    restore_deleted: bool,
+    confirm_deletes: bool,
+    confirm_unignored: bool,
+    allow_secret: str | None,
 ) -> None:
     """Take in the files on disk, once."""
     if restore_deleted and confirm_deletes:
         raise click.UsageError("Give one of --restore-deleted and --confirm-deletes.")
     cortex.sync(
-        restore_deleted=restore_deleted, confirm_deletes=confirm_deletes, allow_secret=allow_secret
+        restore_deleted=restore_deleted,
+        confirm_deletes=confirm_deletes,
+        confirm_unignored=confirm_unignored,
+        allow_secret=allow_secret,
     )
     found = cortex.status(scan=False)
     show(found, lambda: _print_status(found))

@@ -19,6 +19,9 @@ _INLINE_LINK = re.compile(rf"""(?<!\\)\]\( {{0,3}}{_DESTINATION}(?= {{0,3}}\)| [
 _LINK_DEFINITION = re.compile(
     rf"""^ {{0,3}}\[[^\]\n^]{{1,200}}\]: +{_DESTINATION}(?=[ \r]*$| ["'(])""", re.M
 )
+_HTML_SOURCE = re.compile(
+    r"""<(?:img|audio|video|source) [^<>]{0,500}?\bsrc=(?:"([^"<>]{1,1000})"|'([^'<>]{1,1000})')"""
+)
 _ELSEWHERE = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:|//")
 # Any character but spaces and punctuation, so that marks and emoji belong to a tag.
 _TAG = re.compile(
@@ -58,13 +61,14 @@ def wikilink_target(inside: str) -> str:
 
 def links(text: str) -> list[str]:
     """The keys of wikilinks, embeds and markdown links to other files, outside code."""
-    if "[[" not in text and "](" not in text and "]: " not in text:
+    if not any(mark in text for mark in ("[[", "](", "]: ", "src=")):
         return []
     prose = _without_code(text)
     targets = [*map(wikilink_target, _WIKILINK.findall(prose))]
-    for bracketed, bare in (*_INLINE_LINK.findall(prose), *_LINK_DEFINITION.findall(prose)):
-        if not _ELSEWHERE.match(destination := bracketed or bare):
-            targets.append(unquote(destination.partition("#")[0]))
+    for pattern in (_INLINE_LINK, _LINK_DEFINITION, _HTML_SOURCE):
+        for destination in map("".join, pattern.findall(prose)):
+            if not _ELSEWHERE.match(destination):
+                targets.append(unquote(destination.partition("#")[0]))
     return [key for key in dict.fromkeys(map(link_key, targets)) if key.rpartition("/")[2]]
 
 

@@ -90,6 +90,15 @@ class TrackedFiles:
         query = "SELECT path FROM files WHERE path >= ?1 AND path < ?1 || '~'"
         return [path for (path,) in self._db.execute(query, (prefix,))]
 
+    def awaited_under(self, prefix: str) -> list[str]:
+        """The paths with this beginning whose latest content is in the log and not on the disk."""
+        query = (
+            "SELECT traces.path FROM traces CROSS JOIN owed ON owed.trace_id = id"
+            " LEFT JOIN files ON files.trace_id = id"
+            " WHERE claim_key >= ?1 AND claim_key < ?1 || '~' AND files.digest IS NOT traces.digest"
+        )
+        return [path for (path,) in self._db.execute(query, (prefix,))]
+
     def skipped(self, paths: Iterable[str]) -> dict[str, str]:
         """The reason for each file or folder that is skipped at or under some paths."""
         query = f"SELECT * FROM skipped WHERE {_UNDER}"

@@ -78,9 +78,7 @@ def invite(engine: Engine, peer: Peer, role: str, seconds: float) -> tuple[Token
     name, key = _waiting(token)
     bucket.client.put(
         name,
-        bucket_encryption.seal(
-            key, identity | {"founder": engine.settings.founder, "name": peer.name}
-        ),
+        bucket_encryption.seal(key, {**identity, **invitations.welcome(engine), "name": peer.name}),
     )
     return token, expires
 

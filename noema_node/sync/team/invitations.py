@@ -7,6 +7,7 @@ import zlib
 from typing import NamedTuple
 
 from noema_node.engine.engine import Engine
+from noema_node.engine.files import rules
 from noema_node.engine.transaction import Transaction, transaction
 from noema_node.engine.write_path import writing
 from noema_node.model import clock
@@ -86,7 +87,12 @@ def admit(engine: Engine, request: Message) -> Message:
             raise RefusedError("That cortex belongs to another team. Join into a new folder")
         log_admission(txn, request, invitation.role)
         invitation_records.mark_used(engine.db, secret)
-    return {"founder": engine.settings.founder, "name": engine.settings.name}
+    return welcome(engine) | {"name": engine.settings.name}
+
+
+def welcome(engine: Engine) -> Message:
+    """A newcomer scans its folder before it syncs, so it needs the ignore rules at once."""
+    return {"founder": engine.settings.founder, "ignore": rules.current(engine).text}
 
 
 def log_admission(txn: Transaction, request: Message, role: str) -> None:

@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from noema_node.engine.engine import Engine
+from noema_node.engine.files import rules
 from noema_node.model.errors import NoemaError
 from noema_node.model.log.event import Signer, new_ulid
 from noema_node.model.team import bucket_encryption, statements
@@ -18,7 +19,7 @@ from noema_node.sync import peers
 from noema_node.sync.http import certificates
 from noema_node.sync.http.client import HttpPeer
 from noema_node.sync.http.credentials import Credentials
-from noema_node.sync.protocol import Message, text_in
+from noema_node.sync.protocol import Message, field, text_in
 from noema_node.sync.team.invitations import Token
 
 
@@ -93,6 +94,8 @@ def record(root: Path, token: Token, name: str, answer: Message) -> Peer:
     with closing(Engine(root)) as engine:
         with engine.locked(), cortex_md.editing(root) as settings:
             settings[cortex_md.key_as_written(settings, "name")] = name
+        if patterns := field(answer, "ignore", str, ""):
+            rules.keep_in_force(engine, patterns)
         was_reader = engine.settings.role == "reader"
         mode = (
             {"mode": "subscribe"}

@@ -153,6 +153,30 @@ def test_a_backup_holds_the_vault_and_is_restored_into_a_folder(vault, folder, h
         assert tree(home / "V") == FILES and restored.verify()["ok"]
 
 
+def test_a_backup_is_not_unpacked_into_a_vault(vault, folder, home):
+    vault.backup(home / "b.tar.gz")
+    with pytest.raises(NoemaError, match="inside the vault"):
+        Cortex.restore_backup(home / "b.tar.gz", folder / "Restored")
+    assert tree(folder) == FILES
+
+
+def test_a_backups_attachment_is_kept_where_the_vault_has_another(vault, folder, home):
+    version = vault.get("img/shot.png").version
+    vault.backup(home / "b.tar.gz")
+    vault.close()
+    shutil.rmtree(vault.path)
+    (folder / "img/shot.png").write_bytes(b"damaged")
+    with Cortex.restore_backup(home / "b.tar.gz", home / "r", adopt=folder) as restored:
+        restored.restore("img/shot.png", version)
+    assert tree(folder) == FILES
+
+
+def test_a_folder_among_the_keys_is_refused(home):
+    (home / ".ssh/old").mkdir(parents=True)
+    with pytest.raises(NoemaError, match="holds keys"):
+        Cortex.adopt(home / ".ssh/old")
+
+
 def test_a_traces_folder_that_is_a_link_is_watched(a, folder, up):
     (a.path / "traces").rmdir()
     (a.path / "traces").symlink_to(folder)

@@ -1,7 +1,9 @@
 """What is left out, and that leaving a file out never deletes or changes it."""
 
 import pytest
-from support import configure, data, place, reasons, run, same_tree, save, sync, tree
+from support import configure, data, free_port, place, reasons, run, same_tree, save, sync, tree
+
+from noema_node import Cortex
 
 
 def test_litter_is_ignored_but_gitignore_is_not_obeyed(a, b):
@@ -106,3 +108,82 @@ def test_attachments_stay_off_until_their_owner_turns_them_on(a, b):
     assert "Skipped: 2" in said and "noema files --enable" in said
     assert "Attachments are on" in run(b, "files", "--enable").output
     assert len(same_tree(a, b)) == 3
+
+
+@pytest.mark.parametrize("change", ["", "Other/\n", "!node_modules\n", None])
+def test_no_peer_can_uncover_a_file_that_never_left_this_machine(a, b, change):
+    save(a, ".noemaignore", "Private/\n")
+    same_tree(a, b)
+    private = {"Private/n.md", "Private/p.png", "node_modules/n.md"}
+    for name in private:
+        save(b, name, "secret")
+    save(a, ".noemaignore", change) if change is not None else place(a, ".noemaignore").unlink()
+    sync(a, b), sync(a, b), sync(b, a)
+    save(a, ".noemaignore", "# And another change\n" + (change or ""))
+    save(b, "open.md", "for all")
+    sync(a, b), sync(a, b), sync(b, a)
+    assert {*tree(a.folder)} == {".noemaignore", "open.md"}
+    assert "Private/n.md: it was ignored until" in reasons(b, "skipped")
+    run(b, "sync", "--confirm-unignored")
+    sync(a, b)
+    assert {"Private/n.md", "Private/p.png"} < {*tree(a.folder)} and not b.status()["skipped"]
+
+
+def test_a_lifted_rule_that_hid_nothing_here_is_simply_gone(a, b):
+    save(a, ".noemaignore", "Drafts/\n")
+    same_tree(a, b)
+    place(a, ".noemaignore").unlink()
+    same_tree(a, b)
+    save(b, "Drafts/n.md", "text")
+    assert same_tree(a, b) == {"Drafts/n.md": b"text"}
+
+
+@pytest.mark.parametrize("remover", [0, 1])
+def test_deleting_one_of_two_versions_of_the_rules_uncovers_nothing(a, b, remover):
+    save(a, ".noemaignore", "A/\n"), save(b, ".noemaignore", "B/\n")
+    save(a, "A/n.md", "a"), save(b, "B/n.md", "b")
+    sync(a, b), sync(a, b)
+    next((a, b)[remover].folder.glob(".noemaignore?*")).unlink()
+    sync(a, b), sync(a, b), sync(a, b)
+    assert "B/n.md" not in tree(a.folder) and "A/n.md" not in tree(b.folder)
+
+
+@pytest.mark.parametrize("through_bucket", [False, True])
+def test_a_newcomers_folder_is_read_by_the_teams_rules(a, home, tmp_path, up, through_bucket):
+    save(a, ".noemaignore", "Private/\n")
+    (home / "Vault/Private").mkdir(parents=True)
+    for name in ("Private/diary.md", "Private/scan.png", "open.md"):
+        (home / "Vault" / name).write_text(name)
+    if through_bucket:
+        a.add_bucket("shared", (tmp_path / "bucket").as_uri())
+        a.sync()
+        a.sync_peers()
+        token = a.invite(bucket="shared")["token"]
+    else:
+        token = a.invite(host="127.0.0.1", port=free_port())["token"]
+        up(a)
+    with Cortex.join(token, name="laptop", adopt=home / "Vault") as laptop:
+        assert laptop.status()["skipped"] == [] and len(laptop.list()) == 1
+    if through_bucket:
+        a.sync_peers()
+    assert {*tree(a.folder)} == {".noemaignore", "open.md"}
+
+
+def test_turning_attachments_on_waits_for_the_teams_rules(a, b):
+    configure(b, "files", enabled=False)
+    save(a, ".noemaignore", "Scans/\n"), save(b, "Scans/passport.png", "p"), save(b, "p.png", "p")
+    sync(a, b)
+    b.files(enable=True)
+    assert "has not arrived yet" in reasons(b, "skipped")
+    sync(b, a), sync(b, a)
+    assert {*tree(a.folder)} == {".noemaignore", "p.png"}
+
+
+def test_a_part_of_a_dot_folder_can_be_listed(a, b):
+    for node in (a, b):
+        configure(node, "files", dot_folders=[".obsidian/snippets"])
+    for name in ("snippets/wide.css", "snippets/.cache/x", "plugins/x/main.js", "app.json"):
+        save(a, f".obsidian/{name}", "{}")
+    save(a, "game.swf", "flash")
+    sync(a, b)
+    assert {*tree(b.folder)} == {".obsidian/snippets/wide.css", "game.swf"}

@@ -20,5 +20,8 @@ CREATE TABLE stale_saves (
     time INTEGER NOT NULL
 ) WITHOUT ROWID;
 
+-- The diverged heads that a note shows a part of.
+ALTER TABLE traces ADD COLUMN included TEXT NOT NULL DEFAULT '';
+
 -- A running node asks every second, to say when a divergence appears.
 CREATE INDEX traces_diverged ON traces (id) WHERE diverged != '';

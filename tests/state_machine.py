@@ -336,6 +336,10 @@ class Cortexes(RuleBasedStateMachine):
                 for _ in range(2):
                     for one, other in pairwise([*self.nodes, self.nodes[0]]):
                         sync(one, other)
+                # Two nodes may each have deleted their rules before the other had them.
+                for file in (founder := self.nodes[0]).files()["files"]:
+                    if file["state"] == "waiting" and "/.noemaignore" in file["path"]:
+                        founder.remove(file["id"])
                 if not self.lift_rules(*self.nodes):
                     break
             pictures = {name: data.decode() for name, data in same_tree(*self.nodes).items()}

@@ -135,7 +135,7 @@ def change(
 ) -> str:
     """Apply `how` to the current version, or to `base`, which is then merged with what followed."""
     with changing(engine, ref, though_held=though_held) as (txn, row):
-        trace_id, current = row.id, version_name(row.heads)
+        trace_id, current = row.id, version_name(row.text_heads)
         parents, seen = row.shown.split(), row.diverged.split()
         if stale := base is not None and base != current:
             state = reads.state_at(txn.log, txn.log.named(trace_id, base or ""))

@@ -91,7 +91,7 @@ def fields(row: TraceRow) -> TraceFields:
         "status": row.status,
         "sensitivity": row.sensitivity,
         "tags": json.loads(row.tags),
-        "version": version_name(row.heads),
+        "version": version_name(row.text_heads),
         "locked": bool(row.locked_by),
         "diverged": bool(row.diverged),
     }

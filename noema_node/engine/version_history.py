@@ -67,11 +67,11 @@ def diff(engine: Engine, ref: str, old: str | None, new: str | None) -> Diff:
         row = find(engine, ref)
         trace_id = row.id.removeprefix(names.DIVERGENCE)
         row = find(engine, trace_id)
-        after = log.named(trace_id, new) if new else row.heads
+        after = log.named(trace_id, new) if new else row.text_heads
         rival = [] if new or old else row.diverged.split()[:1]
         before = log.named(trace_id, old) if old else rival or _before(log, after)
         # Of a divergence only the clash is compared, since the note has the rest of both sides.
-        earlier = at(log, [*after, *rival], *rival) if rival else before and at(log, before)
+        earlier = at(log, row.heads, *rival) if rival else before and at(log, before)
         texts = [earlier.text if earlier else "", at(log, after).text]
         for text in filter(None, texts):
             engine.access.require_text(row, text)

@@ -92,7 +92,7 @@ def _item(group: list[Passage], explain: bool) -> PackItem:
         "origin": row.origin,
         "path": row.path,
         "date": _date(source),
-        "version": version_name(row.heads),
+        "version": version_name(row.text_heads),
         "marks": source.marks,
         "score": best.score,
         "passages": [passage.text for passage in group],

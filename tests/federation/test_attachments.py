@@ -153,7 +153,9 @@ def test_concurrent_changes_keep_both_under_the_same_names_until_one_is_removed(
     assert a.status()["conflicts"] == []
 
 
-@pytest.mark.parametrize("how", ["delete the original", "move the copy over it", "edit both"])
+@pytest.mark.parametrize(
+    "how", ["delete the original", "forget the original", "move the copy over it", "edit both"]
+)
 def test_a_conflict_copy_is_a_file_like_any_other(a, b, how):
     save(a, "p.png", "a"), save(b, "p.png", "b")
     found = same_tree(a, b)

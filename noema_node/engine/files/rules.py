@@ -52,9 +52,7 @@ def current(engine: Engine) -> IgnoreRules:
     with engine.reading():
         settings, applied = engine.settings, database.get_meta(engine.db, APPLIED)
         copies, former = _conflict_copies(engine), _former(engine)
-        awaited = settings.files.enabled and any(
-            map(is_ignore_file, engine.files.awaited_under(_PATH))
-        )
+        awaited = settings.files.enabled and engine.files.is_first_awaited(_PATH)
     if problem := vault.why_absent(engine.root, settings.vault):
         return _compiled("", settings.files, problem)
     paths = [*copies, _PATH]

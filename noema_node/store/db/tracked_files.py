@@ -90,14 +90,13 @@ class TrackedFiles:
         query = "SELECT path FROM files WHERE path >= ?1 AND path < ?1 || '~'"
         return [path for (path,) in self._db.execute(query, (prefix,))]
 
-    def awaited_under(self, prefix: str) -> list[str]:
-        """The paths with this beginning whose latest content is in the log and not on the disk."""
+    def is_first_awaited(self, path: str) -> bool:
+        """Whether the log has a file at this path, of which no version has been on this disk."""
         query = (
-            "SELECT traces.path FROM traces CROSS JOIN owed ON owed.trace_id = id"
-            " LEFT JOIN files ON files.trace_id = id"
-            " WHERE claim_key >= ?1 AND claim_key < ?1 || '~' AND files.digest IS NOT traces.digest"
+            "SELECT 1 FROM traces CROSS JOIN owed ON trace_id = id WHERE claim_key = ?"
+            " AND NOT EXISTS (SELECT 1 FROM files WHERE files.trace_id = id)"
         )
-        return [path for (path,) in self._db.execute(query, (prefix,))]
+        return bool(self._db.execute(query, (entries.wanted_path_key(path),)).fetchone())
 
     def skipped(self, paths: Iterable[str]) -> dict[str, str]:
         """The reason for each file or folder that is skipped at or under some paths."""

@@ -123,6 +123,7 @@ def describe(entry: Entry, parts: Parts) -> dict[str, Any]:
         "warning": "" if warning and trace.is_template(parts) else warning,
         "modified": modified,
         "size": 0 if is_note else attachment.size_in(doc.text),
+        "included": " ".join(entry.state.included),
     }
 
 

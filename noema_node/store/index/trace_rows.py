@@ -26,7 +26,7 @@ PASSAGE_BITS = 16
 class TraceRow(NamedTuple):
     """The columns of `traces`, in their order. `n` is the trace's number in this index.
 
-    `shown` and `diverged` are hashes of heads with spaces between them, and `tags` is JSON.
+    `shown`, `diverged` and `included` are hashes of heads with spaces between. `tags` is JSON.
     """
 
     n: int
@@ -59,11 +59,16 @@ class TraceRow(NamedTuple):
     warning: str
     modified: int
     size: int
+    included: str
 
     @property
     def heads(self) -> list[str]:
-        """Those that its text comes from. A note also shows what merges of a diverged head."""
-        return [*self.shown.split(), *self.diverged.split() * (not names.is_attachment_id(self.id))]
+        return [*self.shown.split(), *self.diverged.split()]
+
+    @property
+    def text_heads(self) -> list[str]:
+        """Those whose fold gives its text, and so name its version."""
+        return self.heads if self.included else self.shown.split()
 
 
 _RENAMED = {"claim": "wanted_path", "claim_key": "wanted_path_key", "vouched": "approved"}

@@ -20,7 +20,7 @@ WHOLE = "/"
 _SETS = re.compile(
     "tags?|alias(es)?|labels?|keywords?|topics?|categor(y|ies)|cssclass(es)?|projects|people"
     "|attendees|participants|links?|related|seealso|references|sources|derivedfrom|supersedes"
-    "|files|evidence"
+    "|files|evidence(from)?"
 )
 _LINK = re.compile(r"\[\[.+\]\]|https?://[^ ]+|#[^ ]+")
 _MODIFIED = re.compile(
@@ -162,7 +162,7 @@ class KeyMerge:
             if name == "/tier" and mine in _TIERS and other in _TIERS:
                 return ours if _TIERS.index(mine) >= _TIERS.index(other) else theirs
             if self.is_made_twice and is_filled_in_at_start(key):
-                return theirs
+                return ours if mine <= other else theirs
         if (inner := _inner_entries(ours)) and (their_inner := _inner_entries(theirs)):
             return self._entries(name, inner, their_inner)
         return self._set(name, key, ours, theirs)

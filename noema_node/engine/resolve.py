@@ -10,8 +10,9 @@ from noema_node.engine.transaction import Transaction
 from noema_node.model import clock, names
 from noema_node.model.errors import ConflictError, NoemaError
 from noema_node.model.merge.fold import version_name
-from noema_node.model.text import trace
+from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.trace import Doc
+from noema_node.store.db import overwritten
 from noema_node.store.db.event_log import EventLog
 from noema_node.store.index.trace_rows import TraceRow
 
@@ -86,6 +87,10 @@ def resolve(
         edits.require_allowed(txn, trace_id, doc, heads)
         made = [_split_off(txn, trace_id, doc, h) for h in row.diverged.split() if keep_both]
         txn.emit("resolve", trace_id, doc, heads)
+    if not engine.principal.is_agent:
+        # The user has seen both sides, and will often tidy the result in an editor.
+        with engine.locked():
+            overwritten.clear(engine.db, [trace_id])
     return [trace_id, *made]
 
 
@@ -108,8 +113,11 @@ def _union(log: EventLog, heads: list[str]) -> str:
 
     state = fold(log, heads)
     assert state.doc
-    sides = (fold(log, heads, head).doc for head in state.diverged)
-    return overlay.union(state.doc, [*filter(None, sides)])
+    sides = [doc for head in state.diverged if (doc := fold(log, heads, head).doc)]
+    for doc in (state.doc, *sides):
+        if problem := frontmatter.split(doc.text).warning:
+            raise NoemaError(f"Nothing was resolved: in one version {problem}. Use --edit.")
+    return overlay.union(state.doc, sides)
 
 
 def _split_off(txn: Transaction, trace_id: str, kept: Doc, head: str) -> str:

@@ -113,6 +113,10 @@ class Transaction:
             parents = [h for h in parents if self.log.version(h).event.trace_id == trace_id]
             if action == "forget" or (doc and doc.area == "trash"):
                 self._log_conflict_copies(trace_id)
+        elif doc and parents and self.trace_of(parents) != trace_id:
+            # An editor has saved the note that was at this path before another one took it.
+            trace_id, old = self.trace_of(parents), self.log.doc(parents[0])
+            doc = Doc(doc.area, (old or doc).path, doc.text)
         heads = [self.log.version(hash).event for hash in self.log.heads(trace_id)]
         time = min(max([clock.now_ms(), *(head.time + 1 for head in heads)]), clock.LAST_MS)
         payload = make_payload(trace_id, doc) if doc else None
@@ -177,6 +181,9 @@ class Transaction:
                 **fields,
             }
         )
+
+    def trace_of(self, parents: Collection[str]) -> str:
+        return self.log.version(min(parents)).event.trace_id
 
     def shown(self, parents: Collection[str], seen: Collection[str], digest: str) -> State:
         """What a text with this digest was a merge of. It may have parts of the `seen` heads."""
@@ -283,4 +290,7 @@ def reindex(engine: Engine) -> None:
                 txn.log.mark_outdated(trace_id)
                 txn.mark_changed(trace_id)
             txn.finish()
+        # Heads that an older release could not merge may merge now.
+        for divergence_id in engine.files.divergences_without_row():
+            engine.files.queue_write(divergence_id)
         database.set_meta(engine.db, "rules", trace_rows.RULES)

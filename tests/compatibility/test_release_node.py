@@ -131,6 +131,18 @@ def test_old_and_new_nodes_sync_through_a_folder_bucket(pair, tmp_path):
     assert_merged_and_diverged_alike(inviter, newcomer)
 
 
+def test_what_only_the_release_shows_as_diverged_merges_with_its_upgrade(old, new, tmp_path):
+    save(new.init(), "kiln.md", "Load it on Monday. Then let it cool overnight.\n")
+    with Node.current(tmp_path / "third") as third:
+        new.admit(old), new.admit(third)
+        save(third, "kiln.md", read(third, "kiln.md").replace("Monday", "Friday"))
+        save(new, "kiln.md", read(new, "kiln.md").replace("overnight", "slowly"))
+        new.run("sync"), third.run("federation", "sync"), old.run("federation", "sync")
+    assert len(old.files()) == 2
+    old.upgrade().sync()
+    assert old.files() == {"traces/kiln.md": b"Load it on Friday. Then let it cool slowly.\n"}
+
+
 WRITE = """
 import dataclasses, json, sys
 from noema_node import Cortex

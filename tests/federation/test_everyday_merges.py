@@ -147,6 +147,11 @@ def test_a_union_is_as_hidden_as_its_most_hidden_side(a, b):
     assert note.body.splitlines() == ["It costs 2.", "It costs 900."]
 
 
+def test_a_union_is_refused_while_a_sides_frontmatter_is_broken(a, b):
+    apart(a, b, "One.\n", "---\nsensitivity: restricted\n---\nTwo.\n", "---\nx: [\n---\nThree.\n")
+    assert "does not parse" in run(b, "resolve", NOTE, "--union", code=1).output
+
+
 @pytest.mark.parametrize("by_command", [False, True])
 def test_what_merged_of_a_diverged_side_can_be_edited_and_deleted(a, b, clash, by_command):
     text = read(b, NOTE).replace("The kiln is old.\n\n", "")

@@ -31,6 +31,12 @@ def test_a_daily_note_from_one_template_has_both_sides_lines(a, b, start):
     assert agree(a, b) == {TODAY: WRITTEN.replace("kiln\n", "kiln\n- ran\n") + "- rest\n"}
 
 
+@pytest.mark.parametrize("name", ["2026-03-04 Mittwoch.md", "2026-W10.md", "2026/03/04.md"])
+def test_a_daily_note_needs_no_template(a, b, name):
+    write(a, name, "Fired.\n"), write(b, name, "Swept.\n")
+    assert [*agree(a, b).values()] == ["Fired.\nSwept.\n"]
+
+
 @pytest.mark.parametrize("receiver", [0, 1])
 def test_an_empty_file_gives_way_to_a_note_that_was_renamed_to_its_name(a, b, receiver):
     write(a, "Untitled.md", WRITTEN)

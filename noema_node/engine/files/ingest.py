@@ -255,12 +255,11 @@ class _Ingest:
         is_current = row and (row.digest, row.path) == (found.digest, names.join(area, path))
         is_saved = tracked and tracked.digest != found.digest and not is_attachment
         if tracked and is_saved and not is_current:
-            tracked = stale_buffers.started_from(self.txn, tracked, doc.text)
+            tracked, as_written = stale_buffers.settle_save(self.txn, tracked, doc.text), tracked
+            if tracked != as_written:
+                self.engine.files.queue_write(trace_id)
         if tracked and (tracked.digest, was_area, was_path) == (found.digest, area, path):
             self.taken.append(found.as_tracked(trace_id, doc.path, tracked.parents, tracked.seen))
-            if is_saved:
-                # The same stale text once more. The log has it, and the merge is written again.
-                self.engine.files.queue_write(trace_id)
         elif row and is_current:
             heads = row.shown.split(), row.diverged.split()
             self.taken.append(found.as_tracked(trace_id, row.wanted_path, *heads))

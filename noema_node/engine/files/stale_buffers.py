@@ -1,6 +1,7 @@
 """Find the version that an editor really started from, so that what arrived since is kept."""
 
 import math
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -17,30 +18,51 @@ from noema_node.store.db.overwritten import Overwritten
 
 # A timer saves the same stale text again and again. A person who deletes what was kept saves that
 # same text too, and only the time tells the two apart.
-REPEAT_MS = 10_000
+REPEAT_MS = 90_000
 NOTICE = "save "
 _STALE = (
     "it was saved without what had arrived meanwhile, as by an editor that had not reloaded, so "
-    "both are kept. Reload it in the editor. If you meant to remove that text, remove it again"
+    "both are kept. Reload it in the editor. To remove that text on purpose, first save any other "
+    "change with the text in place"
 )
-_UNDONE = (
-    "a save took back what had arrived, and that stands as an undo. If the editor had merely not "
+_STANDS = (
+    "a save took back or replaced what had arrived, and that stands. If the editor had merely not "
     "reloaded, run `noema restore {id} --version {version}`"
 )
+_NO_FILE = Overwritten(names.EMPTY_DIGEST, (), ())
 
 
-def started_from(txn: Transaction, tracked: TrackedFile, text: str) -> TrackedFile:
-    """The record of the file as the editor last saw it, which the save is an edit of."""
+def settle_save(txn: Transaction, tracked: TrackedFile, text: str) -> TrackedFile:
+    """Decide which version a save is an edit of, and tell the user if it lacks what had arrived.
+
+    Returns the record of the file as the editor last saw it.
+    """
+    db, trace_id, now = txn.engine.db, tracked.trace_id, clock.now_ms()
+    if not (earlier := overwritten.newest_first(db, trace_id)):
+        return tracked
+    from noema_node.model.merge import stale_save  # Most commands meet no such save.
+
+    saved = stale_save.essence(text)
+    digest = names.sha256(saved.encode(errors="replace"))
+    is_repeat = overwritten.was_stale(db, trace_id, digest, now - REPEAT_MS)
+    base, drops_any = None, False
     with suppress(MissingPayloadError):
-        if earlier := overwritten.newest_first(txn.engine.db, tracked.trace_id):
-            return _compared(txn, tracked, text, earlier)
+        base, drops_any = _find_base(txn, tracked, saved, earlier, is_repeat)
+    if base:
+        _tell(db, tracked, _STALE)
+        overwritten.mark_stale(db, trace_id, digest, now, now - REPEAT_MS)
+        return replace(tracked, digest=base.digest, parents=base.parents, seen=base.seen)
+    if drops_any:
+        shown = version_name([*tracked.parents, *tracked.seen])
+        _tell(db, tracked, _STANDS.format(id=trace_id, version=shown))
     return tracked
 
 
-def _compared(
-    txn: Transaction, tracked: TrackedFile, text: str, earlier: list[Overwritten]
-) -> TrackedFile:
-    from noema_node.model.merge import stale_save  # Most commands meet no such save.
+def _find_base(
+    txn: Transaction, tracked: TrackedFile, saved: str, earlier: list[Overwritten], is_repeat: bool
+) -> tuple[Overwritten | None, bool]:
+    """The version that a stale save started from, and whether the save drops what arrived."""
+    from noema_node.model.merge import stale_save
 
     def essence_of(version: Overwritten | TrackedFile) -> str | None:
         if not version.parents:
@@ -48,33 +70,21 @@ def _compared(
         doc = txn.shown(version.parents, version.seen, version.digest).doc
         return stale_save.essence(doc.text) if doc else None
 
-    db, trace_id, now = txn.engine.db, tracked.trace_id, clock.now_ms()
-    saved, current = stale_save.essence(text), essence_of(tracked)
-    if current is None or current == saved:
-        return tracked
-    digest = names.sha256(saved.encode(errors="replace"))
-    is_repeat = overwritten.was_stale(db, trace_id, digest, now - REPEAT_MS)
-    base, nearest, is_own_text = None, math.inf, False
-    for version in earlier:
-        if (old := essence_of(version)) is None:
+    current = essence_of(tracked)
+    base, nearest, drops_any = None, math.inf, False
+    for version in earlier if current != saved else ():
+        if current is None or (old := essence_of(version)) is None:
             break
-        if old == saved and not is_repeat:
-            shown = version_name([*tracked.parents, *tracked.seen])
-            _tell(db, tracked, _UNDONE.format(id=trace_id, version=shown))
-            return tracked
         if old == saved:
-            base, is_own_text = version, True
-            break
+            # Only a note's own earlier text can be an undo.
+            is_own = version.parents and txn.trace_of(version.parents) == tracked.trace_id
+            return None if is_own and not is_repeat else version, True
         if (found := stale_save.compare(old, current, saved)) is None:
             break
-        if found.lacks_any and found.distance < nearest:
-            base, nearest, is_own_text = version, found.distance, stale_save.adds_words(old, saved)
-    if base is None:
-        return tracked
-    _tell(db, tracked, _STALE)
-    if is_own_text:
-        overwritten.mark_stale(db, trace_id, digest, now, now - REPEAT_MS)
-    return replace(tracked, digest=base.digest, parents=base.parents, seen=base.seen)
+        drops_any |= bool(found.replaced)
+        if found.lacks and found.distance < nearest:
+            base, nearest = version, found.distance
+    return base, drops_any
 
 
 def _tell(db: Database, tracked: TrackedFile, reason: str) -> None:
@@ -87,12 +97,24 @@ def record(db: Database, writes: Sequence[FileWrite]) -> None:
     for trace_id in gone:
         overwritten.unmark_stale(db, trace_id)
         notices.withdraw(db, NOTICE + trace_id)
-    left = (write.tracked for write in writes if write.tracked and write.removes_old)
-    were_empty = {tracked.path for tracked in left if tracked.digest == names.EMPTY_DIGEST}
+    left = {w.tracked.path: w.tracked for w in writes if w.tracked and w.removes_old}
     for write in writes:
         if not write.target or write.is_attachment or not names.is_id(write.trace_id):
             continue
-        if write.target in were_empty:
-            overwritten.add(db, write.trace_id, Overwritten(names.EMPTY_DIGEST, (), ()))
+        if (other := left.get(write.target)) and names.is_id(other.trace_id):
+            is_empty = other.digest == names.EMPTY_DIGEST
+            overwritten.add(db, write.trace_id, _NO_FILE if is_empty else other)
         elif write.tracked and write.tracked.digest != write.digest:
             overwritten.add(db, write.trace_id, write.tracked)
+        elif not write.tracked and write.data and _is_daily_note(write):
+            # An editor may be about to save it as a new file. For any other note that is rare,
+            # and a save with all new text is far more often meant to replace it.
+            overwritten.add(db, write.trace_id, _NO_FILE)
+
+
+def _is_daily_note(write: FileWrite) -> bool:
+    if names.is_dated_id(write.trace_id) or not re.search("[0-9]{4}", write.target):
+        return False
+    from noema_node.model.merge.rule2.made_twice import is_periodic
+
+    return is_periodic(write.target)

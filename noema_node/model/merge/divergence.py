@@ -2,6 +2,7 @@
 
 import json
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from noema_node.model import clock, names
@@ -92,6 +93,8 @@ def _clashes(state: State, events: list[Event]) -> Iterator[str]:
     label = _labels(events)
     shown = " and ".join(label[e.hash] for e in events if e.hash in state.shown)
     waiting = [event for event in events if event.hash in state.diverged]
+    numbered = enumerate(state.doc.text.split("\n"), 1)
+    headings = [(number, line) for number, line in numbered if _HEADING.match(line)]
     yield (
         f"This trace was changed in {len(events)} places at once, and some of the changes clash.\n"
         f"There it shows the text from {shown}. Nothing is lost: what it does not show is below."
@@ -100,13 +103,15 @@ def _clashes(state: State, events: list[Event]) -> Iterator[str]:
     for event in waiting:
         yield f"`-` is from {shown}, and `+` is from {label[event.hash]}."
         own = [clash for clash in state.clashes if clash.head == event.hash]
-        lines = [line for clash in own for line in _in_short(clash)]
+        lines = [
+            line for c in own[:_DIFF_LINES] for line in _in_short(c, _heading(headings, c.line))
+        ]
         yield _fenced(_limited(lines) or "Both sides changed the same lines.", "diff")
     for event in waiting:
         texts = [c.waiting for c in state.clashes if c.head == event.hash and c.waiting.strip()]
         yield f"## Version from {label[event.hash]}"
         yield _written(event)
-        yield from [_fenced("\n".join(texts), "markdown")] if texts else ["It deleted those lines."]
+        yield from [_fenced("\n".join(texts), "markdown")] if texts else ["It has no text there."]
     yield "## Settle it"
     yield (
         "Run one of these on any node. `--union` keeps both sides in the one trace, `--keep-both`\n"
@@ -114,7 +119,13 @@ def _clashes(state: State, events: list[Event]) -> Iterator[str]:
     )
 
 
-def _in_short(clash: Clash) -> list[str]:
+def _heading(headings: list[tuple[int, str]], line: int) -> str:
+    """The last one above a line, after a space."""
+    above = bisect_left(headings, (line, ""))
+    return " " + headings[above - 1][1].strip()[:_CONTEXT_CHARS] if above else ""
+
+
+def _in_short(clash: Clash, heading: str) -> list[str]:
     """A long line is cut to what differs in it, and a few words on each side."""
     old, new = (text.split("\n")[:-1] for text in (clash.shown, clash.waiting))
     if len(old) == len(new) == 1:
@@ -124,7 +135,7 @@ def _in_short(clash: Clash) -> list[str]:
             )
             cut = (min(len(*old), len(*new)) if same is None else same) - _CONTEXT_CHARS
             old, new = ([("…" + line[cut:] if cut > 1 else line)[::-1]] for line in (*old, *new))
-    return [f"@@ line {clash.line} @@", *(f"- {x}" for x in old), *(f"+ {x}" for x in new)]
+    return [f"@@ line {clash.line} @@{heading}", *(f"- {x}" for x in old), *(f"+ {x}" for x in new)]
 
 
 def _written(event: Event) -> str:

@@ -3,6 +3,7 @@
 This decides only which parents an event names, so it is no part of the format.
 """
 
+import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,8 @@ from noema_node.model.merge.rule2.words import START, WORD
 from noema_node.model.text.trace import Doc
 
 _MOST_COMPARED = 2500
+# A heading, a label, a question or a key, such as a template has.
+_IS_PROMPT = re.compile(rf"^{START}(?:#{{1,6}} |[\w-]+:\s)|[:?][*_ ]*$")
 
 
 def essence(text: str) -> str:
@@ -23,25 +26,25 @@ def essence(text: str) -> str:
     return words.marked("".join(lines)) + body
 
 
-def adds_words(earlier: str, saved: str) -> bool:
-    return bool(Counter(WORD.findall(saved)) - Counter(WORD.findall(earlier)))
-
-
 class Comparison(NamedTuple):
-    """`distance` is the size of the save as an edit of the earlier text."""
+    """Of the changes that arrived, a save lacks some, and has `replaced` others with its own.
 
-    lacks_any: bool
+    `distance` is the size of the save as an edit of the earlier text.
+    """
+
+    lacks: int
+    replaced: int
     distance: int
 
 
 def compare(earlier: str, current: str, saved: str) -> Comparison | None:
-    """How a save stands to the changes from `earlier` to `current`. None if it has any of them.
+    """How a save stands to the changes from `earlier` to `current`. None if it shows them as seen.
 
-    A word that both replaced says nothing, since the writer may have corrected what arrived.
+    Two writers may well add the same heading, or lines that are alike. That proves nothing.
     """
     own = diff.edits(earlier, saved)
     own_lines = [*_lines_written(earlier, own)]
-    ends, known, dropped = [edit.end for edit in own], {*own_lines}, 0
+    ends, known, found = [edit.end for edit in own], {*own_lines}, Counter[str]()
     comparisons = _MOST_COMPARED
     for arrived in diff.edits(earlier, current):
         old = earlier[arrived.start : arrived.end]
@@ -50,19 +53,26 @@ def compare(earlier: str, current: str, saved: str) -> Comparison | None:
         there = [*_touching(own, ends, arrived)]
         covered = sum(min(e.end, arrived.end) - max(e.start, arrived.start) for e in there)
         is_removed = bool(old) and 2 * covered > len(old)
-        if arrived.new.startswith(START):
-            lines = [line for line in words.lines(arrived.new) if WORD.search(line)]
-            comparisons -= len(lines) * len(own_lines)
-            is_kept = not known.isdisjoint(lines) or (
-                comparisons > 0 and any(_is_edit_of(a, b) for a in lines for b in own_lines)
-            )
+        if not WORD.search(arrived.new):
+            found["alike" if is_removed else "lacks"] += 1
+        elif arrived.new.startswith(START):
+            for line in filter(WORD.search, words.lines(arrived.new)):
+                comparisons -= len(own_lines)
+                if line in known:
+                    found["alike" if _IS_PROMPT.search(line) else "kept"] += 1
+                elif comparisons > 0 and any(_is_edit_of(line, mine) for mine in own_lines):
+                    found["alike"] += 1
+                else:
+                    found["lacks"] += 1
+        elif any(_is_edit_of(arrived.new, edit.new) for edit in there):
+            found["kept"] += 1
         else:
-            is_kept = any(_is_edit_of(arrived.new, edit.new) for edit in there)
-        if is_kept or (is_removed and not WORD.search(arrived.new)):
-            return None
-        is_longer = len(WORD.findall(arrived.new)) >= len(WORD.findall(old)) + 3
-        dropped += not is_removed or is_longer
-    return Comparison(dropped > 0, sum(edit.end - edit.start + len(edit.new) for edit in own))
+            is_longer = len(WORD.findall(arrived.new)) >= len(WORD.findall(old)) + 3
+            found["replaced" if is_removed and not is_longer else "lacks"] += 1
+    if found["kept"] or (found["alike"] and not found["lacks"]):
+        return None
+    distance = sum(edit.end - edit.start + len(edit.new) for edit in own)
+    return Comparison(found["lacks"], found["replaced"], distance)
 
 
 def _touching(edits: Sequence[Edit], ends: list[int], other: Edit) -> Iterator[Edit]:
@@ -83,10 +93,18 @@ def _lines_written(earlier: str, edits: Sequence[Edit]) -> Iterator[str]:
 
 
 def _is_edit_of(arrived: str, written: str) -> bool:
-    """Whether a text has most of the words that arrived, or all but a typo."""
-    theirs, ours = WORD.findall(arrived), WORD.findall(written)
-    if 2 * (Counter(theirs) & Counter(ours)).total() > len(theirs):
+    """Whether a text has all the words that arrived, all but a few of many, or all but a typo."""
+    theirs, ours = Counter(WORD.findall(arrived)), Counter(WORD.findall(written))
+    gone, new = theirs - ours, ours - theirs
+    spelled = sum(count for word, count in theirs.items() if words.LETTER.match(word))
+    if 6 * gone.total() <= spelled + len(words.UNSPACED.findall(arrived)) // 2:
         return True
-    one, other = "".join(theirs), "".join(ours)
+    if gone.total() != 1 or new.total() != 1:
+        return False
+    (one,), (other,) = gone, new
     same = words.common_start(one, other) + words.common_start(one[::-1], other[::-1])
-    return same >= max(6, 0.75 * len(one))
+    return (
+        one.isalpha()
+        and other.isalpha()
+        and (sorted(one) == sorted(other) or same >= max(4, len(one) - 2))
+    )

@@ -90,6 +90,10 @@ class TrackedFiles:
         query = "SELECT path FROM files WHERE path >= ?1 AND path < ?1 || '~'"
         return [path for (path,) in self._db.execute(query, (prefix,))]
 
+    def divergences_without_row(self) -> list[str]:
+        query = "SELECT trace_id FROM files WHERE trace_id GLOB ? EXCEPT SELECT id FROM traces"
+        return [trace_id for (trace_id,) in self._db.execute(query, (names.DIVERGENCE + "*",))]
+
     def is_first_awaited(self, path: str) -> bool:
         """Whether the log has a file at this path, of which no version has been on this disk."""
         query = (

@@ -43,6 +43,56 @@ def test_a_stale_save_with_a_change_of_its_own_is_merged(a, b, arrived):
     assert "had not reloaded, so both are kept" in reasons(a) and not reasons(b)
 
 
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        ("- 2026-03-04 10:15 fired it\n\nIt went well.\n", "- 2026-03-04 10:20 lunch\n"),
+        ("Buy more milk\n", "Buy more eggs\n"),
+        ("line from the peer\n", "line from the editor\n"),
+        ("## Tuesday\nGlazed.\n", "## Tuesday\nSwept.\n"),
+        ("我们明天去北京。\n", "我们明天去吃饭。\n"),
+    ],
+)
+def test_a_line_that_is_merely_like_the_arrival_does_not_replace_it(a, b, theirs, ours):
+    arrive(a, b, START + theirs)
+    save(a, NOTE, START + ours)
+    assert agree(a, b) == {NOTE: START + theirs + ours.removeprefix("## Tuesday\n")}
+
+
+def test_replacing_the_very_word_that_arrived_stands_and_is_told(a, b):
+    arrive(a, b, START.replace("Monday", "Friday"))
+    save(a, NOTE, text := START.replace("Monday", "Sunday"))
+    assert agree(a, b) == {NOTE: text} and "noema restore" in reasons(a)
+
+
+@pytest.mark.parametrize("own", ["", "## Log\n", "## Log\n- swept\n"])
+def test_a_new_buffer_does_not_replace_the_daily_note_that_arrived(a, b, own):
+    save(b, "2026-03-04.md", "## Log\n- fired\n")
+    agree(a, b)
+    save(a, "2026-03-04.md", own)
+    assert agree(a, b)["traces/2026-03-04.md"] == "## Log\n- fired\n" + own.removeprefix("## Log\n")
+
+
+def test_an_editor_goes_on_with_its_own_note_when_another_has_taken_the_path(a, b):
+    texts = {a: "Trip to Rome\n", b: "Tax return\n"}
+    for line in ("", "", "Ask first.\n", "Then book.\n"):
+        for node in (a, b):
+            texts[node] += line and f"{node.name}: {line}"
+            save(node, "Untitled.md", texts[node])
+        assert sorted(agree(a, b).values()) == sorted([START, *texts.values()])
+
+
+def test_the_result_of_ones_own_resolution_can_be_tidied(a, b):
+    (
+        save(a, NOTE, START.replace("Monday", "Friday")),
+        save(b, NOTE, START.replace("Monday", "Sunday")),
+    )
+    agree(a, b)
+    a.resolve(NOTE, union=True)
+    save(a, NOTE, text := START.replace("Monday", "Saturday"))
+    assert agree(a, b) == {NOTE: text} and not reasons(a)
+
+
 def test_an_agents_write_under_an_open_editor_is_kept(a):
     a.append(NOTE, PEER)
     save(a, NOTE, START + OWN)
@@ -74,7 +124,7 @@ def test_taking_the_arrival_back_is_an_undo_and_the_user_is_told_the_way_back(a,
 
 @pytest.mark.parametrize(
     "saved",
-    [START + PEER.replace("long", "short") + OWN, START + PEER + OWN],
+    [START + PEER.replace("gloves", "glove") + OWN, START + PEER + OWN],
     ids=["corrected", "kept"],
 )
 def test_a_save_that_shows_the_arrival_was_seen_stands(a, b, saved):

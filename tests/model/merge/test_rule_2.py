@@ -41,6 +41,8 @@ MERGE = {
     ),
     "no last line break": ("a", "a\nold", "a\nnew", "a\nold\nnew"),
     "another editor's line ends": ("a\nb\n", "\ufeffa\r\nb\r\n", "a\nB\n", "\ufeffa\r\nB\r\n"),
+    "a child and a sibling": ("- a\n", "- a\n- b\n", "- a\n  - c\n", "- a\n  - c\n- b\n"),
+    "a section and a bullet": ("# A\n", "# A\n\n# B\n", "# A\n- a\n", "# A\n- a\n\n# B\n"),
     "two keys": (
         front("x: 1", "y: 1"),
         front("x: 2", "y: 1"),
@@ -72,6 +74,22 @@ CLASH = {
     "a number": ("1,000,000,000.50\n", "2,000,000,000.50\n", "1,000,000,000.75\n"),
     "an ordered list": (front("rgb: [1, 2]"), front("rgb: [1, 2, 3]"), front("rgb: [1, 2, 4]")),
     "two rewrites": ("Old text.\n", "First idea.\nMore of it.\n", "Second plan.\nIts details.\n"),
+    "a tick and another task": ("- [ ] Renew it\n", "- [x] Renew it\n", "- [ ] Pay rent\n"),
+    "a child of a deleted bullet": ("- a\n- b\n- c\n", "- a\n- c\n", "- a\n- b\n  - d\n- c\n"),
+    "a line in a deleted section": ("# A\n# B\n- b\n", "# A\n", "# A\n# B\n- b\n- c\n"),
+    "a card moved and marked twice": (
+        "# A\n- paint\n# B\n# C\n",
+        "# A\n# B\n- paint @desk\n# C\n",
+        "# A\n# B\n# C\n- paint today\n",
+    ),
+    "one footnote twice": ("a\n", "a\n[^1]: A book.\n", "a\n[^1]: Some film.\n"),
+    "no stamp": tuple(front(f"changed: room {number}") for number in (10, 20, 30)),
+    "colours": tuple(front(f'palette: ["#{colour}"]') for colour in ("000", "f00", "0f0")),
+    "text under a restriction that is lifted": (
+        front("sensitivity: restricted"),
+        front("sensitivity: restricted") + "A secret.\n",
+        front("sensitivity: public"),
+    ),
     "a move and an edit": (
         "# A\nfire the big kiln\n# B\n",
         "# A\n# B\nfire the big kiln\n",
@@ -85,6 +103,11 @@ def test_these_merge(case):
     *texts, expected = MERGE[case]
     state = merged(*texts)
     assert (state.doc.text, state.diverged) == (expected, ())
+
+
+def test_a_line_that_two_of_three_writers_add_counts_once():
+    state = merged("a\n", "a\nmilk\n", "a\neggs\n", "a\nmilk\n")
+    assert (state.doc.text, state.diverged) == ("a\nmilk\neggs\n", ())
 
 
 @pytest.mark.parametrize("case", CLASH)
@@ -143,4 +166,4 @@ def test_the_diff_and_the_merge_of_random_texts_are_frozen():
         state = merged(*texts)
         found = diff.edits(*map(words.marked, texts[:2])), state.doc.text, state.clashes
         digest.update(ascii(found).encode())
-    assert digest.hexdigest()[:16] == "4ea31aba016ffaea"
+    assert digest.hexdigest()[:16] == "909e136ad3ac030a"

@@ -22,8 +22,8 @@ _JOINED = frozenset([""])
 def load(history: History, saved: str) -> Replay:
     data = json.loads(saved)
     weave = Weave(bits_used=data["bits"])
-    for text, author, known, deletions in data["pieces"]:
-        weave.pieces.append(piece := Piece(text, author, int(known, 16)))
+    for text, author, level, known, deletions in data["pieces"]:
+        weave.pieces.append(piece := Piece(text, author, int(known, 16), level))
         for by, bits in deletions.items():
             piece.delete(by, int(bits, 16))
     weave.authors = {hash: Author(time, int(view, 16)) for hash, time, view in data["authors"]}
@@ -56,14 +56,15 @@ def dump(replay: Replay, heads: Collection[str]) -> str:
         """Bit 0 stands for all that every author knew."""
         return "1" if old & common else f"{(old & varying) >> shift << 1:x}"
 
-    rows: list[tuple[list[str], str, str, dict[str, str]]] = []
+    rows: list[tuple[list[str], str, int, str, dict[str, str]]] = []
     for piece in reversed(pieces):
         deletions = {by: new for by, old in piece.deletions.items() if (new := bits(old)) != "0"}
         if piece.deleted & common and piece.known & common:
-            if not rows or rows[-1][2] == "1":
+            if not rows or rows[-1][3] == "1":
                 continue
             deletions = {"": "1"}
-        state = "" if piece.known & to_all else piece.author, bits(piece.known), deletions
+        author, level = ("", 1) if piece.known & to_all else (piece.author, piece.level)
+        state = author, level, bits(piece.known), deletions
         if rows and rows[-1][1:] == state:
             rows[-1][0].append(piece.text)
         else:

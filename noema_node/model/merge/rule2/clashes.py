@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice, pairwise
+from itertools import chain, groupby, islice, pairwise
 
 from noema_node.model.merge.rule2 import clashes_in_a_line, rewrites, words
 from noema_node.model.merge.rule2.stretches import (
@@ -20,18 +20,27 @@ from noema_node.model.merge.rule2.stretches import (
     Stretch,
 )
 from noema_node.model.merge.rule2.weave import Piece
-from noema_node.model.merge.rule2.words import FENCE, PLACEHOLDER, WORD
+from noema_node.model.merge.rule2.words import (
+    ANY_HEADING,
+    FENCE,
+    HEADING,
+    PLACEHOLDER,
+    START,
+    WORD,
+    WRITTEN_LINE,
+)
 
 # How many lines are searched for moved and repeated text, and how many of them as parts of a line.
 _MOST_LINES = 3000
 _MOST_PHRASES = 100
-# With more clashes than this, the sides have too little in common, and all of one side waits.
+# With more clashes than this, the sides have too little in common, and one side's body waits.
 _MOST_CLASHES = 300
 _PHRASE_WORDS = 3
 _SENTENCE_WORDS = 8
 # The most indentation and quote marks that may stand at a wrapped line's start.
 _WRAP_MARGIN = 16
 _ANY_LINE = re.compile(r"[^\n]+")
+_FOOTNOTE = re.compile(START + r"\[\^([^]\n]{1,50})\]:(.*)")
 _TICKED = re.compile(r"\[[xX]\] ")
 
 
@@ -43,6 +52,7 @@ def judge(stretches: Sequence[Stretch], ours: int, theirs: int) -> None:
             stretch.clash()
         return
     _mark_repeats(stretches)
+    _mark_footnotes(stretches)
     rewrites.mark(stretches)
     _mark_moves(stretches)
     _mark_wrapped(stretches)
@@ -69,6 +79,7 @@ def _judge_lines(stretch: Stretch, ours: int, theirs: int) -> None:
     elif (
         is_line_edited
         or _adds_within_deleted(parts, ours, theirs)
+        or _adds_below_deleted(stretch)
         or (not _count_once(stretch) and _replaces_deleted(stretch))
     ):
         stretch.clash()
@@ -86,6 +97,38 @@ def _adds_within_deleted(parts: list[tuple[str, Piece]], ours: int, theirs: int)
             return True
         above, added = {by for by, bits in piece.deletions.items() if bits & (ours | theirs)}, set()
     return False
+
+
+def _adds_below_deleted(stretch: Stretch) -> bool:
+    """Whether one side added to a section, or under a bullet, that the other took away."""
+    for added, deleted, theirs in (
+        (WE_ADDED, THEY_DELETED, THEY_ADDED),
+        (THEY_ADDED, WE_DELETED, WE_ADDED),
+    ):
+        pieces = stretch.pieces[: max(0, stretch.kinds.find(added))]
+        above = "".join(
+            p.text for kind, p in zip(stretch.kinds, pieces, strict=False) if kind == deleted
+        )
+        first = WRITTEN_LINE.search(stretch.text(added)) if WORD.search(above) else None
+        if first and not HEADING.match(first[0]):
+            if ANY_HEADING.search(above) and not ANY_HEADING.search(stretch.text(theirs)):
+                return True
+            if len(first[1]) > min(map(len, WRITTEN_LINE.findall(above)), default=len(first[1])):
+                return True
+    return False
+
+
+def _mark_footnotes(stretches: Sequence[Stretch]) -> None:
+    """Both sides defined one footnote, each in its own way."""
+    defined: dict[str, tuple[str, Stretch]] = {}
+    for kind in ADDED:
+        for stretch in (s for s in stretches if kind in s.kinds and not s.is_within_line):
+            for label, text in _FOOTNOTE.findall(stretch.text(kind)):
+                if kind == WE_ADDED:
+                    defined[label] = text, stretch
+                elif label in defined and defined[label][0] != text:
+                    stretch.clash()
+                    defined[label][1].clash()
 
 
 def _replaces_deleted(stretch: Stretch) -> bool:
@@ -107,6 +150,14 @@ def _count_once(stretch: Stretch) -> bool:
     if earlier == later or (WORD.search(later) and later in earlier):
         stretch.mark_duplicate(second, 0, len(later))
         return True
+    start = 0
+    for _, pieces in groupby(stretch.of(second), key=lambda piece: piece.author):
+        text = "".join(piece.text for piece in pieces)
+        if text == earlier and WORD.search(text):
+            # A side that is itself a merge has this same edit among others.
+            stretch.mark_duplicate(second, start, start + len(text))
+            return True
+        start += len(text)
     shared = words.lines(later[: words.common_lines(earlier, later)])
     if sum(map(len, shared)) < len(earlier):
         # Each side needs its own blank line, and its own opening of a block of code.
@@ -167,15 +218,18 @@ def _mark_moves(stretches: Sequence[Stretch]) -> None:
     touched = [s for s in stretches if s.clashes or BOTH_DELETED in s.kinds]
     for added, deleted in ((WE_ADDED, WE_DELETED), (THEY_ADDED, THEY_DELETED)) if touched else ():
         targets = _added(stretches, added)
-        everything, searches = " " + " \n ".join(targets) + " ", 0
+        everything, searches = "".join(f"{START}{line} \n {line} \n" for line in targets), 0
         gone = (
             (s, p) for s in touched for p in _phrases(s.text(BOTH_DELETED + deleted * s.clashes))
         )
         for source, phrase in islice(gone, _MOST_LINES if targets else 0):
             is_long = phrase.count(" ") + 1 >= _PHRASE_WORDS
             target = targets.get(phrase) if is_long or not source.is_within_line else None
-            if not target and is_long and (searches := searches + 1) <= _MOST_PHRASES:
-                target = targets.get(_line_with(everything, f" {phrase} "))
+            is_card = not source.is_within_line and BOTH_DELETED in source.kinds
+            if not target and (is_long or is_card) and (searches := searches + 1) <= _MOST_PHRASES:
+                target = targets.get(
+                    _line_with(everything, f"{' ' if is_long else START}{phrase} ")
+                )
             if target and target is not source:
                 source.clash()
                 target.clash()
@@ -184,7 +238,7 @@ def _mark_moves(stretches: Sequence[Stretch]) -> None:
 def _line_with(text: str, part: str) -> str:
     if (found := text.find(part)) < 0:
         return ""
-    return text[text.rfind("\n", 0, found) + 1 :].partition("\n")[0].strip(" ")
+    return text[text.rfind("\n", 0, found) + 1 :].partition("\n")[0].strip(" " + START)
 
 
 def _mark_wrapped(stretches: Sequence[Stretch]) -> None:

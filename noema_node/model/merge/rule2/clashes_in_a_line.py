@@ -67,7 +67,7 @@ def _texts(group: list[Stretch], kinds: str) -> str:
 def _close_together(line: list[Stretch], rest: str, is_fenced: bool) -> Iterator[list[Stretch]]:
     opening = line[0].before.rpartition(words.START)[2]
     text = opening + _texts(line, OUR_TEXT) + rest
-    if is_fenced or _CODE.match(text):
+    if is_fenced or _CODE.match(text) or _is_another_task(line, opening, rest):
         yield line
         return
     spans = [found.span() for found in _SPAN.finditer(text)][::-1]
@@ -83,6 +83,15 @@ def _close_together(line: list[Stretch], rest: str, is_fenced: bool) -> Iterator
         group.append(stretch)
         offset = end + len(stretch.text(OUR_TEXT))
     yield group
+
+
+def _is_another_task(line: list[Stretch], opening: str, rest: str) -> bool:
+    """Whether one side ticked a box, and the other replaced most of the words behind it."""
+    if not opening.endswith("["):
+        return False
+    kept = " ".join([*(stretch.before for stretch in line[1:]), rest])
+    gone = " ".join(stretch.text(WE_DELETED + THEY_DELETED) for stretch in line[1:])
+    return len(words.WORD.findall(gone)) > len(words.WORD.findall(kept))
 
 
 def _keeps_apart(stretch: Stretch) -> bool:

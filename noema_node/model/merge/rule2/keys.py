@@ -22,7 +22,8 @@ _SETS = re.compile(
     "|attendees|participants|links?|related|seealso|references|sources|derivedfrom|supersedes"
     "|files|evidence(from)?"
 )
-_LINK = re.compile(r"\[\[.+\]\]|https?://[^ ]+|#[^ ]+")
+_LINK = re.compile(r"\[\[.+\]\]|https?://[^ ]+|#(?![0-9A-Fa-f]{3,8}$)[^ ]+")
+_TIME = re.compile(r"(?:19|20)[0-9]{2}|[0-9]{9}|[0-9]:[0-9]{2}|[0-9][-/.][0-9]{1,2}[-/.][0-9]")
 _MODIFIED = re.compile(
     "(date|time|last|file)*(modified|modification|mod|updated?|edited|changed)(at|on|date|time)*|mtime"
 )
@@ -89,7 +90,8 @@ def _items(key: str, entry: str) -> list[str] | None:
 def is_stamp(line: str) -> bool:
     """Whether a line of frontmatter only says when the note was last changed."""
     key, _, value = line.partition(":")
-    return bool(_MODIFIED.fullmatch(_letters(key.lower())) and re.search("[0-9]{2}", value))
+    is_time = _TIME.search(value) and len(re.findall("[0-9]+", value)) >= value.count(" ") / 2
+    return bool(_MODIFIED.fullmatch(_letters(key.lower())) and is_time)
 
 
 def is_filled_in_at_start(line: str) -> bool:

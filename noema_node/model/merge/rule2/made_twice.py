@@ -27,13 +27,14 @@ _MOST_LINES = 50
 
 
 def is_periodic(path: str) -> bool:
-    """Whether a file is named for a day, a week or a month, perhaps with the name of a weekday."""
+    """Whether a file is named for a day, a week or a month, perhaps with one more word."""
     stem = path.removesuffix(".md")
     found = [*_DATED.finditer(stem)]
     rest = stem[found[-1].end() :] if found else "/"
     return (
         re.fullmatch(
-            "(?i)[^a-z/]*(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*)?[^a-z/]*|(?:/[0-9]{1,2})+",
+            "(?i)[^a-z/]*(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*)?[^a-z/]*|(?:/[0-9]{1,2})+"
+            "|[^a-z/]*[ ,_][^ /]+",
             rest,
             re.A,
         )

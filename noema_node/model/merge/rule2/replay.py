@@ -186,23 +186,30 @@ class Replay:
 
     def _step(self, ours: Snapshot, head: str, settler: str) -> Step:
         weave, theirs = self.weave, self.snapshots[head]
-        first_path = self.roots[1:] and self._taken_apart(self.roots[0])[0].path
-        is_other = bool(first_path) and made_twice.are_two_notes(
-            weave, ours, theirs, first_path or ""
+        is_other = len(self.roots) > 1 and made_twice.are_two_notes(
+            weave, ours, theirs, self._taken_apart(self.roots[0])[0].path
         )
         is_kin = not (ours.kin and theirs.kin) or not ours.kin.isdisjoint(theirs.kin)
         if not is_other and (is_kin or weave.text(ours.view) == weave.text(theirs.view)):
             after, clashes = snapshot.merged(weave, ours, theirs, settler)
-            if settler or self._may_show(after, theirs, clashes):
+            if settler or self._may_show(after, ours, theirs, clashes):
                 return Step(head, ours, after, clashes)
         if settler:
             return Step(head, ours, snapshot.replacing(weave, ours, theirs, settler), True, True)
         return Step(head, ours, ours, True, True, is_other)
 
-    def _may_show(self, merge: Snapshot, theirs: Snapshot, clashes: bool) -> bool:
+    def _may_show(self, merge: Snapshot, ours: Snapshot, theirs: Snapshot, clashes: bool) -> bool:
         """A merge past the limit could never be edited."""
         if clashes and snapshot.would_uncover(merge.form, theirs.form):
             return False
+        for side, other in ((ours, theirs), (theirs, ours)):
+            # Text that was written under a restriction, while the other side lifted it.
+            if snapshot.is_opened(merge.form, side.form) and any(
+                piece.known & side.view
+                and not (piece.known & other.view or piece.deleted & side.view)
+                for piece in self.weave.pieces
+            ):
+                return False
         return len(self.doc(merge).text.encode()) <= limits.TRACE_BYTES
 
     def doc(self, found: Snapshot) -> Doc:

@@ -151,8 +151,14 @@ def placed(ours: Snapshot, theirs: Snapshot) -> Form:
     return ours.form._replace(**taken)
 
 
+def is_opened(merge: Form, side: Form) -> bool:
+    if merge.head == side.head:
+        return False
+    new, old = (trace.sensitivity(frontmatter.split(form.head)) for form in (merge, side))
+    return not trace.within(old, new)
+
+
 def would_uncover(merge: Form, theirs: Form) -> bool:
     """Whether their text would lose its sensitivity, or its wait for review, in a merge."""
-    new, old = frontmatter.split(merge.head), frontmatter.split(theirs.head)
-    is_opened = not trace.within(trace.sensitivity(old), trace.sensitivity(new))
-    return is_opened or trace.status(old) not in ("", trace.status(new))
+    new, old = (trace.status(frontmatter.split(form.head)) for form in (merge, theirs))
+    return is_opened(merge, theirs) or old not in ("", new)

@@ -12,6 +12,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from noema_node.model.merge.rule2.diff import Edit
+from noema_node.model.merge.rule2.words import ANY_HEADING, WRITTEN_LINE
 
 # The deleter of the second copy of an edit that two sides made. Every merge deletes the same one.
 DUPLICATE = "duplicate"
@@ -19,11 +20,15 @@ DUPLICATE = "duplicate"
 
 @dataclass(slots=True, eq=False)
 class Piece:
-    """`deletions` has the bits for each deleting event, and `deleted` is their sum."""
+    """`deletions` has the bits for each deleting event, and `deleted` is their sum.
+
+    Of insertions at one place, those of a lower `level` come first.
+    """
 
     text: str
     author: str
     known: int
+    level: int
     deletions: dict[str, int] = field(default_factory=dict)
     deleted: int = 0
 
@@ -33,8 +38,20 @@ class Piece:
 
     def part(self, start: int, end: int) -> "Piece":
         return Piece(
-            self.text[start:end], self.author, self.known, {**self.deletions}, self.deleted
+            self.text[start:end],
+            self.author,
+            self.known,
+            self.level,
+            {**self.deletions},
+            self.deleted,
         )
+
+
+def _level(text: str) -> int:
+    """An indented line stays with the line above it, and a new section goes after other lines."""
+    if ANY_HEADING.search(text):
+        return 2
+    return 0 if (first := WRITTEN_LINE.search(text)) and first[1] else 1
 
 
 class Author(NamedTuple):
@@ -85,8 +102,9 @@ class Weave:
             for place in places[before + 1 : bisect_left(ends, end) + 1] if start < end else ():
                 pieces[place].delete(author, bit)
             if new:
-                place = self._place_after(places[before] if start else -1, view, (time, author))
-                inserted.setdefault(place, []).append(Piece(new, author, bit))
+                rank = _level(new), time, author
+                place = self._place_after(places[before] if start else -1, view, rank)
+                inserted.setdefault(place, []).append(Piece(new, author, bit, rank[0]))
         self._replace({place: new + pieces[place : place + 1] for place, new in inserted.items()})
 
     def _cut(self, places: list[int], ends: list[int], offsets: Iterable[int]) -> bool:
@@ -101,7 +119,7 @@ class Weave:
         self._replace(parts)
         return bool(parts)
 
-    def _place_after(self, left: int, view: int, rank: tuple[int, str]) -> int:
+    def _place_after(self, left: int, view: int, rank: tuple[int, int, str]) -> int:
         """Where an insertion goes among those that its author did not know of.
 
         This is Fugue's order (Weidner and Kleppmann, 2023) with the older first, so two writers'
@@ -122,7 +140,7 @@ class Weave:
                 later = (pieces[n] for n in range(number + 1, end))
                 undecided = any(p.known & knew and p.author != piece.author for p in later)
                 same_right = end == len(pieces) or pieces[end].known & knew
-                if not undecided and same_right and rank < (time, piece.author):
+                if not undecided and same_right and rank < (piece.level, time, piece.author):
                     return place
             passed |= piece.known
         return place if undecided else end

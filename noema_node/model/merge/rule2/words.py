@@ -21,6 +21,9 @@ LETTER = re.compile(f"[^0-9{_UNSPACED}{_SPACES_AND_PUNCTUATION}]")
 # A blank line, or a bullet or checkbox that waits for its text.
 PLACEHOLDER = re.compile(START + r"?[ \t]*+(?:[-*+>]|[0-9]{1,9}[.)])?[ \t]*+(?:\[ \])?[ \t]*+\n?")
 HEADING = re.compile(START + r"?#{1,6}[ \t]")
+ANY_HEADING = re.compile(START + r"#{1,6}[ \t]")
+# Its group is the indentation.
+WRITTEN_LINE = re.compile(START + r"([ \t]*+)[^\n]++")
 FENCE = re.compile(START + r"[ \t>]*+(?:```++(?![^`\n]*+`)|~~~|\$\$[ \t]*\n)")
 
 _LINE = re.compile(r"[^\n]*\n")

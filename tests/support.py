@@ -153,6 +153,13 @@ def sync(ours, theirs, *, pull_only=False, blocks=True, through=lambda peer: pee
     return asyncio.run(run())
 
 
+def relay(source, target):
+    """Bring all of one cortex's events to another, as a bucket or a careless peer would."""
+    source.sync()
+    events = source.sync_events(limit=1000)["events"]
+    return Forger().send(target, *events)
+
+
 def agree(*cortexes):
     """Sync along a chain and back. Returns the files, which must be the same everywhere."""
     pairs = list(pairwise(cortexes))

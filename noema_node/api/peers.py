@@ -5,6 +5,7 @@ from pathlib import Path
 from noema_node.api.base import manages, reads_traces
 from noema_node.api.maintaining import Maintaining
 from noema_node.engine.peer_status import peer_statuses
+from noema_node.model.errors import NoemaError
 from noema_node.model.results import (
     EventPage,
     Identity,
@@ -70,17 +71,26 @@ class Peers(Maintaining):
         peers.set_mode(self._engine, mode)
 
     @manages
+    def set_mesh(self, on: bool) -> None:
+        """Whether this member's node listens for the others, and finds them on the network."""
+        if not self._engine.settings.founder:
+            raise NoemaError("This cortex is in no team. `noema invite` starts one.")
+        peers.configure(self._engine, mesh=on)
+
+    @manages
     def sync_peers(self, name: str | None = None) -> list[SyncResult]:
         """Exchange events and attachments once with one peer, or with all that are not paused.
 
-        A peer's failure is the `error` in its result. This blocks until the exchange ends, so
-        async code calls it on a thread.
+        A peer's failure is the `error` in its result, and other members are then tried. This
+        blocks until the exchange ends, so async code calls it on a thread.
         """
         from noema_node.sync import one_time
 
-        chosen = peers.to_sync_with(self._engine, name)
+        chosen, others = peers.to_sync_with(self._engine, name)
         self.sync()
         results = one_time.sync_with(self._engine, chosen)
+        if others and any(result["error"] for result in results):
+            results += one_time.sync_with(self._engine, others)
         if any(result["received_bytes"] for result in results):
             # Among those files may have been other ignore rules.
             self.sync()

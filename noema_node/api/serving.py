@@ -48,7 +48,7 @@ def serve_http(
 ) -> None:
     """Run the node and its routes until a signal stops it. `ready` is given its address.
 
-    With no `host` it listens where `invite` has set it to, and until then on loopback.
+    With no `host` it listens where `invite` or `join` has set it to, and until then on loopback.
     """
     from noema_node.node import http_server
 
@@ -57,8 +57,9 @@ def serve_http(
         follow = host is None and (port is None or not recorded)
         if port is None:
             port = DEFAULT_PORT if host else _free_port()
-        host = host or (recorded[0] if recorded else _LOOPBACK)
-        site = http_server.serving(local, host, port, follow=follow, watch=watch, tls=tls, mcp=mcp)
+        site = http_server.serving(
+            local, host or "", port, follow=follow, watch=watch, tls=tls, mcp=mcp
+        )
         asyncio.run(run_until_signalled(site, ready))
 
 

@@ -12,7 +12,7 @@ from noema_node.engine.engine import Progress, no_progress
 from noema_node.model import clock
 from noema_node.model.errors import NoemaError
 from noema_node.model.results import Invitation, TeamMember
-from noema_node.model.team.roster import ROLES
+from noema_node.model.team.member import INVITED_ROLES as ROLES
 from noema_node.store import create
 from noema_node.store.config import cortex_md, registry, settings_schema
 from noema_node.store.db.failures import translating_errors
@@ -40,7 +40,7 @@ class Team(Peers):
         which returns the one to use.
         """
         from noema_node.sync.bucket import bucket_joining
-        from noema_node.sync.team import addresses, invitations
+        from noema_node.sync.team import addresses, admins, invitations
 
         if role not in ROLES:
             raise NoemaError(f"{role!r} is not a role. Use one of: {', '.join(ROLES)}.")
@@ -61,6 +61,9 @@ class Team(Peers):
             "role": role,
             "path": str(self.path),
             "expires": clock.to_iso(end),
+            "lone_admin": [m["self"] for m in self.members() if m["admin"]] == [True]
+            and role != "admin"
+            and not admins.unused_codes(engine),
         }
 
     @classmethod
@@ -135,8 +138,40 @@ class Team(Peers):
         """Cut a member off, on every node and for good. `name` may be its id."""
         from noema_node.sync.team import revocation
 
-        revoked = revocation.revoke(self._engine, name)
-        return next(member for member in self.members() if member["id"] == revoked.id)
+        return self._member(revocation.revoke(self._engine, name).id)
+
+    def _member(self, cortex_id: str) -> TeamMember:
+        return next(member for member in self.members() if member["id"] == cortex_id)
+
+    @manages
+    def team_promote(self, name: str) -> TeamMember:
+        """Make a writer an admin, who is equal to the founder."""
+        from noema_node.sync.team import admins
+
+        return self._member(admins.promote(self._engine, name).id)
+
+    @manages
+    def recovery_code(self) -> str:
+        """Make a code with which one member can become an admin. It replaces any earlier code."""
+        from noema_node.sync.team import admins
+
+        return admins.make_recovery_code(self._engine)
+
+    @manages
+    def team_recover(self, code: str) -> TeamMember:
+        """Make this cortex an admin, with a recovery code."""
+        from noema_node.sync.team import admins
+
+        admins.recover(self._engine, code)
+        return self._member(self.id)
+
+    @manages
+    def team_vouch(self, cortex_id: str) -> TeamMember:
+        """Let the events of a cortex that is no member take effect, until it is revoked."""
+        from noema_node.sync.team import admins
+
+        admins.vouch(self._engine, cortex_id)
+        return self._member(cortex_id)
 
     @manages
     def keygen(self, *, rotate: bool = False) -> str:

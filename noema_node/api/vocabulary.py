@@ -10,7 +10,7 @@ from noema_node.model.clock import parse as parse_time
 from noema_node.model.limits import MESSAGE_BYTES, TRACE_BYTES
 from noema_node.model.merge.rule1.diff3 import hunks
 from noema_node.model.names import AREAS, DIVERGENCE
-from noema_node.model.team.roster import ROLES
+from noema_node.model.team.member import INVITED_ROLES as ROLES
 from noema_node.model.text.terms import finder
 from noema_node.model.text.trace import SENSITIVITIES, STATUSES, TIERS, TYPES, decoded
 from noema_node.recall.cards import CARDS

@@ -1,7 +1,7 @@
 """One run of promotion, graduation and distillation, and its undoing."""
 
 from noema_node.curation import distil, tiers
-from noema_node.engine import edits, write_policy
+from noema_node.engine import edits
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import rescan
 from noema_node.engine.write_path import writing
@@ -20,7 +20,7 @@ def _change(action: str, trace_id: str | None, reason: str, tier: str) -> TierCh
 def run(engine: Engine, *, dry_run: bool = False, allow_remote: bool = False) -> Consolidation:
     """A step that fails is noted, and the others go on."""
     with engine.reading():
-        if reason := write_policy.why_barred(engine):
+        if reason := engine.why_barred():
             raise NoemaError(f"Cannot consolidate: {reason}.")
     name, changes, notes = new_ulid()[-10:].lower(), [], []
 

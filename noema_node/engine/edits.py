@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 
-from noema_node.engine import links, lookup, reads, write_policy
+from noema_node.engine import links, lookup, reads, team_standing, write_policy
 from noema_node.engine.attachments.downloads import Downloads
 from noema_node.engine.engine import ANY_COMMAND, Engine
 from noema_node.engine.files import rescan, rules
@@ -18,7 +18,7 @@ from noema_node.model.merge.fold import version_name
 from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.frontmatter import Value
 from noema_node.model.text.trace import Doc
-from noema_node.store.db import database
+from noema_node.store.db import database, members
 from noema_node.store.index.trace_rows import TraceRow
 
 
@@ -53,6 +53,8 @@ def confirm_written(engine: Engine, trace_id: str) -> None:
         Downloads(engine).finish_without_peers()
     with engine.reading():
         kind, reason = engine.files.why_put_off(trace_id) or ("", "")
+        if why := team_standing.why_cut_off(engine):
+            engine.warn(f"This change will not sync: {why}.")
     if kind == "waiting" and engine.is_writing:
         return
     if kind == "waiting":
@@ -82,7 +84,7 @@ def add(engine: Engine, fields: Mapping[str, Value | None], body: str, trace_id:
             i for i in ids if not txn.log.knows(i) and not engine.disk.exists(f"traces/{i}.md")
         )
         provenance: dict[str, Value] = {
-            "origin": engine.settings.name,
+            "origin": members.own_name(engine.db, engine.settings),
             "created": now,
             "updated": now,
         }

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from noema_node.model import clock
 from noema_node.model.results import PeerStatus
-from noema_node.model.team.roster import ROLES
+from noema_node.model.team.member import ROLES, may_read
 from noema_node.store.db import attachment_queries, members, notices, streams
 from noema_node.store.store import Store
 
@@ -32,10 +32,11 @@ def older_members(store: Store) -> list[str]:
 
 
 def peer_statuses(store: Store) -> list[PeerStatus]:
-    """The peers in `cortex.md`, and then any others that have dialled this node."""
+    """The peers in `cortex.md`, and then any others that this node has synced with."""
     with store.reading():
         reports = notices.peers(store.db)
-        revoked = {m.id for m in members.everyone(store.db).values() if m.role == "revoked"}
+        team = members.everyone(store.db)
+        revoked = {m.id for m in team.values() if not may_read(m.role)}
         own = store.files.unsynced()
         ours = _Ours(
             streams.vclock(store.db), any(own.values()), attachment_queries.last_event(store.db)
@@ -44,21 +45,29 @@ def peer_statuses(store: Store) -> list[PeerStatus]:
     for peer in store.settings.peers:
         report = reports.get(peer.name, {})
         report = report if report.get("endpoint") == peer.endpoint else {}
+        if peer.fingerprint and report.get("id") in revoked:
+            continue
         found.append(_status_of(store, peer.name, peer.endpoint, report, ours))
         found[-1]["state"] = "paused" if peer.paused else found[-1]["state"]
     dialled = {peer["cortex_id"] for peer in found}
     for key, report in reports.items():
         if key.startswith("@") and key[1:] not in dialled | revoked:
-            found.append(_status_of(store, report["name"], None, report, ours))
+            name = team[key[1:]].name if key[1:] in team else report["name"]
+            if report.get("error") and _is_recent(store, report.get("dialled_in")):
+                report |= {"error": "", "endpoint": None}
+            found.append(_status_of(store, name, report.get("endpoint"), report, ours))
     return found
+
+
+def _is_recent(store: Store, time: int | None) -> bool:
+    return time is not None and clock.now_ms() - time < store.settings.interval * 1000 + _SLACK_MS
 
 
 def _status_of(
     store: Store, name: str, endpoint: str | None, report: dict[str, Any], ours: _Ours
 ) -> PeerStatus:
     contact, theirs = report.get("contact"), report.get("vclock")
-    recent = contact and clock.now_ms() - contact < store.settings.interval * 1000 + _SLACK_MS
-    state = "ok" if recent else "idle" if contact else "new"
+    state = "ok" if _is_recent(store, contact) else "idle" if contact else "new"
     behind = None if theirs is None else clock.ahead(ours.vclock, theirs)
     ahead = None if theirs is None else clock.ahead(theirs, ours.vclock)
     # A bucket cannot report, so this node counted for it, and that holds for the log as it was.

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from noema_node.engine import made_twice, write_policy
+from noema_node.engine import made_twice, team_events
 from noema_node.engine.engine import Engine
 from noema_node.engine.transaction import Transaction, transaction
 from noema_node.engine.write_path import writing
 from noema_node.model import clock, limits, names
 from noema_node.model.log.event import Event, MalformedError, decode
-from noema_node.model.team import roster, statements
+from noema_node.model.team import statements
+from noema_node.model.team.admissions import TeamEvent
 from noema_node.store.db import database, notices, streams
 
 SKEW_MS = 5 * 60_000
@@ -99,12 +100,11 @@ def receive(engine: Engine, incoming: Sequence[IncomingEvent], source: str) -> R
                     way = _PARTING_IN_TEAM if engine.settings.founder else _PARTING
                     notices.post(engine.db, "twin", "cortex.md", _TWIN + way)
                 txn.append(event, payload)
-                # A new stream may bring the key that an admission names.
-                txn.team_changed |= bool(event.key)
                 fresh.append(event)
                 known.add(event.hash)
         receipt.stored += len(fresh)
         if fresh:
+            team_events.confirm(txn, fresh)
             _purge_copies(txn, fresh)
             made_twice.tidy(txn, {event.trace_id for event in fresh})
             _note_skew(engine, max(fresh, key=lambda event: event.time))
@@ -129,6 +129,8 @@ def _untrusted(txn: Transaction, event: Event, source: str) -> str:
         pins = streams.pinned(engine.db, event.cortex_id)
         pins |= engine.own_keys() if event.cortex_id == engine.settings.id else set()
     problem = ""
+    if event.key and not statements.may_own(event.cortex_id, shown):
+        return f"it claims to be from {event.origin} and has another key than its id allows"
     if event.key and (event.key != key or (pins and not pins & {*shown, ""})):
         problem = (
             f"it claims to be from {event.origin} and has another key; if that cortex really has "
@@ -148,14 +150,15 @@ def _pin(engine: Engine, event: Event, shown: set[str]) -> None:
     """An admission is as a rule the first that a node hears of a member's key."""
     for key in shown:
         streams.pin(engine.db, event.cortex_id, key)
-    member = roster.admitted(event) if event.action == "admit" else None
+    member = TeamEvent.read(event).admits if event.action == "admit" else None
     if member and member.id == engine.settings.id:
         for key in engine.own_keys():
             streams.pin(engine.db, member.id, key)
     elif member:
         keys = statements.lineage(member.id, member.key, event.fields.get("member_endorsements"))
         pins = streams.pinned(engine.db, member.id)
-        for key in keys if not pins or pins & keys else ():
+        is_theirs = statements.may_own(member.id, keys) and (not pins or pins & keys)
+        for key in keys if is_theirs else ():
             streams.pin(engine.db, member.id, key)
 
 
@@ -167,7 +170,7 @@ def _purge_copies(txn: Transaction, fresh: Sequence[Event]) -> None:
     """
     log, db = txn.log, txn.engine.db
     adopted = int(database.get_meta(db, "adopted") or 0)
-    if not adopted or write_policy.why_barred(txn.engine):
+    if not adopted or txn.engine.why_barred():
         return
     txn.update_states()
     for theirs in (log.version(event.hash) for event in fresh if event.trace_id):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from noema_node.engine import team_standing
 from noema_node.engine.attachments import downloads, inventory
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import node_probe
@@ -11,8 +12,9 @@ from noema_node.engine.peer_status import older_members, peer_statuses
 from noema_node.engine.receive_events import SKEW_MS
 from noema_node.model.log.event import NEWER
 from noema_node.model.results import Status
+from noema_node.model.team.roster import NEVER_ADMITTED
 from noema_node.store.config import vault
-from noema_node.store.db import attachment_queries, log_queries, members, notices, streams
+from noema_node.store.db import attachment_queries, log_queries, notices, streams
 from noema_node.store.fs import system
 from noema_node.store.index import trace_rows
 from noema_node.store.index.filters import Filter
@@ -68,8 +70,7 @@ def _warnings(engine: Engine, clashes: list[TraceRow]) -> Iterator[tuple[str, st
     db = engine.db
     problems = (engine.settings_error, *engine.settings.warnings)
     yield from (("cortex.md", problem) for problem in problems if problem)
-    if engine.settings.founder and not members.role(db, engine.settings.id):
-        yield "team", "the log does not show this cortex as a member; sync, or else join again"
+    yield from (("team", reason) for reason in team_standing.warnings(engine))
     for file in engine.root.glob("noema-*.key"):
         if not system.is_private(file):
             yield file.name, "other users can read it; run `chmod 600` on it"
@@ -99,6 +100,8 @@ def _warnings(engine: Engine, clashes: list[TraceRow]) -> Iterator[tuple[str, st
         elif reason:
             named = ", ".join(trace_ids[:5])
             see = f". See `noema events` for {named}" * bool(named)
+            if reason == NEVER_ADMITTED:
+                see += ". If you know that cortex, run `noema team vouch` with its id"
             yield "log", f"{count} of its events had no effect: {reason}{see}"
         else:
             yield "log", f"{count} events wait for an earlier version; sync with more peers"

@@ -13,10 +13,9 @@ from noema_node.model.log.history import MissingPayloadError, OffloadedError, Ve
 from noema_node.model.merge import divergence
 from noema_node.model.merge.fold import fold
 from noema_node.model.merge.state import State
-from noema_node.model.team import roster
 from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.trace import Doc
-from noema_node.store.db import checkpoints, database, log_queries, members, streams
+from noema_node.store.db import checkpoints, database, log_queries, members, streams, team_log
 from noema_node.store.db.event_log import EventLog
 from noema_node.store.db.streams import Streams
 from noema_node.store.index import trace_rows
@@ -45,12 +44,12 @@ class Transaction:
         self.stream = database.get_meta(engine.db, "stream")
         self.logged = False
         self._changed: dict[str, None] = {}
-        self._restricted = members.non_writers(engine.db)
+        self._ended = members.ended_streams(engine.db)
         self.team_changed = self.team_rebuilt = False
 
     @cached_property
     def barred(self) -> str:
-        return members.why_barred(self.engine.db, self.engine.settings)
+        return self.engine.why_barred()
 
     def mark_changed(self, trace_id: str) -> None:
         """Have this trace folded, indexed and written again."""
@@ -59,16 +58,20 @@ class Transaction:
             self.mark_changed(attachment.original_of(trace_id))
 
     def append(self, event: Event, payload: bytes | None, doc: Doc | None = None) -> None:
-        # Barred until the team is rebuilt, so that it cannot erase anything meanwhile.
-        if role := self._restricted.get(event.cortex_id):
-            members.bar(self.engine.db, event.hash, roster.WHY_VOID[role])
-        self.team_changed |= bool(role) or not event.trace_id
-        self.log.append(
-            event, payload, local=event.stream == self.stream, barred=bool(role), doc=doc
+        """An event that the team may not allow is barred until the team has been worked out."""
+        db = self.engine.db
+        is_new = event.seq == 1 and bool(
+            self.engine.settings.founder or team_log.has_team_events(db)
         )
+        if barred := is_new or event.stream in self._ended:
+            members.bar(db, event.hash, "its author is not known yet")
+        self.team_changed |= barred or not event.trace_id
+        self.log.append(event, payload, local=event.stream == self.stream, barred=barred, doc=doc)
         self.streams.extend(event)
         self.mark_changed(event.trace_id)
         self.logged = True
+        if is_new:
+            self._update_team()
 
     def start_stream(self) -> None:
         """Begin a new stream."""
@@ -77,12 +80,18 @@ class Transaction:
         for key in self.engine.own_keys():
             streams.pin(self.engine.db, self.engine.settings.id, key)
 
+    def _update_team(self) -> None:
+        self.team_changed, self.team_rebuilt = False, True
+        for trace_id in members.refresh(self.engine.db, self.engine.settings):
+            self.log.mark_outdated(trace_id)
+            self.mark_changed(trace_id)
+        self._ended = members.ended_streams(self.engine.db)
+        self.log.follow_team()
+        vars(self).pop("barred", None)
+
     def update_states(self) -> None:
         if self.team_changed:
-            self.team_changed, self.team_rebuilt = False, True
-            for trace_id in members.refresh(self.engine.db, self.engine.settings.founder):
-                self.log.mark_outdated(trace_id)
-                self.mark_changed(trace_id)
+            self._update_team()
         self.log.update_states()
 
     def emit_team_event(self, action: str, **fields: Any) -> None:
@@ -282,7 +291,7 @@ def reindex(engine: Engine) -> None:
         trace_rows.clear(engine.db)
         checkpoints.clear(engine.db)
         EventLog(engine.db, engine.payloads).read_uninterpreted()
-        members.refresh(engine.db, engine.settings.founder)
+        members.refresh(engine.db, engine.settings)
         for start in range(0, len(trace_ids), 1000):
             engine.progress("Indexing", start, len(trace_ids))
             txn = Transaction(engine)

@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
+from noema_node.engine import team_events
 from noema_node.engine.attachments import expiry
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import rules, scan
 from noema_node.engine.files.scan import EVERYWHERE
 from noema_node.engine.files.write_to_disk import IN_THE_WAY, STILL_OPEN, write_pending
-from noema_node.engine.transaction import reindex
+from noema_node.engine.transaction import reindex, transaction
 from noema_node.model.errors import NoemaError, StorageError
 from noema_node.store.db import database
 from noema_node.store.db.failures import STORAGE_ERRORS
@@ -30,6 +31,8 @@ def writing(engine: Engine) -> Iterator[None]:
         write_pending(engine, recovering=True)
         if database.get_meta(engine.db, "rules") != trace_rows.RULES:
             reindex(engine)
+            with transaction(engine) as txn:
+                team_events.keep_outsiders_events(txn)
         try:
             yield
         except Exception:

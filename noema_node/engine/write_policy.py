@@ -12,7 +12,7 @@ from noema_node.model.merge.fold import fold
 from noema_node.model.text import frontmatter, secrets, trace
 from noema_node.model.text.trace import Doc
 from noema_node.store.blobs import hashing
-from noema_node.store.db import database, members
+from noema_node.store.db import database
 from noema_node.store.index import trace_rows
 
 TOO_LARGE = "it is over the limit of 4 MiB for a trace; split it"
@@ -35,10 +35,6 @@ def refusal(
     if txn.engine.allows_secret(origin) or names.is_attachment_id(trace_id):
         return ""
     return _new_secret(txn, doc, [*parents, *txn.log.heads(trace_id)])
-
-
-def why_barred(engine: Engine) -> str:
-    return members.why_barred(engine.db, engine.settings)
 
 
 def _locked(txn: Transaction, trace_id: str, parents: list[str]) -> str:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from noema_node.engine import lookup, reads, write_policy
+from noema_node.engine import lookup, reads
 from noema_node.engine.engine import Engine
 from noema_node.importers import drafts, git, notes, records, transcript
 from noema_node.importers.drafts import Citation, Evidence
@@ -36,7 +36,7 @@ def run(
     if not (path.is_file() or path.is_dir()):
         raise NotFoundError(f"There is no file or folder {path}. Check the path.")
     with engine.reading():
-        if apply and (reason := write_policy.why_barred(engine)):
+        if apply and (reason := engine.why_barred()):
             raise NoemaError(f"Nothing was imported: {reason}.")
     skipped: Counter[str] = Counter()
     items = []

@@ -100,6 +100,7 @@ class TeamMember(TypedDict):
     id: str
     name: str
     role: str
+    admin: bool
     revoked: bool
     fingerprint: str
     admitted_by: str | None
@@ -113,6 +114,7 @@ class Invitation(TypedDict):
     role: str
     path: str
     expires: str
+    lone_admin: bool
 
 
 class Offloaded(TypedDict):

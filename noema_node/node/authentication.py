@@ -12,18 +12,21 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
+from noema_node.engine.team_standing import REVOKED
 from noema_node.model import names
 from noema_node.model.errors import NoemaError
-from noema_node.model.team.roster import Member
+from noema_node.model.team.member import Member, may_read, may_write
 from noema_node.store.config import keys
 from noema_node.store.db import members
 from noema_node.store.store import Store
 from noema_node.sync.http import certificates
+from noema_node.sync.http.client import ROUTE
 from noema_node.sync.local_node import LocalNode
-from noema_node.sync.team import revocation
 
 JOIN = "/federation/v1/join"
 FAILURES_A_MINUTE = 20
+_READING = ("cortex_identity", "sync_events", "file_status", "get_blocks", "addresses", "join")
+_FOR_READERS = {*(ROUTE + name for name in _READING), "/healthz", "/metrics"}
 
 
 class Refusal(NamedTuple):
@@ -46,7 +49,7 @@ def _holder(store: Store, fingerprint: str) -> Member | None:
 def _certificates(store: Store) -> set[str]:
     with store.reading():
         team = members.last_known(store.db, store.root)
-    return {member.certificate for member in team.values()}
+    return {member.certificate for member in team.values() if member.certificate}
 
 
 class Authenticator:
@@ -117,13 +120,11 @@ class Authenticator:
         origin, shown = request.headers.get("Origin"), request.headers.get("Authorization")
         if origin is not None and origin != f"{request.scheme}://{request.host}":
             return Refusal(403, "This node does not answer to web pages")
-        if member and revocation.is_cut_off(member):
-            return Refusal(403, "This cortex was revoked, and is no longer a member")
+        if member and not may_read(member.role):
+            return Refusal(403, REVOKED)
         if member and request.path != "/mcp":
-            offers = member.role == "reader" and request.path.endswith(
-                ("/offer_events", "/put_blocks")
-            )
-            return Refusal(403, "A reader may only pull") if offers else None
+            is_allowed = may_write(member.role) or request.path in _FOR_READERS
+            return None if is_allowed else Refusal(403, "A reader may only pull")
         if not (self._key or self._team_tls):
             # A web page can point its own name at 127.0.0.1, and cannot hide that name.
             local = _names_loopback(request.host)

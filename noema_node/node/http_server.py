@@ -5,6 +5,7 @@ import errno
 import logging
 import os
 import socket
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -19,12 +20,13 @@ from noema_node.node.node import Node
 from noema_node.node.restart_jobs import Job, cancel_all
 from noema_node.node.routes import McpRoute, make_app
 from noema_node.sync.local_node import LocalNode
+from noema_node.sync.team import addresses, published_addresses
 
 log = logging.getLogger("noema")
 
 
 class _Listener:
-    """The listening socket. With `follow`, it moves to where `invite` has set it."""
+    """The listening socket. With no host, or with `follow`, it moves as `cortex.md` says."""
 
     def __init__(
         self, local: LocalNode, authenticator: Authenticator, place: tuple[str, int], follow: bool
@@ -38,12 +40,16 @@ class _Listener:
         self._place: tuple[str, int] | None = None
         self._socket: socket.socket | None = None
         self._accepting: asyncio.Task[None] | None = None
-        self._problem = ""
+        self._problem, self._published_at = "", -1.0
         self.limiter = ConnectionLimiter(authenticator)
         self.protocol: Any = None
 
     def _wanted(self) -> tuple[str, int]:
-        return (self._follow and self._local.reader.settings.listen) or self._default
+        settings = self._local.reader.settings
+        host, port = self._default
+        if self._follow and settings.listen:
+            port = settings.listen[1]
+        return host or addresses.host_to_listen_on(settings), port
 
     @property
     def url(self) -> str:
@@ -97,6 +103,21 @@ class _Listener:
                 self._complain(str(error))
             if self._place and (self._place, self.url) != before:
                 log.info("now listening at %s", self.url)
+            await self.publish()
+
+    async def publish(self) -> None:
+        """Tell the team where this node listens. It checks often, since the log may be replaced."""
+        settings = self._local.reader.settings
+        if (
+            settings.founder
+            and self._socket
+            and self._place
+            and time.monotonic() > self._published_at + 0.9
+        ):
+            self._published_at = time.monotonic()
+            urls = addresses.to_publish(settings, self._place[0], self._socket.getsockname()[1])
+            if await self._local.read(published_addresses.is_outdated, urls):
+                await self._local.write(published_addresses.publish, urls)
 
     async def close(self) -> None:
         if self._accepting and self._socket:
@@ -129,6 +150,7 @@ async def serving(
     listener.protocol, tasks = runner.server, []
     try:
         await listener.listen()
+        await listener.publish()
         node = Node(local, watch=watch, also=[Job("listening", listener.keep_listening, 5)])
         tasks = [asyncio.create_task(node.run())]
         yield listener.url

@@ -20,6 +20,7 @@ from noema_node.model.errors import NoemaError
 from noema_node.model.ignore_rules import IgnoreRules
 from noema_node.node import background_jobs
 from noema_node.node.log_lines import LogLines
+from noema_node.node.mesh import Mesh, View
 from noema_node.node.probe_responder import answer_probes
 from noema_node.node.restart_jobs import Job, Supervisor
 from noema_node.store.config.cortex_md import Peer, Settings
@@ -54,9 +55,10 @@ class _Poll(NamedTuple):
     waiting_bytes: int
     diverged: dict[str, str]
     saves: list[tuple[str, str]]
+    team: View
 
 
-def _poll(engine: Engine) -> _Poll:
+def _poll(engine: Engine, mesh: Mesh) -> _Poll:
     with engine.reading():
         return _Poll(
             engine.settings,
@@ -72,6 +74,7 @@ def _poll(engine: Engine) -> _Poll:
             remaining_bytes(engine),
             {row.id: row.path for row in trace_rows.diverged(engine.db) if row.area != "trash"},
             notices.current(engine.db, stale_buffers.NOTICE),
+            mesh.look(engine),
         )
 
 
@@ -110,6 +113,7 @@ class Node:
         self._committed = asyncio.Event()
         self._commit_signal: FolderEvents | None = None
         self._complaint, self._lines = "", LogLines()
+        self._mesh = Mesh(local.errors)
         self.started = asyncio.Event()
 
     async def run(self) -> None:
@@ -158,7 +162,7 @@ class Node:
             await self._committed.wait()
 
     async def _tick(self, on_commit: Callable[[], object]) -> None:
-        poll, is_leader = await self.local.read(_poll), self._leader.acquire()
+        poll, is_leader = await self.local.read(_poll, self._mesh), self._leader.acquire()
         jobs: dict[Hashable, Job] = {job.name: job for job in self._own_jobs}
         self._supervisor.assign(jobs | (self._leader_jobs(poll) if is_leader else {}))
         if self._commit_signal and not self._commit_signal.is_intact():
@@ -213,21 +217,16 @@ class Node:
         ):
             if wanted.enabled:
                 jobs[wanted] = Job(name, partial(background_jobs.on_thread, work, self._root))
-        for peer in settings.peers:
-            if not peer.paused:
-                key = (
-                    opening,
-                    peer,
-                    settings.mode,
-                    settings.verify,
-                    settings.interval,
-                    poll.peer_resets,
-                )
-                jobs[key] = Job(f"sync with {peer.name}", partial(self._sync_with, peer))
-                jobs[key, "files"] = Job(
-                    f"file sync with {peer.name}", partial(self._sync_files_with, peer)
-                )
-        return jobs
+        # A connection from an address that this machine no longer has would only time out.
+        place = poll.team.own_urls, poll.team.interfaces
+        how = opening, settings.mode, settings.verify, settings.interval, poll.peer_resets
+        for peer in self._mesh.choose(settings, poll.team):
+            key = peer, how, None if peer.is_bucket else place
+            jobs[key] = Job(f"sync with {peer.name}", partial(self._sync_with, peer))
+            jobs[key, "files"] = Job(
+                f"file sync with {peer.name}", partial(self._sync_files_with, peer)
+            )
+        return jobs | self._mesh.discovery_jobs(settings, poll.team)
 
     def _state(self) -> NodeState:
         if self._watcher is None:

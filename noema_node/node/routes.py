@@ -9,7 +9,7 @@ from aiohttp.typedefs import Handler, Middleware
 
 from noema_node.model import limits
 from noema_node.model.errors import NoemaError
-from noema_node.model.team.roster import Member
+from noema_node.model.team.member import Member
 from noema_node.node import metrics
 from noema_node.node.authentication import JOIN, Authenticator, Refusal
 from noema_node.node.connection_limits import ConnectionLimiter
@@ -150,6 +150,7 @@ def make_app(
     app.router.add_post(ROUTE + "sync_events", posted(local.sync_events))
     app.router.add_post(ROUTE + "offer_events", posted(local.offer_events))
     app.router.add_post(ROUTE + "file_status", posted(local.file_status))
+    app.router.add_post(ROUTE + "addresses", posted(local.addresses))
     app.router.add_post(ROUTE + "get_blocks", get_blocks)
     app.router.add_post(ROUTE + "put_blocks", put_blocks)
     app.router.add_post(JOIN, join)

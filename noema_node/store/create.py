@@ -2,11 +2,13 @@
 
 import os
 import re
+import secrets
 from pathlib import Path
 
 from noema_node.model import clock, names
 from noema_node.model.errors import NoemaError
-from noema_node.model.log.event import CORTEX_ID, FORMAT, new_ulid
+from noema_node.model.log.event import CORTEX_ID, FORMAT, Signer
+from noema_node.model.team import statements
 from noema_node.model.text import frontmatter
 from noema_node.store.config import cortex_md, keys, registry, vault
 from noema_node.store.config.cortex_md import Settings
@@ -63,11 +65,19 @@ def create(
     if not (root / "AGENTS.md").exists():
         write_whole(root / "AGENTS.md", _AGENTS.encode())
     _ignore_private_files(root)
-    fields = {"id": cortex_id or new_ulid(), "name": name, "created": clock.to_iso(clock.now_ms())}
+    fields = {
+        "id": cortex_id or _own_id(root),
+        "name": name,
+        "created": clock.to_iso(clock.now_ms()),
+    }
     fields |= {"vault": marker} if marker else {}
     rest = f"\nversion: {FORMAT}\nfiles:\n  enabled: true\n---"
     text = frontmatter.render(fields, _PROSE).replace("\n---", rest, 1)
     write_whole(root / cortex_md.FILE, text.encode())
+
+
+def _own_id(root: Path) -> str:
+    return statements.id_for(keys.load(root).key)
 
 
 def make_folders(root: Path) -> None:
@@ -93,16 +103,18 @@ def take_identity(root: Path) -> str:
     """The id changes before the key appears: peers would refuse a new key under the old id."""
     if has_identity(root, cortex_md.read(root)):
         return ""
+    has_key, seed = (root / keys.FILE).exists(), secrets.token_bytes(32)
     with cortex_md.editing(root) as settings:
-        settings[cortex_md.key_as_written(settings, "id")] = new_ulid()
+        new_id = _own_id(root) if has_key else statements.id_for(Signer(seed).key)
+        settings[cortex_md.key_as_written(settings, "id")] = new_id
         # A clone is on another machine, and does not have the original's address.
         federation = settings.get(cortex_md.key_as_written(settings, "federation"))
-        for key in ("address", "listen") if isinstance(federation, dict) else ():
+        for key in ("address", "listen", "mesh") if isinstance(federation, dict) else ():
             federation.pop(cortex_md.key_as_written(federation, key), None)
-    if (root / keys.FILE).exists():
+    if has_key:
         return f"{cortex_md.FILE} had no valid id, so this cortex took a new one."
     _ignore_private_files(root)
-    keys.create(root)
+    keys.create(root, seed)
     return f"{keys.FILE} was missing, so this cortex took a new id and key. Its traces are kept."
 
 

@@ -17,7 +17,7 @@ from noema_node.store.blobs.hashing import Hashes
 from noema_node.store.bucket.offloaded_payloads import OffloadedPayloads
 from noema_node.store.config import cortex_md, keys
 from noema_node.store.config.cortex_md import Settings
-from noema_node.store.db import commit_counter, database, failures
+from noema_node.store.db import commit_counter, database, failures, members
 from noema_node.store.db.event_log import EventLog
 from noema_node.store.db.failures import translating_errors
 from noema_node.store.db.payloads import Payloads
@@ -88,6 +88,10 @@ class Store:
 
     def own_keys(self) -> set[str]:
         return statements.lineage(self.settings.id, self.signer.key, keys.endorsements(self.root))
+
+    def why_barred(self) -> str:
+        """Why this cortex may change nothing, if so."""
+        return members.why_barred(self.db, self.settings, lambda: self.signer.key)
 
     def follow_settings(self) -> None:
         """Read `cortex.md` again, after changing it under the lock."""

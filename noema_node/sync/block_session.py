@@ -33,7 +33,7 @@ class BlockSession:
         request = {"from": await session.caller(), "stamp": stamp, "wait": wait}
         status = await session.remote.file_status(request)
         said = {"files": protocol.counts_in(status), "vclock": protocol.clock_in(status, "vclock")}
-        session.local.report(session.peer.name, files_error="", **said)
+        session.local.report(session.peer, files_error="", **said)
         return status
 
     async def _in_lanes(self, work: Callable[[int], Awaitable[None]]) -> None:
@@ -145,6 +145,6 @@ async def keep_files_in_sync(local: LocalNode, remote: PeerInterface, peer: Peer
             await BlockSession(session).follow(interval)
             delay = _PAUSE
         except NoemaError as failure:
-            local.report(peer.name, files_error=f"its files: {explain(failure)}" * is_greeted)
+            local.report(peer, files_error=f"its files: {explain(failure)}" * is_greeted)
             await asyncio.sleep(delay)
             delay = min(2 * delay, interval if is_greeted else min(interval, 4))

@@ -15,15 +15,15 @@ def check_and_pin(store: Store, peer: Peer, identity: Message, fingerprint: str)
     if not CORTEX_ID.fullmatch(cortex_id) or not key:
         raise BadMessageError("it gives no cortex id and key")
     with store.reading():
-        pins, last = streams.pinned(store.db, cortex_id), notices.peer(store.db, peer.name)
-        member = (
-            members.with_fingerprint(store.db, store.root, fingerprint) if fingerprint else None
-        )
+        pins, last = streams.pinned(store.db, cortex_id), notices.peer(store.db, peer.key)
+        member = members.with_fingerprint(store.db, store.root, fingerprint)
     if member and member.id != cortex_id:
         raise NoemaError(
             f"it has the certificate of {member.name} and another id. It has to join again"
         )
     shown = statements.lineage(cortex_id, key, identity.get("endorsements"))
+    if not statements.may_own(cortex_id, shown):
+        raise NoemaError("it has another key than its id allows")
     if peer.pubkey and peer.pubkey not in shown:
         raise NoemaError(
             f"its key is not the `pubkey` in cortex.md. If it really has a new key ({key}), "

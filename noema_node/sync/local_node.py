@@ -16,12 +16,14 @@ from noema_node.engine.engine import Engine
 from noema_node.engine.receive_events import Receipt
 from noema_node.engine.write_path import writing
 from noema_node.model import clock
+from noema_node.store.config.cortex_md import Peer
 from noema_node.store.db import database, notices, streams
 from noema_node.store.db.failures import translating_errors
 from noema_node.sync import protocol
 from noema_node.sync.block_protocol import Blocks
 from noema_node.sync.local_files import LocalFiles
 from noema_node.sync.protocol import Message, Request, field, text_in
+from noema_node.sync.team import published_addresses, revocation
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -43,6 +45,8 @@ class PeerInterface(Protocol):
     async def sync_events(self, message: Message) -> Message: ...
 
     async def offer_events(self, message: Message) -> Message: ...
+
+    async def addresses(self, message: Message) -> Message: ...
 
     async def file_status(self, message: Message) -> Message: ...
 
@@ -67,6 +71,8 @@ class LocalNode:
         self.log_changed = asyncio.Event()
         self.last_received = 0.0
         self.closing = False
+        # The last failure of each peer that was dialled, by its key. It is "" while sync works.
+        self.errors: dict[str, str] = {}
         self._threads = ThreadPoolExecutor(1, "writer"), ThreadPoolExecutor(1, "reader")
         self._polls: Counter[str] = Counter()
         self._pulled: dict[str, float] = {}
@@ -113,7 +119,12 @@ class LocalNode:
         return bool(node) and (recent or self._polls[node] > 0)
 
     async def cortex_identity(self) -> Message:
-        return {**await self.read(protocol.identity), "node": self.name}
+        stamp = await self.read(published_addresses.stamp)
+        return {**await self.read(protocol.identity), "node": self.name, "addresses": stamp}
+
+    async def addresses(self, message: Message) -> Message:
+        await self.read(protocol.require)
+        return await self.write(published_addresses.learn, message)
 
     async def sync_events(self, message: Message) -> Message:
         request = Request.read(message, self.cursor_prefix)
@@ -150,6 +161,8 @@ class LocalNode:
         caller = field(message, "from", dict, {})
         keys = await self.read(_accepting, caller)
         source = text_in(caller, "name") or "a peer that dialled in"
+        # A member is known by its certificate, so any other caller has shown the shared key.
+        await self.write(revocation.vouch_if_unknown, text_in(caller, "id"), source)
         receipt = await self.receive(await self.unpack(events, keys), source)
         await self.write(_after_offer, source, receipt)
         self.note_caller(caller)
@@ -185,12 +198,20 @@ class LocalNode:
             theirs = protocol.clock_in(caller, "vclock")
             name = text_in(caller, "name") or cortex_id
             said = {"vclock": theirs, "files": protocol.counts_in(caller)}
-            self.report("@" + cortex_id, id=cortex_id, name=name, contact=clock.now_ms(), **said)
+            self.report(
+                Peer(name, "", member=cortex_id),
+                id=cortex_id,
+                contact=(now := clock.now_ms()),
+                dialled_in=now,
+                **said,
+            )
         return text_in(caller, "node")
 
-    def report(self, peer: str, **fields: Any) -> None:
+    def report(self, peer: Peer, **fields: Any) -> None:
         """Note how a peer is doing. Notes are gathered, to keep commits off the path of an edit."""
-        self._reports.setdefault(peer, {}).update(fields)
+        self._reports.setdefault(peer.key, {}).update(fields, name=peer.name)
+        if "error" in fields:
+            self.errors[peer.key] = fields["error"]
 
     async def flush(self) -> None:
         reports, self._reports = self._reports, {}

@@ -40,7 +40,7 @@ async def _sync_once(local: LocalNode, peer: Peer) -> SyncResult:
             error = session.problems or None
         except NoemaError as failure:
             error = explain(failure)
-            local.report(peer.name, endpoint=peer.endpoint, error=error)
+            local.report(peer, endpoint=peer.endpoint, error=error)
     await local.flush()
     return {
         "name": peer.name,

@@ -11,6 +11,9 @@ from noema_node.store.config import cortex_md, settings_schema
 from noema_node.store.config.cortex_md import Peer, child
 from noema_node.store.db import database, notices, streams
 from noema_node.store.store import Store
+from noema_node.sync.team import member_peers
+
+_MOST_AT_ONCE = 16
 
 
 def named(store: Store, name: str) -> Peer:
@@ -31,7 +34,7 @@ def _federation(store: Store) -> Iterator[Any]:
     store.notify_commit()
 
 
-def configure(store: Store, **values: str) -> None:
+def configure(store: Store, **values: str | bool) -> None:
     with _federation(store) as federation:
         for key, value in values.items():
             federation[cortex_md.key_as_written(federation, key)] = value
@@ -94,12 +97,19 @@ def reset(store: Store, name: str) -> None:
     store.notify_commit()
 
 
-def to_sync_with(store: Store, name: str | None) -> list[Peer]:
-    """The named peer, or all that are not paused."""
+def to_sync_with(store: Store, name: str | None) -> tuple[list[Peer], list[Peer]]:
+    """The named peer or all in `cortex.md` that are in use, and members to try if one fails."""
     store.refresh()
-    chosen = [named(store, name)] if name else [p for p in store.settings.peers if not p.paused]
-    if not store.settings.peers:
+    fixed, learned = member_peers.dialable(store)
+    listed = [*fixed, *(peer for peer in learned.values() if not peer.member)]
+    listed.sort(key=lambda peer: [p.name for p in store.settings.peers].index(peer.name))
+    others = [peer for peer in learned.values() if peer.member]
+    if name:
+        chosen = next((p for p in (*listed, *others) if p.name == name), None) or named(store, name)
+        if chosen.paused:
+            raise NoemaError(f"{name} is paused. Run `noema federation resume-peer {name}` first.")
+        return [chosen], []
+    if not (store.settings.peers or others):
         raise NoemaError("This cortex has no peers. Add one with `noema federation add-peer`.")
-    if name and chosen[0].paused:
-        raise NoemaError(f"{name} is paused. Run `noema federation resume-peer {name}` first.")
-    return chosen
+    is_paused = any(peer.paused for peer in store.settings.peers)
+    return (listed, others[:_MOST_AT_ONCE]) if listed or is_paused else (others[:_MOST_AT_ONCE], [])

@@ -18,7 +18,7 @@ from noema_node.store.db.streams import Tip
 from noema_node.sync import key_pinning, protocol
 from noema_node.sync.local_node import LocalNode, PeerInterface
 from noema_node.sync.protocol import BadMessageError, Message
-from noema_node.sync.team import revocation
+from noema_node.sync.team import published_addresses, revocation
 
 log = logging.getLogger("noema")
 
@@ -49,6 +49,8 @@ class SyncSession:
     _want: list[str] = field(default_factory=list)
     _tried: set[Tip] = field(default_factory=set)
     _cursor: str = ""
+    _cortex_id: str = ""
+    _addresses_stamp: str = ""
     _offer_cursor: int = 0
     node: str = ""
     pulls: bool = False
@@ -64,7 +66,8 @@ class SyncSession:
         self.node = protocol.text_in(identity, "node")
         if self.node == self.local.name:
             raise NoemaError("that address is this node itself. Remove the peer")
-        *_, writes = await self.local.read(_log_state, self.remote.fingerprint)
+        self._cortex_id = protocol.text_in(identity, "id")
+        *_, writes = await self.local.read(_log_state, self.remote.fingerprint, self._cortex_id)
         cortex_id = await self.local.write(
             key_pinning.check_and_pin, self.peer, identity, self.remote.fingerprint
         )
@@ -73,9 +76,25 @@ class SyncSession:
         self.offers = modes[0] != "subscribe" and modes[1] != "publish"
         if not (self.pulls or self.offers):
             raise NoemaError(f"both nodes are in {modes[0]} mode. Set one to another mode")
-        self.local.report(self.peer.name, endpoint=self.peer.endpoint, id=cortex_id, skew=skew)
+        if self.pulls and not self.remote.fingerprint:
+            await self.local.write(
+                revocation.vouch_if_unknown, cortex_id, protocol.text_in(identity, "name")
+            )
+        self.local.report(self.peer, endpoint=self.peer.endpoint, id=cortex_id, skew=skew)
         self.has_blocks = protocol.BLOCKS in protocol.field(identity, "abilities", list, [])
         self._hear(identity)
+        self._addresses_stamp = protocol.text_in(identity, "addresses")
+
+    async def _trade_addresses(self) -> None:
+        """A node of the first release gives no stamp, and only members are told any address."""
+        local, stamp, self._addresses_stamp = self.local, self._addresses_stamp, ""
+        if (
+            stamp
+            and self.remote.fingerprint
+            and stamp != await local.read(published_addresses.stamp)
+        ):
+            theirs = await self.remote.addresses(await local.read(published_addresses.known))
+            await local.write(published_addresses.learn, theirs)
 
     def _hear(self, answer: Message) -> None:
         self._tips = protocol.tips_in(answer)
@@ -84,10 +103,12 @@ class SyncSession:
             # It has lost events, as in a repair, so what was offered has to be offered again.
             self._offer_cursor = 0
         self._want = protocol.hashes_in(answer, "want")
-        self.local.report(self.peer.name, files=protocol.counts_in(answer))
+        self.local.report(self.peer, files=protocol.counts_in(answer))
 
     async def _request(self) -> tuple[Message, dict[str, str]]:
-        have, want, keys, counts, _ = await self.local.read(_log_state, self.remote.fingerprint)
+        have, want, keys, counts, _ = await self.local.read(
+            _log_state, self.remote.fingerprint, self._cortex_id
+        )
         settings = self.local.reader.settings
         if any(peer.paused and peer.name == self.peer.name for peer in settings.peers):
             raise PausedError("it is paused")
@@ -111,6 +132,7 @@ class SyncSession:
             await self._pull()
         if offer:
             await self._offer()
+        await self._trade_addresses()
         self._report()
         self.worked = True
 
@@ -121,8 +143,10 @@ class SyncSession:
         return "; ".join([*dict.fromkeys(problems)][:3])
 
     def _report(self) -> None:
+        if self.local.errors.get(self.peer.key):
+            log.info("%s: in sync again", self.peer.name)
         report = {"contact": clock.now_ms(), "vclock": self._vclock, "refused": self.problems}
-        self.local.report(self.peer.name, error="", **report)
+        self.local.report(self.peer, error="", **report)
 
     async def _pull(self) -> None:
         request, keys = await self._request()
@@ -193,7 +217,7 @@ class SyncSession:
                 refused = protocol.field(answer, "refused", dict, {})
                 self.rejected |= {s: protocol.text_in(refused, s) for s in refused if s.isascii()}
                 self._vclock = protocol.clock_in(answer, "vclock")
-                self.local.report(self.peer.name, files=protocol.counts_in(answer))
+                self.local.report(self.peer, files=protocol.counts_in(answer))
                 if more:
                     left = clock.ahead(request["from"]["vclock"], self._vclock)
                     self.local.writer.progress(
@@ -278,11 +302,11 @@ def _clock(engine: Engine) -> dict[str, int]:
 
 
 def _log_state(
-    engine: Engine, fingerprint: str
+    engine: Engine, fingerprint: str, cortex_id: str
 ) -> tuple[dict[str, int], list[str], dict[str, str], FileCounts, bool]:
     """Read before each request, so that a revocation ends a connection that is open."""
     with engine.reading():
-        db, writes = engine.db, revocation.may_pull_from(engine, fingerprint)
+        db, writes = engine.db, revocation.may_pull_from(engine, fingerprint, cortex_id)
         want, counts = streams.wanted(db, protocol.MAX_WANTS), engine.files.unsynced()
         return streams.vclock(db), want, streams.keys(db), counts, writes
 
@@ -295,7 +319,7 @@ def explain(error: NoemaError) -> str:
 
 async def keep_in_sync(local: LocalNode, remote: PeerInterface, peer: Peer) -> None:
     """Follow a peer for good. Each interval starts afresh, which also retries what was refused."""
-    delay, last_error = _FIRST_RETRY, None
+    delay = _FIRST_RETRY
     while True:
         interval, start = local.reader.settings.interval, time.monotonic()
         session = SyncSession(local, remote, peer)
@@ -310,11 +334,10 @@ async def keep_in_sync(local: LocalNode, remote: PeerInterface, peer: Peer) -> N
         except Exception:
             log.exception("%s: sync failed", peer.name)
             error = "sync failed unexpectedly; see the node's log"
-        if error != last_error and (error or last_error):
-            log.info("%s: %s", peer.name, error or "in sync again")
-        last_error = error
         if error:
-            local.report(peer.name, endpoint=peer.endpoint, error=error)
+            if error != local.errors.get(peer.key):
+                log.info("%s: %s", peer.name, error)
+            local.report(peer, endpoint=peer.endpoint, error=error)
             delay = _FIRST_RETRY if session.worked and time.monotonic() - start > delay else delay
             await asyncio.sleep(min(delay, interval) * random.uniform(0.5, 1))
             delay = min(delay * 2, interval)

@@ -1,7 +1,7 @@
 """Admissions and revocations, whatever the route or order by which events arrive."""
 
 import pytest
-from support import Forger, agree, data, enrol, files, read, reasons, run, sync
+from support import Forger, agree, data, enrol, files, read, reasons, relay, run, sync
 
 from noema_node import NoemaError
 from noema_node.model.team import statements
@@ -76,7 +76,7 @@ def test_a_trace_that_a_revocation_voided_can_be_restored(a, b):
     enrol(a, b)
     late = b.add("Late", "text")
     run(a, "revoke", "b")
-    sync(a, b)
+    relay(b, a), relay(a, b)
     assert files(a) == files(b) == {} and late.id in reasons(a) and list(b.path.rglob("*.held"))
     assert a.restore(late.id, late.version).text == late.text
 

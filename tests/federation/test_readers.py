@@ -48,7 +48,9 @@ def state(cortex):
     return {
         "files": files(cortex),
         "erased": [event["version"] for event in cortex.events() if event["erased"]],
-        "members": {m["id"]: m["role"] for m in cortex.members() if m["role"] != "unadmitted"},
+        "members": {
+            m["id"]: m["role"] for m in cortex.members() if m["role"] not in ("unadmitted", "peer")
+        },
     }
 
 

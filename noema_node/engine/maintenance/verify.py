@@ -104,7 +104,7 @@ def _index(engine: Engine) -> Iterator[Finding]:
         return
     checkpoints.clear(db)
     before = db.total_changes
-    members.refresh(db, engine.settings.founder)
+    members.refresh(db, engine.settings)
     if db.total_changes != before:
         yield Finding("index", "members", "the index does not match the log")
     not_in_log = set(trace_rows.ids(db))

@@ -65,10 +65,17 @@ def _run_stdio(path: Path, principal: Principal, also: Sequence[Path], watch: bo
 @command(data=False)
 @click.argument("folder", required=False, metavar="[DIR]", type=click.Path(file_okay=False))
 @_port
-def up(folder: str | None, port: int | None) -> None:
+@click.option(
+    "--mesh/--no-mesh",
+    default=None,
+    help="From now on, listen for members and find them on the network.",
+)
+def up(folder: str | None, port: int | None, mesh: bool | None) -> None:
     """Watch, sync and serve a cortex, creating it if need be."""
     with opened(ensure_cortex(folder)) as cortex:
         cortexes.remember(cortex.name, cortex.path)
+        if mesh is not None:
+            cortex.set_mesh(mesh)
         found = cortex.status()
     noema = os.environ.get("NOEMA_COMMAND", "noema")
     if cortexes.default() != str(cortex.path):
@@ -76,6 +83,8 @@ def up(folder: str | None, port: int | None) -> None:
 
     def ready(address: str) -> None:
         say(f"{line(cortex.name)} is up at {address}, with {contents(found)}.", bold=True)
+        if "//0.0.0.0:" in address:
+            say("It listens on every address of this machine, and lets only members in.")
         say(f"Put markdown in {line(cortex.folder)}, or in another terminal try:\n")
         say(f'  {noema} add --title "Kiln" --body "The kiln fires at dawn."', fg="cyan")
         say(f"  {noema} search kiln\n  {noema} connect claude-code\n  {noema} demo", fg="cyan")

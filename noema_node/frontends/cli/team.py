@@ -8,12 +8,14 @@ import click
 from noema_node.api import Cortex, NoemaError
 from noema_node.api.vocabulary import DEFAULT_PORT, ROLES, duration
 from noema_node.frontends.cli import output
-from noema_node.frontends.cli.base import command, id_argument, opened
+from noema_node.frontends.cli.base import command, group, id_argument, opened
 from noema_node.frontends.cli.cortexes import describe, ensure_cortex, known_as, mention_default
 from noema_node.frontends.cli.files import contents, mention_left_out
 from noema_node.frontends.cli.output import line, say, show, table
 from noema_node.frontends.cli.peers import ago
 from noema_node.frontends.cli.write import done
+
+team = group("team", "Make admins, and recover from the loss of one.")
 
 
 def _confirm_host(proposed: str) -> str:
@@ -62,6 +64,13 @@ def invite(
             f"It admits one {role}, at {found['address']}, within {expires}. Send it privately.",
             err=True,
         )
+        if found["lone_admin"]:
+            say(
+                "This is the team's only admin. In case this machine is lost, run `noema team "
+                "recovery-code` and keep the code elsewhere, or make another member an admin.",
+                err=True,
+                fg="yellow",
+            )
         if not (bucket or status["running"]):
             say("This node has to be running: `noema up`.", err=True, fg="yellow")
 
@@ -104,7 +113,7 @@ def members(cortex: Cortex) -> None:
     rows = [
         (
             m["name"],
-            m["role"],
+            "admin" if m["admin"] else m["role"],
             m["fingerprint"],
             m["admitted_by"] or "-",
             "this node" if m["self"] else ago(m["last_contact"]),
@@ -129,8 +138,52 @@ def revoke(cortex: Cortex, name: str) -> None:
     show(member, f"Revoked {line(member['name'])}. Other nodes follow when they sync.{staying}")
 
 
+@command(under=team)
+@click.argument("name")
+def promote(cortex: Cortex, name: str) -> None:
+    """Make a writer an admin, who can revoke anyone."""
+    member = cortex.team_promote(name)
+    show(member, f"{line(member['name'])} is an admin. Other nodes follow when they sync.")
+
+
+@command(under=team)
+def recovery_code(cortex: Cortex) -> None:
+    """Print a code with which one member can become an admin."""
+    code = cortex.recovery_code()
+
+    def summary() -> None:
+        say(code, bold=True)
+        say(
+            "\nKeep this code away from this machine, such as on paper. It works once, with `noema "
+            "team recover`, on a member that has synced since now. Any earlier code has ended.",
+            err=True,
+        )
+
+    show({"code": code}, summary)
+
+
+@command(under=team)
+@click.argument("code", nargs=-1, required=True)
+def recover(cortex: Cortex, code: tuple[str, ...]) -> None:
+    """Make this cortex an admin, with a recovery code."""
+    member = cortex.team_recover(sys.stdin.read(1000) if code == ("-",) else " ".join(code))
+    show(
+        member,
+        f"{line(member['name'])} is an admin, and the code is used up. Revoke the lost machine "
+        "with `noema revoke NAME`, and then make a new code with `noema team recovery-code`.",
+    )
+
+
+@command(under=team)
+@click.argument("cortex_id")
+def vouch(cortex: Cortex, cortex_id: str) -> None:
+    """Let the events of a cortex that is no member take effect."""
+    member = cortex.team_vouch(cortex_id)
+    show(member, f"{line(member['name'])} writes on your word, until it is revoked.")
+
+
 @command()
-@click.option("--rotate", is_flag=True, help="Take a new key. Peers follow by themselves.")
+@click.option("--rotate", is_flag=True, help="Take a new key, and end the old one.")
 def keygen(cortex: Cortex, rotate: bool) -> None:
     """Show this cortex's public key, making one if it has none."""
     key = cortex.keygen(rotate=rotate)

@@ -25,7 +25,9 @@ CONTENT_ACTIONS = frozenset(
     {"create", "update", "archive", "unarchive", "trash", "recover", "resolve"}
 )
 TRACE_ACTIONS = CONTENT_ACTIONS | {"purge", "forget"}
-CORTEX_ACTIONS = frozenset({"found", "admit", "revoke", "rotate"})
+CORTEX_ACTIONS = frozenset(
+    {"found", "admit", "revoke", "rotate", "promote", "recovery", "redeem", "confirm", "vouch"}
+)
 CORTEX_ID = re.compile(r"[0-9A-Za-z]{1,64}")
 
 _ACTIONS = TRACE_ACTIONS | CORTEX_ACTIONS
@@ -66,6 +68,8 @@ class Event:
     mtime: int | None = None
     rule: int = 1
     includes: tuple[str, ...] = ()
+    # Whether `origin` is the name from its author's admission, and not just what it claims.
+    is_by_member: bool = False
     _signed_by: str = field(default="", repr=False)
 
     @property

@@ -1,159 +1,99 @@
-"""Who is a member, as a pure function of the log: a tree of admissions below the founder."""
+"""Who is a member and whose events take effect, as a pure function of the log."""
 
-import base64
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from noema_node.model import names
-from noema_node.model.log.event import CORTEX_ID, Event, verify
-from noema_node.model.team import statements
+from noema_node.model.log.event import Event
+from noema_node.model.team.admissions import Admissions, TeamEvent
+from noema_node.model.team.endings import Endings, TeamLog
+from noema_node.model.team.member import REVOKED, UNADMITTED, Member, may_read, may_write
 
-ROLES = ("writer", "reader")
-WHY_VOID = {
+# The name that an invitation through a bucket gives, since the newcomer has yet to choose one.
+INVITED = "invited-"
+NEVER_ADMITTED = "its author was never admitted to the team"
+_WHY_VOID = {
     "reader": "its author may only read",
-    "revoked": "its author was revoked",
-    "unadmitted": "its author's admission has no effect",
+    UNADMITTED: "its author's admission has no effect",
 }
-
-
-class Member(NamedTuple):
-    """`certificate` is DER in base64. `role` is one of `ROLES`, or revoked or unadmitted."""
-
-    id: str
-    name: str
-    role: str
-    key: str
-    certificate: str
-    fingerprint: str
-    admitted_by: str
-    box: str
+_NEEDS_A_RIGHT = {
+    "admit": "its author may not admit that cortex",
+    "revoke": "its author may not revoke that cortex",
+    "promote": "its author may not promote that cortex",
+    "vouch": "its author may not vouch for that cortex",
+    "recovery": "its author may not make a recovery code",
+    "redeem": "its recovery code is not this team's",
+}
 
 
 @dataclass(frozen=True)
 class Team:
-    """`void` gives the reason for each event that has no effect because of who wrote it."""
+    """`void` gives the reason for each event that has no effect because of who wrote it.
+
+    It also names each stream whose next event would be void.
+    """
 
     members: dict[str, Member]
     void: dict[str, str]
 
 
-def fingerprint(certificate: str) -> str:
-    try:
-        return names.sha256(base64.b64decode(certificate, validate=True))
-    except ValueError:
-        return ""
-
-
-def _text(event: Event, key: str) -> str:
-    value = event.fields.get(key)
-    return value if type(value) is str and names.is_utf8(value) else ""
-
-
-def admitted(event: Event) -> Member | None:
-    """Whom an `admit` names, if it is well formed and has that cortex's consent."""
-    member, role, key, certificate = (
-        _text(event, k) for k in ("member", "role", "member_key", "certificate")
-    )
-    said = statements.consent(event.cortex_id, member, role, certificate)
-    if role in ROLES and CORTEX_ID.fullmatch(member) and verify(key, said, _text(event, "consent")):
-        name = _text(event, "name")[:64]
-        return Member(
-            member,
-            name,
-            role,
-            key,
-            certificate,
-            fingerprint(certificate),
-            event.cortex_id,
-            _text(event, "box"),
-        )
-    return None
-
-
-def is_above(members: Mapping[str, Member], upper: str, lower: str) -> bool:
-    while lower in members and (lower := members[lower].admitted_by):
-        if lower == upper:
-            return True
-    return False
-
-
-def _beyond(chain: Mapping[str, str], revoke: Event) -> set[str]:
-    """The events that are neither a tip that a revocation lists, nor behind one."""
-    tips, left = revoke.fields.get("tips"), set(chain)
-    for hash in tips if isinstance(tips, list) else ():
-        while type(hash) is str and hash in left:
-            left.remove(hash)
-            hash = chain[hash]
-    return left
-
-
 def build_team(
-    founder: str,
-    events: Sequence[Event],
-    keys: Callable[[str], Collection[str]],
-    chain: Callable[[str], Mapping[str, str]],
+    founder: str, events: Sequence[Event], log: TeamLog, trusted: Collection[str] | None
 ) -> Team:
-    """`keys` gives a cortex's trusted keys, and `chain` the `prev` of each of its events.
-
-    The tree is built from the top, so all who may revoke a member are added before it is.
-    """
-    events = sorted(events, key=lambda event: (event.time, event.hash))
-    team, honoured = Team({}, {}), set()
-    admits = [
-        (event, member)
-        for event in events
-        if event.action == "admit" and (member := admitted(event)) and member.key in keys(member.id)
+    """`trusted` has the cortexes that may write without being members. None means any."""
+    read = [
+        event
+        if event.admits and event.admits.key in log.keys(event.admits.id)
+        else event._replace(admits=None)
+        for event in map(TeamEvent.read, sorted(events, key=lambda e: (e.time, e.hash)))
     ]
-    revokes = [(event, _text(event, "member")) for event in events if event.action == "revoke"]
+    endings = Endings(founder, read, log)
+    team, void = endings.decide(), {**endings.void}
+    members = {**team.members}
+    for member in (event.admits for event in read if event.admits and members):
+        members.setdefault(member.id, member._replace(role=UNADMITTED, admitted_by=""))
+    for cortex_id, starts in log.starts().items():
+        streams = [start.stream for start in starts]
+        if cortex_id in members and not may_write(role := members[cortex_id].role):
+            void |= dict.fromkeys([*streams, *log.beyond(streams, ())], _WHY_VOID[role])
+        elif cortex_id not in members and trusted is not None and cortex_id not in trusted:
+            tips = _vouched_tips(read, team, cortex_id)
+            void |= dict.fromkeys([*streams, *log.beyond(streams, tips)], NEVER_ADMITTED)
+    for event in endings.accepted:
+        team.honoured.add(event.hash)
+        if event.action == "revoke" and (target := event.text("member")) in members:
+            members[target] = members[target]._replace(role=REVOKED)
+    for event in read if members else ():
+        is_early = event.author not in members and event.author in (trusted or ())
+        if event.action in _NEEDS_A_RIGHT and event.hash not in team.honoured and not is_early:
+            void.setdefault(event.hash, _NEEDS_A_RIGHT[event.action])
+    return Team(_named(members, log, void), void)
 
-    def add(member: Member) -> None:
-        team.members[member.id] = member
-        if member.role != "writer":
-            team.void.update(dict.fromkeys(chain(member.id), WHY_VOID[member.role]))
-        for event, target in revokes:
-            if (
-                target == member.id
-                and event.hash not in team.void
-                and is_above(team.members, event.cortex_id, target)
-            ):
-                honoured.add(event.hash)
-                team.members[target] = member._replace(role="revoked")
-                team.void.update(dict.fromkeys(_beyond(chain(target), event), WHY_VOID["revoked"]))
 
-    def add_below(admitters: Collection[str], role: str) -> list[str]:
-        added = []
-        for event, member in admits:
-            if member.role == role and event.cortex_id in admitters and event.hash not in team.void:
-                honoured.add(event.hash)
-                if member.id not in team.members:
-                    add(member)
-                    added.append(member.id)
-        return added
+def _vouched_tips(events: Sequence[TeamEvent], team: Admissions, cortex_id: str) -> list[str]:
+    """Up to these, what an outsider wrote was accepted before the team denied by default."""
+    about = (e for e in events if e.action == "vouch" and e.text("member") == cortex_id)
+    return [tip for event in about if event.hash in team.honoured for tip in event.texts("tips")]
 
-    for event in events:
-        if event.action == "found" and event.cortex_id == founder and not team.members:
-            certificate, key = _text(event, "certificate"), _text(event, "member_key")
-            add(
-                Member(
-                    founder,
-                    event.origin,
-                    "writer",
-                    key,
-                    certificate,
-                    fingerprint(certificate),
-                    "",
-                    _text(event, "box"),
-                )
-            )
-    level = [*team.members]
-    while level:
-        level = add_below(level, "writer")
-    add_below(set(team.members), "reader")
-    for _, member in admits if team.members else ():
-        if member.id not in team.members:
-            add(member._replace(role="unadmitted", admitted_by=""))
-    for event in events if team.members else ():
-        if event.action in ("admit", "revoke") and event.hash not in honoured:
-            team.void.setdefault(event.hash, f"its author may not {event.action} that cortex")
-    return team
+
+def _named(members: dict[str, Member], log: TeamLog, void: Collection[str]) -> dict[str, Member]:
+    """No two current members share a name. The one that is nearer the founder keeps it."""
+    claims = {}
+    for member in (m for m in members.values() if m.name.startswith(INVITED)):
+        starts = [start for start in log.starts().get(member.id, ()) if start.hash not in void]
+        if starts:
+            claims[member.id] = min(starts, key=lambda e: (e.time, e.hash)).origin[:64]
+    current = [member for member in members.values() if may_read(member.role)]
+    wanted = Counter(names.fold_case(claims.get(m.id, m.name)) for m in current)
+    named, taken = {}, set[str]()
+    for member in members.values():
+        name = claims.get(member.id, member.name)
+        if may_read(member.role):
+            if member.id in claims and wanted[names.fold_case(name)] > 1:
+                name = member.name
+            if names.fold_case(name) in taken:
+                name = f"{name}-{member.id[-6:].lower()}"
+            taken.add(names.fold_case(name))
+        named[member.id] = member._replace(name=name)
+    return named

@@ -1,5 +1,7 @@
-"""Signed statements beside events: a rotation, a consent to join, and a grant of a key."""
+"""Signed statements beside events, and the ids that keys give."""
 
+import base64
+import hashlib
 import json
 from typing import Any
 
@@ -34,6 +36,27 @@ def lineage(cortex_id: str, key: str, endorsements: Any) -> set[str]:
             if new in keys and verify(old, said, by_old) and verify(new, said, by_new):
                 keys.add(old)
     return keys
+
+
+def id_for(key: str) -> str:
+    """A new cortex's id, from its first key. The first release's ids begin with a digit."""
+    return "K" + base64.b32encode(hashlib.sha256(_statement("id", key)).digest()).decode()[:25]
+
+
+def may_own(cortex_id: str, keys: set[str]) -> bool:
+    """Whether a lineage of keys can be this cortex's. For an older id, only a pin can tell."""
+    is_derived = len(cortex_id) == 26 and cortex_id[0] == "K"
+    return not is_derived or cortex_id in map(id_for, keys)
+
+
+def recovery(member: str) -> bytes:
+    """What a recovery code signs, to make a member an admin."""
+    return _statement("redeem", member)
+
+
+def addresses(member: str, time: int, urls: list[str]) -> bytes:
+    """What a member signs when it says where it listens."""
+    return _statement("addresses", member, str(time), *urls)
 
 
 def consent(admitter: str, member: str, role: str, certificate: str) -> bytes:

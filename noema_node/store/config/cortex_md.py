@@ -26,12 +26,21 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 @dataclass(frozen=True)
 class Peer:
+    """One that is not in `cortex.md` has its id as `member`. `also` has further addresses."""
+
     name: str
     endpoint: str
     pubkey: str = ""
     paused: bool = False
     ca: str = ""
     fingerprint: str = ""
+    member: str = ""
+    also: tuple[str, ...] = ()
+
+    @property
+    def key(self) -> str:
+        """What reports on it are stored under."""
+        return "@" + self.member if self.member else self.name
 
     @property
     def is_bucket(self) -> bool:
@@ -84,6 +93,7 @@ class Settings:
     peers: tuple[Peer, ...]
     founder: str
     role: str
+    mesh: bool | None
     address: str
     listen: tuple[str, int] | None
     access: AccessSettings
@@ -186,6 +196,7 @@ def read(root: Path) -> Settings:
             peers=peers,
             founder=federation.text("founder"),
             role=federation.choice("role", ("writer", "reader")),
+            mesh=federation.flag("mesh", False) if federation.text("mesh") else None,
             address=address,
             listen=(federation.text("listen") or "0.0.0.0", urlsplit(address).port or 443)
             if address

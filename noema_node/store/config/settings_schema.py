@@ -39,6 +39,7 @@ KEYS = {
         "peers",
         "founder",
         "role",
+        "mesh",
         "address",
         "listen",
     ),

@@ -2,12 +2,14 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 
 from noema_node.model import limits, names
 from noema_node.model.errors import NotFoundError
 from noema_node.model.log import history
 from noema_node.model.log.event import CONTENT_ACTIONS, Event, decode, read_payload
 from noema_node.model.log.history import MissingPayloadError, Version
+from noema_node.model.team.member import REVOKED
 from noema_node.model.text.trace import Doc
 from noema_node.store.db import checkpoints
 from noema_node.store.db.database import DamagedError, Database, demand_scrub, execute_in
@@ -20,13 +22,6 @@ _VERDICT = "(state, reason, head, depth, content, digest)"
 _VERSION = "n, state, depth, content, digest, header, signature"
 
 
-def _version(row: sqlite3.Row) -> Version:
-    n, state, depth, content, digest, header, signature = row
-    return Version(
-        decode(header, signature), depth, state == "live", content == "erased", digest, n
-    )
-
-
 class EventLog:
     """Also the fold's `History`. What it caches holds for one transaction or one read."""
 
@@ -36,9 +31,32 @@ class EventLog:
         self._versions: dict[str, Version] = {}
         self._docs: dict[str, Doc | None] = {}
         self._cached_chars = 0
+        self._team: dict[str, tuple[str, str]] | None = None
         self._heads: dict[str, list[str]] = {}
         self._outdated: set[str] = set()
         self._waiting: set[str] = set()
+
+    def _version(self, row: sqlite3.Row) -> Version:
+        n, state, depth, content, digest, header, signature = row
+        event = self._as_admitted(decode(header, signature))
+        return Version(event, depth, state == "live", content == "erased", digest, n)
+
+    def _as_admitted(self, event: Event) -> Event:
+        """With its author's admitted name, whatever it claims. A revoked member holds no lock."""
+        if self._team is None:
+            rows = self.db.execute("SELECT id, name, role FROM members")
+            self._team = {cortex_id: (name, role) for cortex_id, name, role in rows}
+        if known := self._team.get(event.cortex_id):
+            event.origin, event.is_by_member = known[0], True
+            event.locked &= known[1] != REVOKED
+        elif any(name == event.origin for name, _ in self._team.values()):
+            event.origin = event.cortex_id
+        return event
+
+    def follow_team(self) -> None:
+        """After the team was worked out again."""
+        self._team = None
+        self._versions.clear()
 
     def find(self, hash: str) -> Version | None:
         if hash not in self._versions:
@@ -47,7 +65,7 @@ class EventLog:
             ).fetchone()
             if row is None:
                 return None
-            self._versions[hash] = _version(row)
+            self._versions[hash] = self._version(row)
         return self._versions[hash]
 
     def version(self, hash: str) -> Version:
@@ -112,7 +130,7 @@ class EventLog:
 
     def versions(self, trace_id: str) -> list[Version]:
         rows = self.db.execute(f"SELECT {_VERSION} FROM events WHERE trace_id = ?", (trace_id,))
-        return [_version(row) for row in rows]
+        return [self._version(row) for row in rows]
 
     def has_several_roots(self, trace_id: str) -> bool:
         query = "SELECT count(*) FROM events WHERE trace_id = ? AND depth = 0 AND state = 'live'"
@@ -124,7 +142,7 @@ class EventLog:
         if any(version.depth for version in heads):
             query = f"SELECT {_VERSION} FROM events INDEXED BY events_by_trace WHERE trace_id = ?"
             rows = self.db.execute(query + " AND depth = 0 AND state != 'waiting'", (trace_id,))
-            heads = [_version(row) for row in rows]
+            heads = [self._version(row) for row in rows]
         return min(heads, key=lambda version: version.rank).event
 
     def append(
@@ -157,7 +175,9 @@ class EventLog:
             like = self.find(event.parents[0]) if event.parents else None
             self.payloads.put(n, event.payload_hash, payload, like.arrival if like else None)
         if parents is not None:
-            self._versions[event.hash] = Version(event, depth, True, False, digest, n)
+            self._versions[event.hash] = Version(
+                self._as_admitted(copy(event)), depth, True, False, digest, n
+            )
             for parent in event.parents:
                 self.db.execute("UPDATE events SET head = 0 WHERE hash = ?", (parent,))
             heads = self._heads[event.trace_id]
@@ -235,7 +255,7 @@ class EventLog:
             query = "SELECT * FROM barred WHERE hash IN ?"
             barred.update(execute_in(self.db, query, (row["hash"] for row in rows)))
             states = history.version_states(
-                [decode(row["header"], row["signature"]) for row in rows], barred
+                [self._as_admitted(decode(row["header"], row["signature"])) for row in rows], barred
             )
             doomed, updates = set(), []
             for n, hash, content, digest, *_ in rows:
@@ -276,7 +296,7 @@ class EventLog:
             f"SELECT {_VERSION} FROM events WHERE digest = ? AND local AND head AND depth = 0",
             (digest,),
         )
-        return [_version(row) for row in rows]
+        return [self._version(row) for row in rows]
 
     def known_since(self, trace_id: str) -> int:
         query = "SELECT min(n) FROM events INDEXED BY events_by_trace WHERE trace_id = ?"
@@ -303,15 +323,16 @@ class EventLog:
 
     def newest(self, limit: int) -> Iterator[Version]:
         rows = self.db.execute(f"SELECT {_VERSION} FROM events ORDER BY n DESC LIMIT ?", (limit,))
-        return map(_version, rows)
+        return map(self._version, rows)
 
     def since(self, arrival: int, limit: int) -> Iterator[Version]:
         query = f"SELECT {_VERSION} FROM events WHERE n > ? ORDER BY n LIMIT ?"
-        return map(_version, self.db.execute(query, (arrival, limit)))
+        return map(self._version, self.db.execute(query, (arrival, limit)))
 
     def numbered(self, numbers: Iterable[int]) -> Iterator[Version]:
         return map(
-            _version, execute_in(self.db, f"SELECT {_VERSION} FROM events WHERE n IN ?", numbers)
+            self._version,
+            execute_in(self.db, f"SELECT {_VERSION} FROM events WHERE n IN ?", numbers),
         )
 
     def state_of(self, hash: str) -> tuple[str, str]:

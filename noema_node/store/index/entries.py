@@ -111,7 +111,8 @@ def describe(entry: Entry, parts: Parts) -> dict[str, Any]:
         "tags": json.dumps(trace.listed(parts, "tags")),
         "tier": trace.choice(parts, "tier", trace.TIERS, "short"),
         "author": parts.scalar("author"),
-        "origin": parts.scalar("origin") or entry.first.origin,
+        "origin": ("" if entry.first.is_by_member else parts.scalar("origin"))
+        or entry.first.origin,
         "created": clock.to_iso(written_at(entry.first) if created is None else created),
         "updated": clock.to_iso(updated),
         "project": parts.scalar("project"),

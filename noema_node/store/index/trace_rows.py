@@ -19,7 +19,7 @@ from noema_node.store.index.entries import (
 from noema_node.store.index.filters import Filter
 
 # Raise this when `entries`, or the rules for void events, change. Cortexes then reindex.
-RULES = "3"
+RULES = "4"
 PASSAGE_BITS = 16
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
-from noema_node.engine import write_policy
 from noema_node.engine.attachments import local_blocks
 from noema_node.engine.attachments.downloads import ByteProgress, Downloads
 from noema_node.engine.engine import Engine
@@ -40,9 +39,7 @@ class BucketBlocks:
         engine = self._engine
         with engine.reading():
             counted_at = attachment_queries.last_event(engine.db)
-            self._may_write = engine.settings.mode != "subscribe" and not write_policy.why_barred(
-                engine
-            )
+            self._may_write = engine.settings.mode != "subscribe" and not engine.why_barred()
         if not counted_at:
             return ""
         try:

@@ -16,8 +16,9 @@ from noema_node.engine.transaction import transaction
 from noema_node.engine.write_path import writing
 from noema_node.model import clock
 from noema_node.model.errors import NoemaError
-from noema_node.model.log.event import Signer, new_ulid
-from noema_node.model.team import bucket_encryption
+from noema_node.model.log.event import Signer
+from noema_node.model.team import bucket_encryption, statements
+from noema_node.model.team.roster import INVITED
 from noema_node.store import create
 from noema_node.store.bucket.bucket_client import BucketClient
 from noema_node.store.config import registry, settings_schema, vault
@@ -65,12 +66,19 @@ def invite(engine: Engine, peer: Peer, role: str, seconds: float) -> tuple[Token
         raise NoemaError(f"{peer.name} is no bucket. Add one with `noema federation add-bucket`.")
     bucket, expires = BucketSync(engine, peer), clock.now_ms() + int(seconds * 1000)
     bucket.exchange()
-    token = Token(peer.endpoint, str(expires), secrets.token_urlsafe(24), role, engine.settings.id)
-    seed, cortex_id, pem = secrets.token_bytes(32), new_ulid(), certificates.make()
+    token = Token(
+        peer.endpoint,
+        str(expires),
+        secrets.token_urlsafe(24),
+        invitations.admitted_as(role),
+        engine.settings.id,
+    )
+    seed, pem = secrets.token_bytes(32), certificates.make()
+    cortex_id = statements.id_for(Signer(seed).key)
     with writing(engine), transaction(engine) as txn:
-        membership.require_writer(engine, "invite")
+        invitations.require_right(engine, role, "invite")
         request = joining.request_for(
-            token, cortex_id, f"invited-{cortex_id[-4:].lower()}", Signer(seed), pem
+            token, cortex_id, INVITED + cortex_id[-4:].lower(), Signer(seed), pem
         )
         invitations.log_admission(txn, request, role)
     bucket.exchange()

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 
-from noema_node.engine import receive_events, write_policy
+from noema_node.engine import receive_events
 from noema_node.engine.engine import Engine
 from noema_node.engine.receive_events import GAP, IncomingEvent
 from noema_node.engine.transaction import transaction
@@ -87,9 +87,7 @@ class BucketSync:
         self._keys.learn(listing)
         self._pull(listing)
         with self.engine.reading():
-            writes = self.engine.settings.mode != "subscribe" and not write_policy.why_barred(
-                self.engine
-            )
+            writes = self.engine.settings.mode != "subscribe" and not self.engine.why_barred()
         if writes:
             self._push(listing)
         self._resume_folds()

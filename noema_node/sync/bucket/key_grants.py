@@ -7,13 +7,14 @@ import secrets
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from noema_node.engine.team_standing import NO_KEY
 from noema_node.model.errors import NoemaError
 from noema_node.model.log.event import verify
 from noema_node.model.team import bucket_encryption, statements
-from noema_node.model.team.roster import ROLES
+from noema_node.model.team.member import PEER, ROLES
 from noema_node.store.bucket import keyring
 from noema_node.store.bucket.bucket_client import BucketClient
-from noema_node.store.db import members, streams
+from noema_node.store.db import members, streams, team_log
 from noema_node.store.store import Store
 from noema_node.sync.http import certificates
 
@@ -53,8 +54,8 @@ class BucketKeys:
                 continue
         if foreign and not any(self._grants.values()):
             raise NoemaError(
-                "its key was not given to this cortex. Either it is another team's, or this cortex "
-                "was revoked, or a member has yet to sync with it since this one joined"
+                f"{NO_KEY}. Either it is another team's, or this cortex was revoked, or a member "
+                "has yet to sync with it since this one joined"
             )
 
     def _read(self, key: bytes, statement: Any) -> Grant | None:
@@ -81,7 +82,9 @@ class BucketKeys:
         """The key to encrypt with. A new member is given it, and a revocation replaces it."""
         store = self._store
         with store.reading():
-            team = members.everyone(store.db)
+            team = {i: m for i, m in members.everyone(store.db).items() if m.role != PEER}
+            events = team_log.team_events(store.db)
+            judged = {str(e.fields.get("member")) for e in events if e.action == "revoke"}
             active = {member.id: member for member in team.values() if member.role in ROLES}
             signed = {
                 name: grant
@@ -92,8 +95,7 @@ class BucketKeys:
             }
         shut_out = team.keys() - active.keys()
         # A grant can be seen before the revocation that it follows, and must not be undone.
-        trusted = [g for g in self._grants.values() if g and g.author not in shut_out]
-        barred = shut_out.union(*(grant.shut_out for grant in trusted))
+        barred = shut_out.union(*(grant.shut_out - judged for grant in signed.values()))
         active = {cortex_id: m for cortex_id, m in active.items() if cortex_id not in barred}
         exposed = {g.key for g in self._grants.values() if g and g.audience & barred}
         usable = [grant for grant in signed.values() if grant.key not in exposed]
@@ -106,7 +108,7 @@ class BucketKeys:
             for name, g in self._grants.items()
             if not g
             or g.author in shut_out
-            or (g.audience <= team.keys() and g.shut_out <= shut_out)
+            or (g.audience <= team.keys() and g.shut_out <= shut_out | judged)
         ]
         if best and active.keys() <= best.audience and len(replaced) < len(self._grants):
             return best.key

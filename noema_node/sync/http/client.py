@@ -1,6 +1,8 @@
 """A peer at an HTTP address."""
 
+import asyncio
 import json
+from contextlib import suppress
 from typing import Any, Self
 
 import aiohttp
@@ -57,7 +59,33 @@ class HttpPeer:
         """Each connection begins here, so credentials that have changed are read here."""
         if self._local:
             await self._local.read(self._credentials.refresh)
-        return await self._call("cortex_identity", None, GREETING_SECONDS)
+        if not (peer := self._credentials.peer).also:
+            return await self._call("cortex_identity", None, GREETING_SECONDS)
+        return await self._greet_any([*dict.fromkeys([self._address, peer.endpoint, *peer.also])])
+
+    async def _greet_any(self, addresses: list[str]) -> Message:
+        """The first address to answer is kept. The one that was in use has a head start."""
+
+        async def greet(delay: float, address: str) -> tuple[str, bytearray]:
+            await asyncio.sleep(delay)
+            return address, await self._request(
+                "cortex_identity", None, GREETING_SECONDS, at=address
+            )
+
+        tasks = [asyncio.create_task(greet(0.2 * bool(n), a)) for n, a in enumerate(addresses)]
+        try:
+            for finished in asyncio.as_completed(tasks):
+                with suppress(NoemaError):
+                    self._address, answer = await finished
+                    return decode(answer)
+            return decode(tasks[0].result()[1])
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def addresses(self, message: Message) -> Message:
+        return await self._call("addresses", message, GREETING_SECONDS)
 
     @property
     def fingerprint(self) -> str:
@@ -90,12 +118,18 @@ class HttpPeer:
         )
 
     async def _request(
-        self, route: str, body: bytes | None, seconds: float, kind: str = "application/json"
+        self,
+        route: str,
+        body: bytes | None,
+        seconds: float,
+        kind: str = "application/json",
+        at: str = "",
     ) -> bytearray:
+        address = at or self._address
         try:
             async with self._session.request(
                 "GET" if body is None else "POST",
-                self._address + ROUTE + route,
+                address + ROUTE + route,
                 data=None if body is None else aiohttp.BytesPayload(body),
                 headers={"Content-Type": kind, **self._credentials.headers},
                 ssl=self._credentials.tls or True,
@@ -111,21 +145,18 @@ class HttpPeer:
                     if len(data) > limits.MESSAGE_BYTES:
                         raise BadMessageError("it is over the limit of 32 MiB")
         except TimeoutError as error:
-            raise NoemaError(
-                f"{self._address} did not answer in time. Check the network"
-            ) from error
+            raise NoemaError(f"{address} did not answer in time. Check the network") from error
         except aiohttp.ClientConnectorCertificateError as error:
             cause = error.certificate_error
             why = getattr(cause, "verify_message", None) or cause.args[0]
             raise NoemaError(
-                f"the certificate at {self._address} is not trusted: {why}. "
-                + self._credentials.distrust
+                f"the certificate at {address} is not trusted: {why}. " + self._credentials.distrust
             ) from error
         except aiohttp.ClientSSLError as error:
-            raise NoemaError(f"{self._address} does not speak TLS. Check the address") from error
+            raise NoemaError(f"{address} does not speak TLS. Check the address") from error
         except aiohttp.ClientConnectorError as error:
             raise NoemaError(
-                f"nothing answers at {self._address}. Is `noema up` running there?"
+                f"nothing answers at {address}. Is `noema up` running there?"
             ) from error
         except (aiohttp.ClientError, OSError, ValueError) as error:
             unknown = self._credentials.server_name and route == "cortex_identity"
@@ -133,9 +164,9 @@ class HttpPeer:
             hint = hint or ". Should that be https?" * (
                 route == "cortex_identity" and not self._credentials.tls
             )
-            raise NoemaError(f"the connection to {self._address} broke off{hint}") from error
+            raise NoemaError(f"the connection to {address} broke off{hint}") from error
         if response.status != 200:
-            raise NoemaError(_refusal(response.status, data, self._address))
+            raise NoemaError(_refusal(response.status, data, address))
         return data
 
 

@@ -35,7 +35,9 @@ class Credentials:
             with store.reading():
                 team = (members.last_known(store.db, store.root)).values()
             self._expected = (
-                {peer.fingerprint} if peer.fingerprint else {m.fingerprint for m in team}
+                {peer.fingerprint}
+                if peer.fingerprint
+                else {m.fingerprint for m in team if m.fingerprint}
             )
             if self.tls is None:
                 certificates.load(tls := certificates.pinning(self._accept), store.root)

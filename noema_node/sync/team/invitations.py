@@ -10,10 +10,11 @@ from noema_node.engine.engine import Engine
 from noema_node.engine.files import rules
 from noema_node.engine.transaction import Transaction, transaction
 from noema_node.engine.write_path import writing
-from noema_node.model import clock
+from noema_node.model import clock, names
 from noema_node.model.errors import NoemaError
 from noema_node.model.log.event import CORTEX_ID, verify
-from noema_node.model.team import roster, statements
+from noema_node.model.team import statements
+from noema_node.model.team.member import ADMIN, PEER, ROLES, fingerprint, may_read
 from noema_node.store import create
 from noema_node.store.db import invitation_records, members, streams
 from noema_node.sync import peers
@@ -21,8 +22,8 @@ from noema_node.sync.http import certificates
 from noema_node.sync.protocol import BadMessageError, Message, RefusedError, field, text_in
 from noema_node.sync.team.membership import (
     found_team,
-    known_members,
     own_certificate,
+    require_admin,
     require_writer,
 )
 
@@ -48,7 +49,7 @@ class Token(NamedTuple):
             packed = base64.urlsafe_b64decode(
                 "".join(text.split()).removeprefix(_PREFIX)[:8000] + "=="
             )
-            return cls(*map(str, json.loads(zlib.decompress(packed))[: len(cls._fields)]))
+            return cls(*map(str, json.loads(zlib.decompress(packed)[:8000])[: len(cls._fields)]))
         except (ValueError, TypeError, KeyError, zlib.error) as error:
             raise NoemaError(
                 f"That is not a whole token. Copy all of it, from {_PREFIX} to the end of the line."
@@ -60,11 +61,21 @@ def invite(engine: Engine, place: dict[str, str], role: str, seconds: float) -> 
     secret, expires = secrets.token_urlsafe(18), clock.now_ms() + int(seconds * 1000)
     with writing(engine):
         found_team(engine, place)
-        require_writer(engine, "invite")
+        require_right(engine, role, "invite")
         peers.configure(engine, **place)
         invitation_records.add(engine.db, secret, role, expires)
-    fingerprint = roster.fingerprint(own_certificate(engine))
-    return Token(place["address"], fingerprint, secret, role, engine.settings.id), expires
+    own = fingerprint(own_certificate(engine))
+    return Token(place["address"], own, secret, admitted_as(role), engine.settings.id), expires
+
+
+def admitted_as(role: str) -> str:
+    return "writer" if role == ADMIN else role
+
+
+def require_right(engine: Engine, role: str, verb: str) -> None:
+    if role == ADMIN:
+        require_admin(engine, f"{verb} an admin")
+    require_writer(engine, verb)
 
 
 def admit(engine: Engine, request: Message) -> Message:
@@ -82,7 +93,7 @@ def admit(engine: Engine, request: Message) -> Message:
             raise RefusedError("This token has been used, and works only once. Ask for a new one")
         if invitation.expires < clock.now_ms():
             raise RefusedError("This token has expired. Ask for a new one")
-        require_writer(engine, "admit")
+        require_right(engine, invitation.role, "admit")
         if text_in(request, "founder") not in ("", engine.settings.founder):
             raise RefusedError("That cortex belongs to another team. Join into a new folder")
         log_admission(txn, request, invitation.role)
@@ -96,6 +107,12 @@ def welcome(engine: Engine) -> Message:
 
 
 def log_admission(txn: Transaction, request: Message, role: str) -> None:
+    _log_admit(txn, request, admitted_as(role))
+    if role == ADMIN:
+        txn.emit_team_event("promote", member=text_in(request, "id"))
+
+
+def _log_admit(txn: Transaction, request: Message, role: str) -> None:
     engine = txn.engine
     cortex_id, name, key, consent = (text_in(request, k) for k in ("id", "name", "key", "consent"))
     certificate = field(request, "certificate", str)
@@ -106,21 +123,23 @@ def log_admission(txn: Transaction, request: Message, role: str) -> None:
         raise BadMessageError("its certificate cannot be read")
     pins = streams.pinned(engine.db, cortex_id)
     keys = statements.lineage(cortex_id, key, request.get("endorsements"))
-    known = known_members(engine)
+    if not statements.may_own(cortex_id, keys):
+        raise BadMessageError("its id is not the one that its key gives")
+    # A plain peer may join, and then has an admission of its own.
+    known = {
+        i: m for i, m in members.everyone(engine.db).items() if (i, m.role) != (cortex_id, PEER)
+    }
     same = known.get(cortex_id) or members.with_fingerprint(
-        engine.db, engine.root, roster.fingerprint(certificate)
+        engine.db, engine.root, fingerprint(certificate)
     )
-    again = (
-        same
-        and same.role in roster.ROLES
-        and (same.id, same.certificate) == (cortex_id, certificate)
-    )
+    again = same and same.role in ROLES and (same.id, same.certificate) == (cortex_id, certificate)
     if (pins and not pins & keys) or (same and not again):
         raise RefusedError(
             "That cortex was revoked, or has lost a key. Delete noema-signing.key and "
             f"{certificates.FILE} in it to give it a new identity, and join again"
         )
-    if any(m.name == name and m.id != cortex_id and m.role in roster.ROLES for m in known.values()):
+    taken = (m.name for m in known.values() if m.id != cortex_id and may_read(m.role))
+    if names.fold_case(name) in map(names.fold_case, taken):
         raise RefusedError(f"A member is called {name} already. Join with another --name")
     if cortex_id == engine.settings.id:
         raise RefusedError("That is the cortex that made the token. Join on the other machine")

@@ -5,15 +5,18 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+from noema_node.engine import team_events
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import rules
+from noema_node.engine.transaction import transaction
+from noema_node.engine.write_path import writing
 from noema_node.model.errors import NoemaError
-from noema_node.model.log.event import Signer, new_ulid
+from noema_node.model.log.event import Signer
 from noema_node.model.team import bucket_encryption, statements
 from noema_node.store import create
 from noema_node.store.config import cortex_md, keys, registry, settings_schema
 from noema_node.store.config.cortex_md import Peer
-from noema_node.store.db import database, streams
+from noema_node.store.db import database, members, streams
 from noema_node.store.fs.disk import write_whole
 from noema_node.sync import peers
 from noema_node.sync.http import certificates
@@ -25,8 +28,8 @@ from noema_node.sync.team.invitations import Token
 
 async def join(token: Token, root: Path, name: str, adopt: Path | None = None) -> Peer:
     """Make a folder a member, or the cortex that it is. Returns the peer to sync with."""
-    seed, cortex_id, founder = secrets.token_bytes(32), new_ulid(), ""
-    signer, pem = Signer(seed), certificates.make()
+    signer, pem = Signer(seed := secrets.token_bytes(32)), certificates.make()
+    cortex_id, founder = statements.id_for(signer.key), ""
     if exists := registry.is_cortex(root):
         with closing(Engine(root)) as engine, engine.reading():
             signer, cortex_id, founder = engine.signer, engine.settings.id, engine.settings.founder
@@ -104,7 +107,14 @@ def record(root: Path, token: Token, name: str, answer: Message) -> Peer:
             if was_reader
             else {}
         )
-        peers.configure(engine, founder=text_in(answer, "founder"), role=token.role, **mode)
+        if not engine.settings.founder:
+            with engine.locked():
+                database.set_meta(engine.db, members.OUTSIDERS_UNTIL, str(streams.end(engine.db)))
+        mesh = {} if settings_schema.is_bucket(token.address) else {"mesh": True}
+        peers.configure(engine, founder=text_in(answer, "founder"), role=token.role, **mode, **mesh)
+        with writing(engine), transaction(engine) as txn:
+            txn.team_changed = True
+            team_events.keep_outsiders_events(txn)
         for old in engine.settings.peers:
             if old.name == inviter or old.endpoint == token.address:
                 peers.remove(engine, old.name)

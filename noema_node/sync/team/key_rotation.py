@@ -1,16 +1,24 @@
 """Replace this cortex's signing key."""
 
-from noema_node.engine import write_policy
 from noema_node.engine.engine import Engine
 from noema_node.engine.transaction import transaction
 from noema_node.engine.write_path import writing
+from noema_node.model.errors import NoemaError
 from noema_node.store.config import keys
+from noema_node.store.db import streams
 
 
 def rotate(engine: Engine) -> None:
-    """Peers follow by themselves: the new stream's first event proves who handed over to it."""
+    """Peers follow by themselves: the new stream's first event proves who handed over to it.
+
+    What the old key has signed so far stands, and anything else that it signs is void.
+    """
     with writing(engine):
+        if (why := engine.why_barred()) and engine.settings.role != "reader":
+            raise NoemaError(f"Cannot take a new key: {why}.")
         engine.signer = keys.rotate(engine.root, engine.settings.id, engine.signer)
         with transaction(engine) as txn:
-            if not write_policy.why_barred(engine):
-                txn.emit_team_event("rotate")
+            if not why:
+                own = engine.settings.id + "."
+                tips = [hash for stream, hash in streams.tips(engine.db) if stream.startswith(own)]
+                txn.emit_team_event("rotate", tips=tips)

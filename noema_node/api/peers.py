@@ -34,11 +34,16 @@ class Peers(Maintaining):
         peers.add(self._engine, name, url, pubkey=pubkey, ca=ca)
 
     @manages
-    def add_bucket(self, name: str, url: str) -> None:
-        """Sync through `s3://BUCKET/PREFIX` or `file:///FOLDER`."""
+    def add_bucket(
+        self, name: str, url: str, *, profile: str | None = None, kms_key: str | None = None
+    ) -> None:
+        """Sync through `s3://BUCKET/PREFIX` or `file:///FOLDER`.
+
+        `profile` names an AWS profile, and `kms_key` a key for the store's own encryption.
+        """
         from noema_node.sync.bucket import bucket_joining
 
-        bucket_joining.add(self._engine, name, url)
+        bucket_joining.add(self._engine, name, url, profile or "", kms_key or "")
 
     @manages
     def remove_peer(self, name: str) -> None:

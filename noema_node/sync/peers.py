@@ -73,6 +73,12 @@ def pause(store: Store, name: str, paused: bool) -> None:
             entry["mode"] = "paused"
 
 
+def update(store: Store, name: str, **values: str) -> None:
+    """Set keys of one peer. Empty values are left out."""
+    with _federation(store) as federation:
+        _entry(federation, name).update({key: value for key, value in values.items() if value})
+
+
 def set_mode(store: Store, mode: str) -> None:
     if mode not in cortex_md.MODES:
         raise NoemaError(f"{mode!r} is not a mode. Use one of: {', '.join(cortex_md.MODES)}.")

@@ -84,9 +84,13 @@ def add_peer(cortex: Cortex, name: str, url: str, pubkey: str | None, ca: str | 
 @command(under=federation)
 @click.argument("name")
 @click.argument("url")
-def add_bucket(cortex: Cortex, name: str, url: str) -> None:
+@click.option("--profile", metavar="NAME", help="The AWS profile to use on this machine.")
+@click.option("--kms-key", metavar="KEY", help="The KMS key that the store encrypts objects with.")
+def add_bucket(
+    cortex: Cortex, name: str, url: str, profile: str | None, kms_key: str | None
+) -> None:
     """Sync through s3://BUCKET/PREFIX or file:///FOLDER from now on."""
-    cortex.add_bucket(name, url)
+    cortex.add_bucket(name, url, profile=profile, kms_key=kms_key)
     _changed(cortex, f"Added {name}. `noema invite --bucket {name}` lets another machine join.")
 
 

@@ -1,14 +1,15 @@
 """A bucket's objects, through obstore: S3 and its likes, or a folder."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import Any
+from typing import Any, Self
 
 from noema_node.model import limits
 from noema_node.model.errors import NoemaError, missing_extra
+from noema_node.store.bucket import aws_settings
+from noema_node.store.config.cortex_md import Peer
 
 SEGMENT = re.compile(r"[0-9a-f]{12}-[0-9a-f]{24}\.events")
 BLOCKS = "blocks/"
@@ -16,28 +17,26 @@ _MOST_BYTES = 40 * limits.MIB
 
 
 class BucketClient:
-    """Credentials come from the AWS variables, which obstore reads itself."""
+    """`profile` and `kms_key` are for S3. A folder has no use for them."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, profile: str = "", kms_key: str = "") -> None:
+        self.url, self._profile, self._kms_key = url, profile, kms_key
+        self.requests = 0
+        self._opened: Any = None
+        self._open()
+
+    @classmethod
+    def of(cls, peer: Peer) -> Self:
+        return cls(peer.endpoint, peer.profile, peer.kms_key)
+
+    def _open(self) -> Any:
         try:
             from obstore.store import from_url
         except ImportError as error:
             raise missing_extra("bucket") from error
-        self.url = url
-        self.requests = 0
         options: Any = {}
-        if url.startswith("s3:"):
-            # Without any, obstore would wait for a cloud machine's metadata service.
-            signs = (
-                "AWS_ACCESS_KEY_ID",
-                "AWS_WEB_IDENTITY_TOKEN_FILE",
-                "AWS_METADATA_ENDPOINT",
-                "AWS_CONTAINER_CREDENTIALS_",
-            )
-            if not any(name.startswith(signs) for name in os.environ):
-                raise NoemaError(
-                    f"{url} needs credentials. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
-                )
+        if self.url.startswith("s3:"):
+            options = aws_settings.store_options(self.url, self._profile, self._kms_key)
             options["client_options"] = {
                 "allow_http": True,
                 "timeout": "120s",
@@ -45,7 +44,12 @@ class BucketClient:
             }
             options["retry_config"] = {"max_retries": 2, "retry_timeout": timedelta(seconds=10)}
         with self._translating_errors():
-            self._store: Any = from_url(url, **options)
+            self._opened = store = from_url(self.url, **options)
+        return store
+
+    @property
+    def _store(self) -> Any:
+        return self._opened or self._open()
 
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:
@@ -55,11 +59,13 @@ class BucketClient:
         try:
             yield
         except (BaseError, OSError, ValueError) as error:
+            # The next request reads the profile again, in case its keys have been replaced.
+            self._opened = None
             # A store's answer can quote the request, signature and all, so only its code is shown.
             code = re.search(r"<Code>(\w+)</Code>|\b([45]\d\d [A-Z][\w ]+)", str(error))
             why = f"answers {code[1] or code[2]}" if code else "cannot be reached"
             check = (
-                "the AWS variables and the network"
+                "the AWS variables or profile, and the network"
                 if self.url.startswith("s3:")
                 else "that it is mounted"
             )

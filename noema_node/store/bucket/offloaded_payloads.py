@@ -10,6 +10,7 @@ from noema_node.model.errors import NoemaError
 from noema_node.model.log.history import OffloadedError
 from noema_node.store.bucket import bucket_client, keyring
 from noema_node.store.bucket.segment_catalog import NOT_HERE, SegmentCatalog
+from noema_node.store.config import cortex_md
 from noema_node.store.db.database import Database, execute_in
 from noema_node.store.db.payloads import Payloads
 
@@ -40,7 +41,7 @@ class OffloadedPayloads:
             self._failure = "its segment is gone. Run `noema federation sync`"
             for (url,) in self._db.execute("SELECT DISTINCT bucket FROM segments").fetchall():
                 try:
-                    for found in self._candidates(bucket_client.BucketClient(url), n):
+                    for found in self._candidates(self._client(url), n):
                         if hash in found:
                             self._last = found
                             return found[hash]
@@ -49,6 +50,10 @@ class OffloadedPayloads:
         if hash not in self._last:
             raise OffloadedError(f"That version is offloaded, and {self._failure}, then try again.")
         return self._last[hash]
+
+    def _client(self, url: str) -> bucket_client.BucketClient:
+        peers = (peer for peer in cortex_md.read(self._root).peers if peer.endpoint == url)
+        return bucket_client.BucketClient.of(next(peers, cortex_md.Peer("", url)))
 
     def _candidates(self, bucket: bucket_client.BucketClient, n: int) -> Iterator[dict[str, bytes]]:
         """Where it was last seen, and then new segments, in case a compaction has moved it."""

@@ -14,7 +14,13 @@ from noema_node.model.errors import NoemaError
 from noema_node.model.ignore_rules import FileSettings
 from noema_node.model.text import frontmatter
 from noema_node.model.text.frontmatter import Parts
-from noema_node.store.config.settings_schema import Section, check_peer, is_bucket, is_empty
+from noema_node.store.config.settings_schema import (
+    Section,
+    check_kms_key,
+    check_peer,
+    is_bucket,
+    is_empty,
+)
 from noema_node.store.fs.disk import write_whole
 
 FILE = "cortex.md"
@@ -34,6 +40,8 @@ class Peer:
     paused: bool = False
     ca: str = ""
     fingerprint: str = ""
+    profile: str = ""
+    kms_key: str = ""
     member: str = ""
     also: tuple[str, ...] = ()
 
@@ -114,6 +122,8 @@ def _peer(section: Section) -> Peer:
         section.choice("mode", ("sync", "paused")) == "paused",
         section.text("ca"),
         section.text("fingerprint"),
+        section.text("profile"),
+        check_kms_key(section.text("kms_key")),
     )
 
 

@@ -43,7 +43,16 @@ KEYS = {
         "address",
         "listen",
     ),
-    "federation.peers": ("name", "endpoint", "pubkey", "ca", "fingerprint", "mode"),
+    "federation.peers": (
+        "name",
+        "endpoint",
+        "pubkey",
+        "ca",
+        "fingerprint",
+        "mode",
+        "profile",
+        "kms_key",
+    ),
     "access": ("shared_key_file", "tls_cert_path", "tls_key_path", "max_sensitivity"),
     "search": ("semantic_enabled", "embedding_model", "embedding_endpoint", "default_mode"),
     "consolidation": (
@@ -181,6 +190,13 @@ def check_peer(url: str) -> str:
             "with no credentials"
         )
     return url.rstrip("/")
+
+
+def check_kms_key(key: str) -> str:
+    """It is sent as a header."""
+    if not re.fullmatch(r"[!-~]{0,2048}", key):
+        raise NoemaError("That is not a KMS key. Give its id, its ARN or alias/NAME")
+    return key
 
 
 def check_endpoint(url: str) -> str:

@@ -53,7 +53,7 @@ class BucketBlocks:
 
     def _exchange(self) -> int:
         """Returns the number of attachments that the bucket still lacks."""
-        self._client = BucketClient(self._peer.endpoint)
+        self._client = BucketClient.of(self._peer)
         # Blocks first. Each was uploaded after its event, which the second listing must then have.
         self._objects = set(self._client.listing(BLOCKS))
         segments = self._client.listing()

@@ -20,6 +20,7 @@ from noema_node.model.log.event import Signer
 from noema_node.model.team import bucket_encryption, statements
 from noema_node.model.team.roster import INVITED
 from noema_node.store import create
+from noema_node.store.bucket import aws_settings
 from noema_node.store.bucket.bucket_client import BucketClient
 from noema_node.store.config import registry, settings_schema, vault
 from noema_node.store.config.cortex_md import Peer
@@ -31,24 +32,27 @@ from noema_node.sync.team import invitations, joining, key_rotation, membership
 from noema_node.sync.team.invitations import Token
 
 
-def add(engine: Engine, name: str, url: str) -> Peer:
+def add(engine: Engine, name: str, url: str, profile: str = "", kms_key: str = "") -> Peer:
     """The first bucket founds a team, since its keys are sealed to members."""
     create.check_name(name)
     if not settings_schema.is_bucket(url):
         raise NoemaError("A bucket's address is like s3://bucket/prefix or file:///folder.")
     if (url := settings_schema.check_peer(url)).startswith("file:"):
+        if profile or kms_key:
+            raise NoemaError("A profile and a KMS key are for an s3:// bucket, not for a folder.")
         folder = Path(url2pathname(url.removeprefix("file://")))
         if folder.resolve().is_relative_to(vault.folder_of(engine.root)):
             raise NoemaError(f"{folder} is among the notes, so it would sync itself. Give another.")
         folder.mkdir(exist_ok=True)
-    if BucketClient(url).listing() and not engine.settings.founder:
+    bucket = BucketClient(url, profile, settings_schema.check_kms_key(kms_key))
+    if bucket.listing() and not engine.settings.founder:
         raise NoemaError(
             f"{url} is not empty. Give an empty bucket or prefix, or if a team uses it, get an "
             "invitation with `noema invite --bucket` there."
         )
     with writing(engine):
         membership.found_team(engine, {})
-        peers.add(engine, name, url)
+        peers.add(engine, name, url, profile=profile, kms_key=kms_key)
     return peers.named(engine, name)
 
 
@@ -83,6 +87,7 @@ def invite(engine: Engine, peer: Peer, role: str, seconds: float) -> tuple[Token
         invitations.log_admission(txn, request, role)
     bucket.exchange()
     identity = {"id": cortex_id, "seed": base64.b64encode(seed).decode(), "tls": pem.decode()}
+    identity["kms_key"] = peer.kms_key
     name, key = _waiting(token)
     bucket.client.put(
         name,
@@ -112,11 +117,14 @@ def join(token: Token, root: Path, name: str, adopt: Path | None = None) -> Peer
         raise NoemaError(
             "Not joined: its invitation in the bucket is damaged. Ask for a new one."
         ) from error
+    kms_key = settings_schema.check_kms_key(str(identity.get("kms_key", "")))
+    profile = aws_settings.profile_from_environment() if token.address.startswith("s3:") else ""
     bucket.delete(waiting)
     create.create(root, name, identity["id"], base64.b64decode(identity["seed"]), adopt)
     write_whole(root / certificates.FILE, identity["tls"].encode(), 0o600)
     peer = joining.record(root, token, name, identity)
     with closing(Engine(root)) as engine:
+        peers.update(engine, peer.name, profile=profile, kms_key=kms_key)
         # The inviter has seen the first key. The new stream also tells the team this one's name.
         key_rotation.rotate(engine)
-    return peer
+        return peers.named(engine, peer.name)

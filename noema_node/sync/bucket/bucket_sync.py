@@ -51,7 +51,7 @@ class BucketSync:
 
     @cached_property
     def client(self) -> BucketClient:
-        return BucketClient(self.peer.endpoint)
+        return BucketClient.of(self.peer)
 
     @cached_property
     def _keys(self) -> BucketKeys:

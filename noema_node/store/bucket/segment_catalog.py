@@ -10,7 +10,10 @@ NOT_HERE = "content IN ('erased', 'lacking', 'offloaded')"
 
 
 class Segment(NamedTuple):
-    """`mark` changes when the object does. `state` is whole, partial or damaged."""
+    """`mark` changes when the object does. `state` is whole, partial or damaged.
+
+    A damaged segment has a count of `events` only if this log had stored them all before.
+    """
 
     id: int
     mark: str
@@ -27,20 +30,30 @@ class SegmentCatalog:
         query = "SELECT name, id, mark, state, events, bytes FROM segments WHERE bucket = ?"
         return {name: Segment(*rest) for name, *rest in self._db.execute(query, (self._bucket,))}
 
-    def note(self, name: str, mark: str, held: dict[str, bool] | None, size: int = 0) -> None:
-        """`held` has each event's hash, and whether with its payload. None means damaged."""
-        self.drop([name])
-        rows = execute_in(
-            self._db, "SELECT hash, n FROM events WHERE hash IN ?", held or ()
-        ).fetchall()
-        state = "damaged" if held is None else "whole" if len(rows) == len(held) else "partial"
-        values = self._bucket, name, mark, state, len(held or ()), size
-        segment = self._db.execute(
-            "INSERT INTO segments VALUES (NULL, ?, ?, ?, ?, ?, ?)", values
-        ).lastrowid
+    def note(
+        self, name: str, mark: str, held: dict[str, bool], size: int, *, sound: bool = True
+    ) -> None:
+        """`held` has each event's hash, and whether with its payload.
+
+        A segment is not `sound` if it also has items that no node would accept.
+        """
+        rows = execute_in(self._db, "SELECT hash, n FROM events WHERE hash IN ?", held).fetchall()
+        state = "whole" if sound and len(rows) == len(held) else "partial"
+        segment = self._replace(name, mark, state, len(held), size)
         self._db.executemany(
-            "INSERT INTO shelved VALUES (?, ?, ?)", [(n, segment, (held or {})[h]) for h, n in rows]
+            "INSERT INTO shelved VALUES (?, ?, ?)", [(n, segment, held[h]) for h, n in rows]
         )
+
+    def note_damaged(self, name: str, mark: str) -> None:
+        before = self.segments().get(name)
+        events = before.events if before and before.state != "partial" else 0
+        self._replace(name, mark, "damaged", events, 0)
+
+    def _replace(self, name: str, mark: str, state: str, events: int, size: int) -> int | None:
+        self.drop([name])
+        values = self._bucket, name, mark, state, events, size
+        query = "INSERT INTO segments VALUES (NULL, ?, ?, ?, ?, ?, ?)"
+        return self._db.execute(query, values).lastrowid
 
     def drop(self, gone: Iterable[str]) -> None:
         query = "DELETE FROM segments WHERE (bucket, name) = (?, ?) RETURNING id"

@@ -1,10 +1,11 @@
 """Questions about the event log as a whole, which need no trace's history."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from noema_node.model.log.event import NEWER
 from noema_node.store.db import streams
-from noema_node.store.db.database import Database
+from noema_node.store.db.database import Database, execute_in
 
 
 class Ineffective(NamedTuple):
@@ -26,6 +27,12 @@ def signed_header(db: Database, n: int) -> tuple[str, str]:
         "SELECT header, signature FROM events WHERE n = ?", (n,)
     ).fetchone()
     return header, signature
+
+
+def erased_payloads(db: Database, trace_ids: Iterable[str]) -> set[tuple[str, str]]:
+    """The trace id and the payload's hash of each erased version of these traces."""
+    query = "SELECT trace_id, payload_hash FROM events WHERE trace_id IN ? AND content = 'erased'"
+    return {(trace_id, hash) for trace_id, hash in execute_in(db, query, trace_ids)}
 
 
 def ineffective(db: Database) -> list[Ineffective]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
+from typing import NamedTuple
 
 from noema_node.engine import receive_events
 from noema_node.engine.engine import Engine
@@ -23,6 +24,7 @@ from noema_node.store.bucket.segment_catalog import Segment, SegmentCatalog
 from noema_node.store.config.cortex_md import Peer
 from noema_node.store.db import database, log_queries, notices, streams
 from noema_node.sync import protocol
+from noema_node.sync.bucket import redaction
 from noema_node.sync.bucket.key_grants import BucketKeys
 from noema_node.sync.protocol import Message
 
@@ -32,7 +34,18 @@ COMPACTION_COUNT = 8
 _INVITATION = re.compile(r"([0-9]{13})-[0-9a-f]{24}\.invitation")
 _DAMAGE_MARKER = ".doubt"
 
-Fetched = tuple[list[IncomingEvent], int] | Exception | None
+
+class Contents(NamedTuple):
+    """A segment's events. It is not `sound` if an item is no event, or has a wrong payload."""
+
+    events: list[IncomingEvent]
+    sound: bool
+
+
+class Summary(NamedTuple):
+    held: dict[str, bool]
+    size: int
+    sound: bool
 
 
 class BucketSync:
@@ -45,8 +58,8 @@ class BucketSync:
         self._uploaded = self._retried = 0
         self.has_failed = False
         self._problems: dict[str, str] = {}
-        # Segments that this node had read whole before they were damaged.
-        self._replaced: set[str] = set()
+        # For each partial segment, its mark and the log's end when it had nothing to erase.
+        self._clean: dict[str, tuple[str, int]] = {}
         self.pulled = self.offered = 0
 
     @cached_property
@@ -130,7 +143,7 @@ class BucketSync:
                         "partial", "some events wait for earlier ones, which the bucket lacks"
                     )
 
-    def _fetch(self, name: str, keys: dict[str, str]) -> Fetched:
+    def _fetch(self, name: str, keys: dict[str, str], verify: bool) -> Contents | Exception | None:
         if (data := self.client.get(name)) is None:
             return None
         try:
@@ -138,24 +151,25 @@ class BucketSync:
         except (bucket_encryption.UnreadableError, bucket_encryption.NoKeyError) as error:
             return error
         incoming, problem = receive_events.unpack(
-            events if isinstance(events, list) else [7], keys, self.engine.settings.verify != "off"
+            events if isinstance(events, list) else [7], keys, verify
         )
         if problem:
             self._problems[name] = f"an event from it was refused: {problem}"
-        return incoming, sum(len(a.event.header) + len(a.payload or b"") for a in incoming)
+        return Contents(incoming, not problem and all(a.intact for a in incoming))
 
     def _read(self, segments: Sequence[str], listing: dict[str, str]) -> None:
         """Each segment is fetched and verified while the one before it commits."""
         with self.engine.reading():
             keys = streams.keys(self.engine.db)
+        verify = self.engine.settings.verify != "off"
         early: list[IncomingEvent] = []
-        unfinished: dict[str, tuple[dict[str, bool], int]] = {}
+        unfinished: dict[str, Summary] = {}
         with ThreadPoolExecutor(1) as thread:
-            ahead = [thread.submit(self._fetch, name, keys) for name in segments[:1]]
+            ahead = [thread.submit(self._fetch, name, keys, verify) for name in segments[:1]]
             for place, name in enumerate(segments, 1):
                 found = ahead.pop().result()
                 ahead += [
-                    thread.submit(self._fetch, following, keys)
+                    thread.submit(self._fetch, following, keys, verify)
                     for following in segments[place : place + 1]
                 ]
                 if isinstance(found, bucket_encryption.NoKeyError):
@@ -163,25 +177,20 @@ class BucketSync:
                 elif isinstance(found, Exception):
                     self._uploaded = 0
                     with self._writing_catalog() as catalog:
-                        before = catalog.segments().get(name)
-                        self._replaced |= {name} if before and before.state == "whole" else set()
-                        catalog.note(name, listing[name], None)
+                        catalog.note_damaged(name, listing[name])
                 elif found:
-                    held = {a.event.hash: a.payload is not None for a in found[0] if a.intact}
-                    early = self._store(found[0], early)
-                    unfinished[name] = held, found[1]
+                    early = self._store(found.events, early)
+                    unfinished[name] = _summary(found)
                     if not early:
                         self._finish(unfinished, listing)
                 self.engine.progress(f"Receiving from {self.peer.name}", place, len(segments))
         self._finish(unfinished, listing)
 
-    def _finish(
-        self, unfinished: dict[str, tuple[dict[str, bool], int]], listing: dict[str, str]
-    ) -> None:
+    def _finish(self, unfinished: dict[str, Summary], listing: dict[str, str]) -> None:
         while unfinished:
-            name, (held, size) = unfinished.popitem()
+            name, (held, size, sound) = unfinished.popitem()
             with self._writing_catalog() as catalog:
-                catalog.note(name, listing[name], held, size)
+                catalog.note(name, listing[name], held, size, sound=sound)
 
     def _store(
         self, incoming: list[IncomingEvent], early: list[IncomingEvent]
@@ -204,7 +213,6 @@ class BucketSync:
         key = self._keys.current()
         with self._reading_catalog() as catalog:
             known, end = catalog.segments(), streams.end(self.engine.db)
-            # A segment with events that are not stored here cannot be rewritten from this log.
             leaving = {
                 name for name in catalog.segments_with("erased") if known[name].state == "whole"
             }
@@ -215,6 +223,7 @@ class BucketSync:
             numbers = sorted({*lacking, *catalog.events_of(leaving)})
         self._upload(key, numbers)
         self.offered, self._uploaded = self.offered + len(lacking), end
+        leaving |= self._redact_partial(key, known, end)
         leaving |= self._mark_damaged(listing, known)
         now = clock.now_ms()
         expired = [
@@ -229,6 +238,43 @@ class BucketSync:
             with self._writing_catalog() as catalog:
                 catalog.drop(leaving)
 
+    def _redact_partial(self, key: bytes, known: dict[str, Segment], end: int) -> set[str]:
+        """Upload a copy without the erased text of each partial segment that has some.
+
+        Returns the segments that were copied.
+        """
+        partial = {name: (row.mark, end) for name, row in known.items() if row.state == "partial"}
+        copied, clean = set(), dict(partial.items() & self._clean.items())
+        for name in partial.keys() - clean.keys():
+            if not isinstance(found := self._fetch(name, {}, verify=False), Contents):
+                continue
+            events = redaction.redact(self.engine, found.events)
+            if found.sound and events == found.events:
+                clean[name] = partial[name]
+                continue
+            if events:
+                self._put_copy(key, name, events)
+            copied.add(name)
+        self._clean = clean
+        return copied
+
+    def _put_copy(self, key: bytes, original: str, events: list[IncomingEvent]) -> None:
+        wire = [
+            {
+                "header": event.header,
+                "signature": event.signature,
+                "payload": None if payload is None else payload.decode(),
+            }
+            for event, payload, _ in events
+        ]
+        name = _segment_name(int(original.partition("-")[0], 16))
+        mark = self.client.put(name, bucket_encryption.seal(key, wire))
+        held, size, _ = _summary(Contents(events, True))
+        with self._writing_catalog() as catalog:
+            catalog.note(name, mark, held, size)
+        # An event that was refused for its payload can be stored now, and its stream goes on.
+        self._retried = 0
+
     def _mark_damaged(self, listing: dict[str, str], known: dict[str, Segment]) -> set[str]:
         """Mark damaged segments, so that the nodes that once read them look again.
 
@@ -240,7 +286,7 @@ class BucketSync:
             if name.endswith(_DAMAGE_MARKER) and name[: -len(_DAMAGE_MARKER)] not in listing
         }
         for name, row in known.items():
-            if row.state == "damaged" and name in self._replaced:
+            if row.state == "damaged" and row.events:
                 done.add(name)
             elif row.state == "damaged" and name + _DAMAGE_MARKER not in listing:
                 self.client.put(name + _DAMAGE_MARKER, b"")
@@ -255,8 +301,7 @@ class BucketSync:
                 events, _, _ = protocol.fill(
                     self.engine, numbers[done : done + SEGMENT_EVENTS], SEGMENT_EVENTS, whole=True
                 )
-            # The place in this node's log comes first, which puts names roughly in causal order.
-            name = f"{numbers[done]:012x}-{secrets.token_hex(12)}.events"
+            name = _segment_name(numbers[done])
             mark = self.client.put(name, bucket_encryption.seal(key, events))
             held = {names.sha256(e["header"].encode()): e["payload"] is not None for e in events}
             with self._writing_catalog() as catalog:
@@ -300,6 +345,21 @@ class BucketSync:
             "sent_bytes": 0,
             "error": error,
         }
+
+
+def _segment_name(place: int) -> str:
+    """The place in the uploader's log comes first, which puts names roughly in causal order."""
+    return f"{place:012x}-{secrets.token_hex(12)}.events"
+
+
+def _summary(contents: Contents) -> Summary:
+    held: dict[str, bool] = {}
+    for event, payload, intact in contents.events:
+        if intact:
+            # An event may be there twice, and only once with its payload.
+            held[event.hash] = held.get(event.hash, False) or payload is not None
+    size = sum(len(event.header) + len(payload or b"") for event, payload, _ in contents.events)
+    return Summary(held, size, contents.sound)
 
 
 def _compactable(known: dict[str, Segment]) -> set[str]:

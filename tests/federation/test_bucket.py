@@ -265,6 +265,18 @@ def test_wrong_credentials_are_named_and_never_shown(a, url, monkeypatch):
     assert "needs credentials" in sync_each(a, code=1)[0]
 
 
+@pytest.mark.parametrize("url", ["s3"], indirect=True)
+def test_the_default_profile_takes_the_place_of_the_variables(a, url, join, home, monkeypatch):
+    (home / ".aws").mkdir()
+    (home / ".aws/config").write_text(f"[default]\nendpoint_url={os.environ['AWS_ENDPOINT_URL']}")
+    keys = [f"{n.lower()}={os.environ[n]}" for n in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")]
+    (home / ".aws/credentials").write_text("\n".join(["[default]", *keys]))
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    a.add("Kiln")
+    assert files(join("b")) == files(a) != {}
+
+
 def test_a_writer_that_sees_the_new_key_first_does_not_pass_it_on(a, url, join):
     b, c = join("b"), join("c")
     sync_each(a, b, c)

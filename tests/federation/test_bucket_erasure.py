@@ -5,6 +5,7 @@ import secrets
 from pathlib import Path
 
 import pytest
+from release import Node
 from support import data, enrol, files, run, sync
 
 from noema_node.model.errors import NoemaError
@@ -257,3 +258,21 @@ def test_an_interrupted_copy_loses_no_event_and_is_done_again(a, bucket, member,
     assert not bucket.has(WORD)
     put_back()
     assert exchange(a) == [None] and titles(a) == ["Early", "Late"]
+
+
+def test_the_first_release_reads_a_copied_segment(a, bucket, member, tmp_path):
+    trace = a.add("Slip", "plain")
+    b = member("b")
+    b.add("Early")
+    early = bucket.upload(b)
+    b.update(trace.id, body=WORD), b.add("Late")
+    exchange(b)
+    put_back = withhold(early)
+    a.forget(trace.id)
+    exchange(a)
+    assert not bucket.has(WORD)
+    put_back()
+    with Node.released(tmp_path / "old") as old:
+        old.join(a.invite(bucket="store")["token"])
+        assert sorted(trace["title"] for trace in old.json("list")) == ["Early", "Late"]
+        old.run("verify")

@@ -2,8 +2,8 @@
 
 import functools
 import os
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Self, TypeVar, cast
 
@@ -12,8 +12,10 @@ from noema_node.engine.access import Principal, Right
 from noema_node.engine.engine import ANY_COMMAND, Engine, Progress, no_progress
 from noema_node.engine.files import rescan
 from noema_node.engine.results import FullTrace
-from noema_node.store.config import registry, vault
+from noema_node.model import names
+from noema_node.store.config import registry, shares, vault
 from noema_node.store.db.failures import translating_errors
+from noema_node.store.index import trace_rows
 
 Strings = Sequence[str] | str
 
@@ -90,6 +92,33 @@ class CortexBase:
         """The engine, once its index has what is on the disk."""
         rescan.before_read(self._engine)
         return self._engine
+
+    def _shares(self) -> Generator[tuple[str, Self], None, None]:
+        """Each shared folder with its own cortex, which only the owner may open."""
+        self._engine.refresh()
+        folders = (
+            self._engine.settings.files.shared if self._engine.access.has(Right.MANAGE) else ()
+        )
+        for folder, root in shares.existing(self.path, folders).items():
+            with type(self)(root, principal=self.principal) as inner:
+                yield folder, inner
+
+    @contextmanager
+    def _where_diverged(self, ref: str) -> Iterator[Self]:
+        """This cortex, or the shared folder's in which a guest's edit of this trace clashes."""
+        trace_id = ref.removeprefix(names.DIVERGENCE)
+        with closing(self._shares()) as found:
+            inners = (
+                i
+                for _, i in found
+                if i._has_diverged(trace_id) and not self._has_diverged(trace_id)
+            )
+            yield next(inners, self)
+
+    def _has_diverged(self, trace_id: str) -> bool:
+        with self._engine.reading():
+            row = trace_rows.row(self._engine.db, trace_id) if names.is_id(trace_id) else None
+        return bool(row and row.diverged)
 
     def _written(self, trace_id: str) -> FullTrace:
         return reads.written(self._engine, trace_id)

@@ -10,7 +10,7 @@ from noema_node.api.maintaining import Maintaining
 from noema_node.api.peers import Peers
 from noema_node.api.reading import Reading
 from noema_node.api.recalling import Recalling
-from noema_node.api.team import Team
+from noema_node.api.sharing import Sharing
 from noema_node.api.writing import Writing
 from noema_node.engine.engine import Progress, no_progress
 from noema_node.store import create
@@ -18,7 +18,7 @@ from noema_node.store.config import cortex_md, registry
 from noema_node.store.db.failures import translating_errors
 
 
-class Cortex(Reading, Writing, Recalling, Curating, Team, Peers, Maintaining):
+class Cortex(Reading, Writing, Recalling, Curating, Sharing, Peers, Maintaining):
     """A folder of traces, open for one principal. Threads and processes may share a cortex.
 
     A trace is named by its id or its path. Reads also take its name, or a unique prefix of its id.

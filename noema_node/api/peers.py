@@ -91,6 +91,10 @@ class Peers(Maintaining):
         """
         from noema_node.sync import one_time
 
+        shared = [] if name else self._sync_shares()
+        if shared and not self._engine.settings.peers:
+            self.sync()
+            return shared
         chosen, others = peers.to_sync_with(self._engine, name)
         self.sync()
         results = one_time.sync_with(self._engine, chosen)
@@ -99,7 +103,18 @@ class Peers(Maintaining):
         if any(result["received_bytes"] for result in results):
             # Among those files may have been other ignore rules.
             self.sync()
-        return results
+        if shared and any(result["pulled"] for result in results):
+            self._sync_shares()
+        return results + shared
+
+    def _sync_shares(self) -> list[SyncResult]:
+        """Only those that use a bucket, since other guests dial this node."""
+        return [
+            result | {"name": f"{result['name']}, for {folder}"}
+            for folder, inner in self._shares()
+            if inner._engine.settings.peers
+            for result in inner.sync_peers()
+        ]
 
     @reads_traces
     def identity(self) -> Identity:

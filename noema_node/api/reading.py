@@ -172,7 +172,8 @@ class Reading(CortexBase):
     @reads_traces
     def divergence(self, id: str) -> Divergence:
         """The versions of a trace that did not merge."""
-        return resolve.sides(self._engine, id)
+        with self._where_diverged(id) as cortex:
+            return resolve.sides(cortex._engine, id)
 
     @reads_traces
     def lineage(self, id: str) -> Lineage:

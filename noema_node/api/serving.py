@@ -4,7 +4,6 @@ It is slow to import, so only the commands that run a node do.
 """
 
 import asyncio
-import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
@@ -14,12 +13,12 @@ from noema_node.node.node import Node
 from noema_node.node.shutdown import on_stop_signal, run_until_signalled
 from noema_node.store.config.cortex_md import DEFAULT_PORT
 from noema_node.sync.local_node import LocalNode
+from noema_node.sync.team import addresses
 
 if TYPE_CHECKING:
     from noema_node.node.routes import McpRoute
 
 __all__ = ["on_stop_signal", "running_node", "serve_http"]
-_LOOPBACK = "127.0.0.1"
 
 
 @asynccontextmanager
@@ -56,19 +55,8 @@ def serve_http(
         recorded = local.reader.settings.listen
         follow = host is None and (port is None or not recorded)
         if port is None:
-            port = DEFAULT_PORT if host else _free_port()
+            port = DEFAULT_PORT if host else addresses.free_port(DEFAULT_PORT)
         site = http_server.serving(
             local, host or "", port, follow=follow, watch=watch, tls=tls, mcp=mcp
         )
         asyncio.run(run_until_signalled(site, ready))
-
-
-def _free_port() -> int:
-    """The usual port, or the next that is free, so that a second cortex starts as easily."""
-    for port in range(DEFAULT_PORT, DEFAULT_PORT + 20):
-        try:
-            socket.create_server((_LOOPBACK, port)).close()
-        except OSError:
-            continue
-        return port
-    return 0

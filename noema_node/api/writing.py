@@ -137,18 +137,19 @@ class Writing(CortexBase):
         """Resolve a divergence in one of five ways. Returns the trace and any split off it."""
         if text is not None:
             self._engine.access.require(Right.MANAGE, "Replacing a whole file")
-        with self._allowing(allow_secret):
-            ids = resolve.resolve(
-                self._engine,
-                id,
-                accept=accept,
-                body=body,
-                text=text,
-                keep_both=keep_both,
-                union=union,
-                base=base,
-            )
-        return [self._written(trace_id) for trace_id in ids]
+        with self._where_diverged(id) as cortex:
+            with cortex._allowing(allow_secret):
+                ids = resolve.resolve(
+                    cortex._engine,
+                    id,
+                    accept=accept,
+                    body=body,
+                    text=text,
+                    keep_both=keep_both,
+                    union=union,
+                    base=base,
+                )
+            return [cortex._written(trace_id) for trace_id in ids]
 
     @manages
     def write(self, id: str, text: str, *, base: str, allow_secret: bool = False) -> FullTrace:

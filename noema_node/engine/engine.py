@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from noema_node.engine.access import Access, Principal
+from noema_node.store.config import shares
 from noema_node.store.fs.write_lock import WriteLock
 from noema_node.store.store import Store
 
@@ -38,7 +39,24 @@ class Engine(Store):
         self.max_wait, self.fresh_until = max_wait, 0.0
         self._warnings: dict[str, None] = {}
         self._secret_in: str | None = None
+        self._outer: Engine | None = None
         super().__init__(root, lock)
+
+    def beside(self, root: Path) -> "Engine":
+        """Open a cortex that has the same write lock: a shared folder's, or the one around it."""
+        return Engine(root, self._lock)
+
+    @property
+    def outer(self) -> "Engine | None":
+        """For the cortex of a shared folder, the one that it lies in."""
+        if self._outer is None and (root := shares.outer_of(self.root)):
+            self._outer = self.beside(root)
+        return self._outer
+
+    def close(self) -> None:
+        super().close()
+        if self._outer:
+            self._outer.close()
 
     @property
     def access(self) -> Access:

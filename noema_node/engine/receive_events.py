@@ -129,7 +129,7 @@ def _untrusted(txn: Transaction, event: Event, source: str) -> str:
         pins = streams.pinned(engine.db, event.cortex_id)
         pins |= engine.own_keys() if event.cortex_id == engine.settings.id else set()
     problem = ""
-    if event.key and not statements.may_own(event.cortex_id, shown):
+    if event.key and not (pins & shown or statements.may_own(event.cortex_id, shown)):
         return f"it claims to be from {event.origin} and has another key than its id allows"
     if event.key and (event.key != key or (pins and not pins & {*shown, ""})):
         problem = (

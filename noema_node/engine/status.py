@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from noema_node.engine import team_standing
+from noema_node.engine import shared_folders, team_standing
 from noema_node.engine.attachments import downloads, inventory
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import node_probe
@@ -71,6 +71,7 @@ def _warnings(engine: Engine, clashes: list[TraceRow]) -> Iterator[tuple[str, st
     problems = (engine.settings_error, *engine.settings.warnings)
     yield from (("cortex.md", problem) for problem in problems if problem)
     yield from (("team", reason) for reason in team_standing.warnings(engine))
+    yield from shared_folders.warnings(engine)
     for file in engine.root.glob("noema-*.key"):
         if not system.is_private(file):
             yield file.name, "other users can read it; run `chmod 600` on it"

@@ -43,6 +43,14 @@ class FileSettings(NamedTuple):
     dot_folders: tuple[str, ...] = ()
     max_size: int | None = None
     exclude: tuple[str, ...] = ()
+    shared: tuple[str, ...] = ()
+
+    def shared_folder_of(self, path: str) -> str | None:
+        """The shared folder that a path from the cortex root lies in."""
+        inside = (
+            f for f in self.shared if names.nfc(path).startswith(names.join("active", f + "/"))
+        )
+        return next(inside, None)
 
 
 class LeftOut(NamedTuple):
@@ -90,6 +98,7 @@ class IgnoreRules:
 
     No peer may cause a file to leave this machine. So a file that was never synced is also left out
     if any `former` rules ignored it, and a new attachment is while other rules are `awaited`.
+    The cortex of a shared folder also leaves out all that the `outer` rules do in that folder.
     """
 
     def __init__(
@@ -99,11 +108,13 @@ class IgnoreRules:
         problem: str = "",
         former: tuple[str, ...] = (),
         awaited: bool = False,
+        outer: "tuple[IgnoreRules, str] | None" = None,
     ) -> None:
         self.text, self.settings, self.problem, self.awaited = text, settings, problem, awaited
         self.former = [IgnoreRules(old, settings) for old in former]
-        inputs = repr((text, settings, former, awaited))
-        self.fingerprint = f"{bool(text):d}" + names.sha256(inputs.encode())
+        self._outer = outer
+        inputs = repr((text, settings, former, awaited, outer and outer[0].fingerprint))
+        self.fingerprint: str = f"{bool(text):d}" + names.sha256(inputs.encode())
         self._ignores, self._excludes = matcher(text.splitlines()), matcher(settings.exclude)
         self._folders: dict[tuple[str, bool], LeftOut | None] = {}
 
@@ -117,7 +128,13 @@ class IgnoreRules:
 
     def of_file(self, path: str, size: int = 0, *, is_new: bool = False) -> LeftOut | None:
         """The defaults hold only for a file that `is_new`, so they drop nothing that is synced."""
-        if (found := self._of_file(path, size, is_new)) or not is_new:
+        found = self._of_file(path, size, is_new)
+        if self._outer and not (found or is_ignore_file(path) or _is_divergence(path, "")):
+            outer, folder = self._outer
+            found = outer.of_file(
+                names.join("active", f"{folder}/{names.split(path)[1]}"), size, is_new=is_new
+            )
+        if found or not is_new:
             return found
         if any(old.ignores(path) for old in self.former):
             return UNIGNORED
@@ -129,6 +146,8 @@ class IgnoreRules:
 
     def _of_file(self, path: str, size: int, is_new: bool) -> LeftOut | None:
         above = self.of_folder(path.rpartition("/")[0], is_new=is_new)
+        if any(_is_divergence(path, folder + "/") for folder in self.settings.shared):
+            return _NEVER
         if (found := above or self._of_name(path, False, is_new)) or names.is_note(path):
             return found
         if path.startswith("trash/") or _LOCAL.search(path):
@@ -164,6 +183,12 @@ class IgnoreRules:
             f"{listed}/".startswith(f"{path}/") or (path.startswith(f"{listed}/") and not has_dot)
             for listed in self.settings.dot_folders
         )
+
+
+def _is_divergence(path: str, folder: str) -> bool:
+    """Whether it is where the cortex of that folder writes its divergences."""
+    above, _, name = names.split(path)[1].rpartition("/")
+    return above == folder[:-1] and name.startswith(names.DIVERGENCE) and names.is_markdown(name)
 
 
 def _is_default(path: str, is_folder: bool) -> bool:

@@ -117,6 +117,13 @@ class Invitation(TypedDict):
     lone_admin: bool
 
 
+class Share(TypedDict):
+    folder: str
+    path: str
+    address: str | None
+    guests: list[TeamMember]
+
+
 class Offloaded(TypedDict):
     versions: int
     freed_bytes: int

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import NamedTuple, Protocol
 
@@ -78,11 +78,13 @@ def plan(
     known: Known,
     text_of: Callable[[ScannedFile], str | None],
     salt: str,
+    shared_folder_of: Callable[[str], str | None],
 ) -> Plan:
     """Match files that are new or changed to traces.
 
     `unmatched` has the tracked files that are absent or changed. Those left over are gone.
-    `text_of` gives a file's text, and for a tracked one the text that it had.
+    `text_of` gives a file's text, and for a tracked one the text that it had. A guest may have
+    written a file in a shared folder, so its `id` must not draw another note into that folder.
     """
     free = {tracked.trace_id: tracked for tracked in unmatched}
     files: dict[str, str] = {}
@@ -111,9 +113,14 @@ def plan(
     match(lambda file: (file.path, file.id_key))
     # It says who it is. Of several that say the same, the one named after the id is the original.
     for found in sorted(without_trace(), key=lambda file: names.stem(file.path) != file.id_key):
-        if names.is_dated_id(found.id_key) and (
-            found.id_key in free or not known.has_file(found.id_key)
-        ):
+        if not names.is_dated_id(found.id_key):
+            continue
+        was = free.get(found.id_key)
+        if folder := shared_folder_of(found.path):
+            is_believed = bool(was and shared_folder_of(was.path) == folder)
+        else:
+            is_believed = bool(was) or not known.has_file(found.id_key)
+        if is_believed:
             give(found, found.id_key)
     # Moved by copying and deleting, as between disks.
     match(lambda file: (file.digest, names.stem(file.path)))
@@ -121,7 +128,8 @@ def plan(
     # Its frontmatter was stripped or replaced.
     match(lambda file: names.nfc(file.path))
     for found in without_trace() if known.expects_any() else ():
-        give(found, known.awaited(found) or known.trashed(found))
+        claimed = replace(found, id_key="") if shared_folder_of(found.path) else found
+        give(found, known.awaited(found) or known.trashed(claimed))
     # Renamed and edited between two looks.
     if free and (new := without_trace()):
         for found, trace_id in _renamed(new, [*free.values()], text_of):

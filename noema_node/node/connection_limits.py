@@ -72,5 +72,5 @@ class ConnectionLimiter:
                     )
                     await loop.create_future()
         finally:
-            if self._unauthenticated.pop(task, None) and transport:
+            if self._unauthenticated.pop(task, None) and transport and not transport.is_closing():
                 transport.abort()

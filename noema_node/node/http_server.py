@@ -8,6 +8,7 @@ import socket
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 from aiohttp import web
@@ -19,6 +20,7 @@ from noema_node.node.connection_limits import ConnectionLimiter
 from noema_node.node.node import Node
 from noema_node.node.restart_jobs import Job, cancel_all
 from noema_node.node.routes import McpRoute, make_app
+from noema_node.store.config import vault
 from noema_node.sync.local_node import LocalNode
 from noema_node.sync.team import addresses, published_addresses
 
@@ -151,13 +153,20 @@ async def serving(
     try:
         await listener.listen()
         await listener.publish()
-        node = Node(local, watch=watch, also=[Job("listening", listener.keep_listening, 5)])
+        listening = Job("listening", listener.keep_listening, 5)
+        node = Node(local, watch=watch, also=[listening], serve=partial(_serve_share, watch))
         tasks = [asyncio.create_task(node.run())]
         yield listener.url
     finally:
         await cancel_all(tasks)
         await listener.close()
         await runner.cleanup()
+
+
+async def _serve_share(watch: bool, local: LocalNode) -> None:
+    async with serving(local, "", 0, follow=True, watch=watch) as url:
+        log.info("%s is shared at %s", vault.folder_of(local.reader.root), url)
+        await asyncio.Event().wait()
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from noema_node.engine import write_path
@@ -23,6 +24,7 @@ from noema_node.node.log_lines import LogLines
 from noema_node.node.mesh import Mesh, View
 from noema_node.node.probe_responder import answer_probes
 from noema_node.node.restart_jobs import Job, Supervisor
+from noema_node.store.config import cortex_md, shares
 from noema_node.store.config.cortex_md import Peer, Settings
 from noema_node.store.db import database, notices, streams
 from noema_node.store.db.tracked_files import Hold
@@ -56,6 +58,7 @@ class _Poll(NamedTuple):
     diverged: dict[str, str]
     saves: list[tuple[str, str]]
     team: View
+    shares: dict[str, tuple[Path, bool]]
 
 
 def _poll(engine: Engine, mesh: Mesh) -> _Poll:
@@ -75,6 +78,12 @@ def _poll(engine: Engine, mesh: Mesh) -> _Poll:
             {row.id: row.path for row in trace_rows.diverged(engine.db) if row.area != "trash"},
             notices.current(engine.db, stale_buffers.NOTICE),
             mesh.look(engine),
+            {
+                folder: (root, bool(cortex_md.read(root).listen))
+                for folder, root in shares.existing(
+                    engine.root, engine.settings.files.shared
+                ).items()
+            },
         )
 
 
@@ -100,9 +109,20 @@ def _save_failures(engine: Engine, failures: dict[str, str]) -> None:
 
 
 class Node:
-    """`also` has jobs that this process runs even while another one watches and syncs."""
+    """`also` has jobs that this process runs even while another one watches and syncs.
 
-    def __init__(self, local: LocalNode, *, watch: bool = True, also: Sequence[Job] = ()) -> None:
+    `serve` runs the node of a shared folder that guests dial, in a process that listens at all.
+    """
+
+    def __init__(
+        self,
+        local: LocalNode,
+        *,
+        watch: bool = True,
+        also: Sequence[Job] = (),
+        serve: Callable[[LocalNode], Awaitable[None]] | None = None,
+    ) -> None:
+        self._serve = serve
         self.local, self._watch = local, watch
         self._root = local.reader.root
         self._leader = ProcessLock(self._root, node_probe.LOCK)
@@ -164,6 +184,9 @@ class Node:
     async def _tick(self, on_commit: Callable[[], object]) -> None:
         poll, is_leader = await self.local.read(_poll, self._mesh), self._leader.acquire()
         jobs: dict[Hashable, Job] = {job.name: job for job in self._own_jobs}
+        for folder, (root, is_dialled) in poll.shares.items():
+            serve = self._serve if is_dialled else None
+            jobs[root, is_dialled] = Job(f"sharing {folder}", partial(self._share, root, serve), 5)
         self._supervisor.assign(jobs | (self._leader_jobs(poll) if is_leader else {}))
         if self._commit_signal and not self._commit_signal.is_intact():
             self._commit_signal.close()
@@ -227,6 +250,15 @@ class Node:
                 f"file sync with {peer.name}", partial(self._sync_files_with, peer)
             )
         return jobs | self._mesh.discovery_jobs(settings, poll.team)
+
+    async def _share(
+        self, root: Path, serve: Callable[[LocalNode], Awaitable[None]] | None
+    ) -> None:
+        local = await asyncio.to_thread(LocalNode, root)
+        try:
+            await (serve(local) if serve else Node(local, watch=self._watch).run())
+        finally:
+            await asyncio.to_thread(local.close)
 
     def _state(self) -> NodeState:
         if self._watcher is None:

@@ -16,7 +16,7 @@ from noema_node.store.db import database
 from noema_node.store.fs import process_lock
 from noema_node.store.fs.disk import write_whole
 
-_IGNORED = ("db/", "*.key", ".noema-*")
+_IGNORED = ("db/", "*.key", ".noema-*", "/shares/")
 _PROSE = "The settings of this cortex are above. Anything you write down here is yours.\n"
 _AGENTS = """\
 # This folder is a Noema cortex

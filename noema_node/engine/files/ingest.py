@@ -89,7 +89,14 @@ class _Ingest:
             self.look(list(self.related()))
             self.unmatched |= {tracked.path: tracked for tracked in self.moved()}
         changed, salt = list(self.changed.values()), self.engine.settings.id
-        result = plan(changed, self.unmatched.values(), tracked_files, self.text_of, salt)
+        result = plan(
+            changed,
+            self.unmatched.values(),
+            tracked_files,
+            self.text_of,
+            salt,
+            self.engine.settings.files.shared_folder_of,
+        )
         # All are read first, because a file may have moved to where another was recorded.
         before = tracked_files.by("trace_id", result.files.values())
         rows = trace_rows.rows(self.engine.db, result.files.values())

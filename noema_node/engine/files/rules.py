@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 
+from noema_node.engine import shared_folders
 from noema_node.engine.engine import Engine
 from noema_node.model import attachment, limits, names
 from noema_node.model.ignore_rules import (
@@ -55,13 +56,17 @@ def current(engine: Engine) -> IgnoreRules:
         awaited = settings.files.enabled and engine.files.is_first_awaited(_PATH)
     if problem := vault.why_absent(engine.root, settings.vault):
         return _compiled("", settings.files, problem)
-    paths = [*copies, _PATH]
+    paths, outer = [*copies, _PATH], None
+    if around := engine.outer:
+        outer = current(around), shared_folders.folder_of(engine, around)
+        if problem := outer[0].problem or "this folder is no longer shared" * (not outer[1]):
+            return _compiled("", settings.files, problem)
     try:
         if not (text := _text(engine, paths)) and applied.startswith("1"):
             # There were rules a moment ago, so an editor may be in the middle of saving them.
             time.sleep(engine.grace)
             text = _text(engine, paths)
-        return _compiled(text, settings.files, "", former, awaited)
+        return _compiled(text, settings.files, "", former, awaited, outer)
     except UnicodeError:
         why = "it is not UTF-8; save it as UTF-8"
     except OSError as error:

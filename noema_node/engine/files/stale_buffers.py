@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from noema_node.engine import shared_folders
 from noema_node.engine.files.file_write import FileWrite
 from noema_node.engine.transaction import Transaction
 from noema_node.model import clock, names
@@ -39,6 +40,8 @@ def settle_save(txn: Transaction, tracked: TrackedFile, text: str) -> TrackedFil
     """
     db, trace_id, now = txn.engine.db, tracked.trace_id, clock.now_ms()
     if not (earlier := overwritten.newest_first(db, trace_id)):
+        return tracked
+    if shared_folders.was_written_by_other(txn.engine, tracked.path, names.sha256(text.encode())):
         return tracked
     from noema_node.model.merge import stale_save  # Most commands meet no such save.
 

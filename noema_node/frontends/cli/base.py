@@ -33,7 +33,7 @@ TOPICS = {
     "Repair": "status sync resolve restore verify",
     "Maintenance": "backup restore-backup service offload",
     "Serve and sync": "serve hook federation",
-    "Team and keys": "members revoke team keygen lock unlock forget",
+    "Team and keys": "members revoke team share keygen lock unlock forget",
 }
 
 Function = Callable[..., Any]

@@ -17,6 +17,7 @@ from noema_node.frontends.cli import (  # noqa: F401
     repair,
     review,
     serve,
+    share,
     team,
     write,
 )

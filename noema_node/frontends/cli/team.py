@@ -2,13 +2,15 @@
 
 import shlex
 import sys
+from collections.abc import Callable, Sequence
+from functools import reduce
 
 import click
 
 from noema_node.api import Cortex, NoemaError
 from noema_node.api.vocabulary import DEFAULT_PORT, ROLES, duration
 from noema_node.frontends.cli import output
-from noema_node.frontends.cli.base import command, group, id_argument, opened
+from noema_node.frontends.cli.base import Function, command, group, id_argument, opened
 from noema_node.frontends.cli.cortexes import describe, ensure_cortex, known_as, mention_default
 from noema_node.frontends.cli.files import contents, mention_left_out
 from noema_node.frontends.cli.output import line, say, show, table
@@ -18,18 +20,27 @@ from noema_node.frontends.cli.write import done
 team = group("team", "Make admins, and recover from the loss of one.")
 
 
-def _confirm_host(proposed: str) -> str:
+def confirm_host(proposed: str) -> str:
     question = "The address at which the other machine reaches this one"
     return str(click.prompt(question, proposed, err=True)) if sys.stdin.isatty() else proposed
 
 
+def invitation_options(roles: Sequence[str], default_port: str) -> Callable[[Function], Function]:
+    options = (
+        click.option("--host", help="This machine's address or name. The default is proposed."),
+        click.option("--port", type=click.IntRange(1, 65535), help=default_port),
+        click.option("--listen", metavar="ADDRESS", help="Where to listen, if that is not --host."),
+        click.option(
+            "--bucket", metavar="NAME", help="Join through this bucket, with nobody online."
+        ),
+        click.option("--role", type=click.Choice(roles), default="writer", show_default=True),
+        click.option("--expires", default="24h", show_default=True, help="Such as 10m or 7d."),
+    )
+    return lambda function: reduce(lambda made, option: option(made), reversed(options), function)
+
+
 @command()
-@click.option("--host", help="This machine's address or name. The default is proposed.")
-@click.option("--port", type=click.IntRange(1, 65535), help=f"The default is {DEFAULT_PORT}.")
-@click.option("--listen", metavar="ADDRESS", help="Where to listen, if that is not --host.")
-@click.option("--bucket", metavar="NAME", help="Join through this bucket, with nobody online.")
-@click.option("--role", type=click.Choice(ROLES), default="writer", show_default=True)
-@click.option("--expires", default="24h", show_default=True, help="Such as 10m or 7d.")
+@invitation_options(ROLES, f"The default is {DEFAULT_PORT}.")
 def invite(
     host: str | None,
     port: int | None,
@@ -52,7 +63,7 @@ def invite(
             bucket=bucket,
             role=role,
             expires=expires,
-            confirm_host=_confirm_host,
+            confirm_host=confirm_host,
         )
 
     def summary() -> None:

@@ -127,7 +127,7 @@ def _peer(section: Section) -> Peer:
     )
 
 
-def _files(section: Section) -> FileSettings:
+def _files(section: Section, shared: tuple[str, ...]) -> FileSettings:
     folders = [names.nfc(name.strip("/")) for name in section.texts("dot_folders")]
     if any(".git" in name.lower().split("/") for name in folders):
         raise section.wrong("dot_folders", "without .git, which never syncs")
@@ -136,7 +136,7 @@ def _files(section: Section) -> FileSettings:
     except ValueError as error:
         raise section.wrong("exclude", "patterns as in .gitignore") from error
     enabled = section.flag("enabled", False)
-    return FileSettings(enabled, tuple(folders), section.size("max_size"), exclude)
+    return FileSettings(enabled, tuple(folders), section.size("max_size"), exclude, shared)
 
 
 def _search(section: Section) -> SearchSettings:
@@ -195,7 +195,7 @@ def read(root: Path) -> Settings:
             id=top.text("id"),
             name=top.text("name") or root.name,
             vault=top.text("vault"),
-            files=_files(top.section("files")),
+            files=_files(top.section("files"), (*map(names.nfc, top.texts("shares")),)),
             watch=watch.flag("enabled", True),
             debounce=None if debounce is None else debounce / 1000,
             federated="federation" in top.values,

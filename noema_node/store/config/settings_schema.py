@@ -21,6 +21,7 @@ KEYS = {
         "owner",
         "vault",
         "files",
+        "shares",
         "watch",
         "federation",
         "access",

@@ -102,7 +102,12 @@ class Listing:
             left_out = self.rules.of_file(path, info.st_size, is_new=is_new)
         else:
             left_out = self.rules.of_folder(path, is_new=True)
-        if left_out and path.endswith("/" + IGNORE_FILE) and path.count("/") > 1:
+        if (
+            left_out
+            and path.endswith("/" + IGNORE_FILE)
+            and path.count("/") > 1
+            and not self.rules.settings.shared_folder_of(path)
+        ):
             self.unknown[path] = _NOT_AT_TOP
         elif left_out:
             self.left_out[path] = left_out

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from noema_node.model.errors import StorageError
+from noema_node.store.config import shares
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -28,10 +29,13 @@ def giving_up_when(gives_up: GivesUp) -> Iterator[None]:
 
 
 class WriteLock:
-    """A thread that holds it may take it again."""
+    """A thread that holds it may take it again.
+
+    A shared folder's cortex writes the same files as the one around it, so they have one lock.
+    """
 
     def __init__(self, root: Path) -> None:
-        self._root = root
+        self._root = shares.outer_of(root) or root
         self._lock: BaseFileLock | None = None
 
     @contextmanager

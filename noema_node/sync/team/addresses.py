@@ -2,7 +2,7 @@
 
 import ipaddress
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -91,3 +91,13 @@ def to_publish(settings: Settings, host: str, port: int) -> list[str]:
     else:
         hosts = [f"[{host}]" if ":" in host else host]
     return [*dict.fromkeys([*urls, *(f"https://{host}:{port}" for host in hosts)])]
+
+
+def free_port(first: int, taken: Collection[int] = ()) -> int:
+    """The usual port, or the next that is free, so that a second cortex starts as easily."""
+    for port in range(first, first + 20):
+        with suppress(OSError):
+            socket.create_server(("127.0.0.1", port)).close()
+            if port not in taken:
+                return port
+    return 0

@@ -35,6 +35,7 @@ class Cortex(Reading, Writing, Recalling, Curating, Sharing, Peers, Maintaining)
         with translating_errors():
             root = Path(path).expanduser().resolve()
             create.create(root, name)
+            registry.remember_path(root)
         return cls(root)
 
     @classmethod
@@ -79,4 +80,5 @@ class Cortex(Reading, Writing, Recalling, Curating, Sharing, Peers, Maintaining)
             if folder:
                 adoption.move_notes(root, folder)
                 registry.remember(cortex_md.read(root).name, root)
+            registry.remember_path(root)
         return cls(root)

@@ -10,7 +10,7 @@ from noema_node.model.errors import NoemaError
 from noema_node.model.results import Verification
 from noema_node.store import create
 from noema_node.store.config import registry, vault
-from noema_node.store.config.registry import find, is_cortex, locate, remember
+from noema_node.store.config.registry import drop_temporary, find, is_cortex, locate, remember
 from noema_node.store.create import machine_name
 from noema_node.store.db import database
 from noema_node.store.db.failures import translating_errors
@@ -20,6 +20,7 @@ from noema_node.store.index.filters import Filter
 __all__ = [
     "default",
     "default_folder",
+    "drop_temporary",
     "find",
     "ids_starting_with",
     "is_cortex",

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from noema_node.api import Cortex, NoemaError
+from noema_node.api import Cortex, NoemaError, cortexes
 from noema_node.api.vocabulary import AREAS
 from noema_node.frontends.cli.output import plural, say
 
@@ -75,7 +75,9 @@ def _quote(text: str) -> None:
 
 def run() -> None:
     start = time.monotonic()
-    with tempfile.TemporaryDirectory(prefix="noema-demo-") as folder, ExitStack() as stack:
+    with ExitStack() as stack:
+        stack.callback(cortexes.drop_temporary)
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="noema-demo-"))
         laptop, desktop = (
             stack.enter_context(Cortex.init(Path(folder, name), name))
             for name in ("laptop", "desktop")

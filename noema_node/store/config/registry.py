@@ -2,8 +2,9 @@
 
 import json
 import os
+import shlex
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -42,17 +43,49 @@ def load() -> Registry:
         ) from error
 
 
+@contextmanager
+def _editing() -> Iterator[Registry]:
+    """One process at a time. Nameless cortexes that have left the temporary folder are dropped."""
+    import tempfile
+
+    import filelock
+
+    _file().parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(_file().with_suffix(".lock")):
+        yield (registry := load())
+        temporary = Path(tempfile.gettempdir()).resolve()
+        kept = {
+            name: path
+            for name, path in registry.cortexes.items()
+            if name != path or is_cortex(Path(path)) or not Path(path).is_relative_to(temporary)
+        }
+        stored = {"default": registry.default, "cortexes": kept}
+        write_whole(_file(), json.dumps(stored, indent=2).encode() + b"\n")
+
+
 def remember(name: str, root: Path, *, default: bool = False) -> None:
     """List a cortex. The first one becomes the default, and a name stays with its first owner."""
-    registry = load()
-    known = {k: v for k, v in registry.cortexes.items() if v != str(root)}
-    taken = name in known and is_cortex(Path(known[name]))
-    known[str(root) if taken else name] = str(root)
-    if default or not registry.default:
-        registry.default = str(root)
-    _file().parent.mkdir(parents=True, exist_ok=True)
-    stored = {"default": registry.default, "cortexes": known}
-    write_whole(_file(), json.dumps(stored, indent=2).encode() + b"\n")
+    with _editing() as registry:
+        known = {k: v for k, v in registry.cortexes.items() if v != str(root)}
+        taken = name in known and is_cortex(Path(known[name]))
+        registry.cortexes = known | {str(root) if taken else name: str(root)}
+        if default or not registry.default:
+            registry.default = str(root)
+
+
+def remember_path(root: Path) -> None:
+    """List a cortex that a program made. It takes no name, and does not become the default.
+
+    A program may have no config folder that it can write. Its cortex still opens by its path.
+    """
+    with suppress(OSError, NoemaError), _editing() as registry:
+        if str(root) not in registry.cortexes.values():
+            registry.cortexes[str(root)] = str(root)
+
+
+def drop_temporary() -> None:
+    with suppress(OSError, NoemaError), _editing():
+        pass
 
 
 def is_cortex(folder: Path) -> bool:
@@ -96,8 +129,23 @@ def _owner(folder: Path) -> Path:
     )
 
 
+def _if_listed(root: Path) -> Path:
+    """A cortex's settings say where queries and keys are sent, and a repository can ship them.
+
+    It can ship a key and a database too, so nothing in the folder shows that it is the user's.
+    """
+    if root not in roots():
+        place = shlex.quote(str(root))
+        raise NotFoundError(
+            f"The working directory is in {root}, a cortex that you have not made or chosen. "
+            f"If you trust its cortex.md, give `--cortex {place}`, or list it with "
+            f"`noema use {place}` or `noema up {place}`. For one of your own, give `--cortex NAME`."
+        )
+    return root
+
+
 def locate(choice: str | os.PathLike[str] | None) -> Path | None:
-    """The given cortex, else `NOEMA_CORTEX`, else the one around us, else the default."""
+    """The given cortex, else `NOEMA_CORTEX`, else a listed one around us, else the default."""
     choice = choice or os.environ.get("NOEMA_CORTEX")
     if not choice:
         for folder in (Path.cwd(), *Path.cwd().parents):
@@ -107,7 +155,7 @@ def locate(choice: str | os.PathLike[str] | None) -> Path | None:
             if is_cortex(folder) and any(
                 (folder / n).exists() for n in ("traces", "db", "AGENTS.md")
             ):
-                return folder.resolve()
+                return _if_listed(folder.resolve())
         choice = load().default
         if not choice:
             return None

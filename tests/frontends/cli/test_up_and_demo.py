@@ -2,7 +2,7 @@
 
 import subprocess
 
-from support import NOEMA, Served, indexed, save, until
+from support import NOEMA, Served, data, indexed, save, until
 
 from noema_node import Cortex
 
@@ -26,3 +26,4 @@ def test_the_demo_runs_and_cleans_up(tmp_path, monkeypatch):
     said = subprocess.run([*NOEMA, "demo"], capture_output=True, check=True).stdout.decode()
     assert "identical on both nodes" in said
     assert list(scratch.iterdir()) == []
+    assert data(None, "cortex", "list") == []

@@ -139,7 +139,8 @@ class Reading(CortexBase):
         )
         if typing:
             with self._current().reading():
-                matches = search.search(self._engine.db, query, only, end, unfinished=True)
+                hidden = self._engine.access.hidden(self._engine.db)
+                matches = search.search(self._engine.db, query, only, end, hidden, unfinished=True)
         else:
             rescan.index_pdfs(self._current())
             matches = semantic_search.find(self._engine, query, only, end, mode)
@@ -154,12 +155,7 @@ class Reading(CortexBase):
         """For each of these traces that is superseded, the id of the trace that replaces it."""
         with self._engine.reading():
             found = recalling.scope_for(self._engine).successors(self._engine.db, ids)
-            may_read = self._engine.access.may_read
-            return {
-                old: new.id
-                for old, new in found.items()
-                if may_read(new) and lookup.readable(self._engine, old)
-            }
+            return {old: new.id for old, new in found.items() if lookup.readable(self._engine, old)}
 
     @reads_traces
     def events(self, id: str | None = None, limit: int | None = None) -> builtins.list[LoggedEvent]:

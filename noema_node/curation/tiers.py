@@ -110,7 +110,7 @@ def _proposed_moves(engine: Engine, log: EventLog, candidate: Candidate) -> Iter
         return
     if row.tier == "short":
         sources = [
-            *links.backlinks(engine, row, 20),
+            *links.backlinks(engine, row, engine.access, 20),
             *links.labelled(engine, "derived_from", row.id, 20),
         ]
         link_count = len({source.id for source in sources if source.approved})

@@ -14,7 +14,9 @@ from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.frontmatter import Value
 from noema_node.model.text.trace import SENSITIVITIES
 from noema_node.store.config.cortex_md import Settings
+from noema_node.store.db.database import Database
 from noema_node.store.index.filters import Filter
+from noema_node.store.index.hidden import Hidden
 from noema_node.store.index.trace_rows import TraceRow
 
 _EVERYTHING = SENSITIVITIES[-1]
@@ -114,38 +116,49 @@ class Access(NamedTuple):
     def reads_everything(self) -> bool:
         return self.ceiling == _EVERYTHING
 
+    @property
+    def _hidden_statuses(self) -> tuple[str, ...]:
+        return ("quarantined",) if self.principal.is_agent else ()
+
+    def _allows(self, sensitivity: str, status: str) -> bool:
+        return trace.within(sensitivity, self.ceiling) and status not in self._hidden_statuses
+
     def may_read(self, row: TraceRow) -> bool:
         """A trace that may not be read is treated as one that does not exist."""
-        return trace.within(row.sensitivity, self.ceiling)
+        return self._allows(row.sensitivity, row.status)
 
     def may_read_version(self, text: str, current: TraceRow | None) -> bool:
         """An old version is as restricted as it says, or as its trace is now."""
         parts = frontmatter.split(text)
-        allowed = trace.within(trace.sensitivity(parts), self.ceiling)
-        hidden = self._hides(trace.status(parts))
-        return allowed and not hidden and (current is None or self.may_open(current))
+        allowed = self._allows(trace.sensitivity(parts), trace.status(parts))
+        return allowed and (current is None or self.may_read(current))
 
-    def _hides(self, status: str) -> bool:
-        return self.principal.is_agent and status == "quarantined"
-
-    def may_open(self, row: TraceRow) -> bool:
-        """Whether its text may be shown."""
-        return self.may_read(row) and not self._hides(row.status)
-
-    def require_text(self, current: TraceRow, old_text: str | None = None) -> None:
-        """Refuse to show or build on the text of a readable trace, or of an old version of it."""
-        if not self.may_open(current):
-            raise NoemaError(
-                f"{current.id} is quarantined. The user can run `noema review accept`."
-            )
-        if old_text is not None and not self.may_read_version(old_text, current):
+    def require_version(self, current: TraceRow, text: str) -> None:
+        """Refuse to show or build on an old version of a readable trace."""
+        if not self.may_read_version(text, current):
             raise NotFoundError(f"That version of {current.id} is too sensitive to be shown.")
 
     def readable(self, only: Filter) -> Filter:
         """`may_read`, as a condition of a query."""
+        if self._hidden_statuses:
+            asked = ("", *trace.STATUSES) if only.statuses is None else only.statuses
+            only = replace(only, statuses=[s for s in asked if s not in self._hidden_statuses])
         if self.reads_everything:
             return only
         return replace(only, sensitivities=SENSITIVITIES[: SENSITIVITIES.index(self.ceiling) + 1])
+
+    @property
+    def known(self) -> "Access":
+        """The traces that may affect an answer, as by a score, a count or a cut-off.
+
+        For an agent, those that it reads. The user knows of all, even when a pack withholds some.
+        """
+        return self if self.principal.is_agent else self._replace(ceiling=_EVERYTHING)
+
+    def hidden(self, db: Database) -> Hidden:
+        """The traces that are not `known`, for queries of the word index and of vectors."""
+        above = SENSITIVITIES[SENSITIVITIES.index(self.known.ceiling) + 1 :]
+        return Hidden(db, above, self._hidden_statuses)
 
     def listable(self, only: Filter) -> Filter:
         """An agent's lists and searches also leave out what the user has not accepted."""

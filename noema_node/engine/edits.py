@@ -143,7 +143,7 @@ def change(
             state = reads.state_at(txn.log, txn.log.named(trace_id, base or ""))
             assert state.doc
             old, parents, seen = state.doc, [*state.shown], [*state.diverged]
-            engine.access.require_text(row, old.text)
+            engine.access.require_version(row, old.text)
         else:
             old = reads.current(engine, row)
         new = how(old)

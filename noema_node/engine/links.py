@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator
 from itertools import takewhile
 
+from noema_node.engine.access import Access
 from noema_node.engine.engine import Engine
 from noema_node.engine.lookup import find, named, readable
 from noema_node.engine.reads import listed
@@ -17,20 +18,22 @@ from noema_node.store.index.trace_rows import TraceRow
 OUTSIDE_TRASH = Filter(("active", "archive"))
 
 
-def labelled(engine: Engine, kind: str, value: str, limit: int = -1) -> list[TraceRow]:
+def labelled(
+    engine: Engine, kind: str, value: str, limit: int = -1, access: Access | None = None
+) -> list[TraceRow]:
     """The readable traces outside the trash that have a label."""
-    only = engine.access.readable(OUTSIDE_TRASH)
+    only = (access or engine.access).readable(OUTSIDE_TRASH)
     return sorted(labels.traces_with(engine.db, kind, value, only, limit), key=lambda row: row.id)
 
 
-def link_target(engine: Engine, source: TraceRow, link: str) -> TraceRow | None:
+def link_target(engine: Engine, source: TraceRow, link: str, access: Access) -> TraceRow | None:
     """The trace that a link means. Of several with that name, the nearest to its source."""
     folder = posixpath.dirname("/" + markdown.link_key(source.wanted_path))
     beside = posixpath.normpath(posixpath.join(folder, link))
     is_relative = link.startswith(("./", "../", "/"))
-    rows = named(engine, beside[1:] if is_relative else link, engine.access)
+    rows = named(engine, beside[1:] if is_relative else link, access)
     if not rows:
-        return readable(engine, link)
+        return readable(engine, link, access)
 
     def nearness(row: TraceRow) -> tuple[bool, bool, int, int]:
         path = "/" + markdown.link_key(row.wanted_path)
@@ -41,18 +44,22 @@ def link_target(engine: Engine, source: TraceRow, link: str) -> TraceRow | None:
     return max(rows, key=nearness)
 
 
-def links(engine: Engine, row: TraceRow) -> Iterator[tuple[str, TraceRow | None]]:
+def links(engine: Engine, row: TraceRow, access: Access) -> Iterator[tuple[str, TraceRow | None]]:
     for link in markdown.links(trace_rows.text(engine.db, row.n)):
-        yield link, link_target(engine, row, link)
+        yield link, link_target(engine, row, link, access)
 
 
-def backlinks(engine: Engine, row: TraceRow, limit: int = -1) -> list[TraceRow]:
+def backlinks(engine: Engine, row: TraceRow, access: Access, limit: int = -1) -> list[TraceRow]:
     called = {row.id, *labels.of(engine.db, row.n, "name")}
-    sources = {s.id: s for name in sorted(called) for s in labelled(engine, "link", name, limit)}
+    sources = {
+        s.id: s for name in sorted(called) for s in labelled(engine, "link", name, limit, access)
+    }
 
     def points_here(source: TraceRow) -> bool:
         found = markdown.links(trace_rows.text(engine.db, source.n))
-        targets = (link_target(engine, source, n) for n in found if n.rpartition("/")[2] in called)
+        targets = (
+            link_target(engine, source, n, access) for n in found if n.rpartition("/")[2] in called
+        )
         return any(target and target.id == row.id for target in targets)
 
     return [s for s in sources.values() if s.id != row.id and points_here(s)]
@@ -76,7 +83,7 @@ def lineage(engine: Engine, ref: str) -> Lineage:
 
     with engine.reading():
         row = find(engine, ref)
-        linked = {b["id"]: b for b in (brief(*pair) for pair in links(engine, row))}
+        linked = {b["id"]: b for b in (brief(*pair) for pair in links(engine, row, engine.access))}
         return {
             "id": row.id,
             "title": row.title,
@@ -85,5 +92,5 @@ def lineage(engine: Engine, ref: str) -> Lineage:
             "superseded_by": [brief("", r) for r in labelled(engine, "supersedes", row.id)],
             "derived_by": [brief("", r) for r in labelled(engine, "derived_from", row.id)],
             "links": list(linked.values()),
-            "backlinks": [brief("", source) for source in backlinks(engine, row)],
+            "backlinks": [brief("", source) for source in backlinks(engine, row, engine.access)],
         }

@@ -1,8 +1,9 @@
 """Find the trace that an id, a prefix of an id, a path or a name means."""
 
 import os
+from collections.abc import Iterator
 
-from noema_node.engine.access import Access
+from noema_node.engine.access import Access, Right
 from noema_node.engine.engine import Engine
 from noema_node.model import names
 from noema_node.model.errors import NotFoundError
@@ -45,14 +46,20 @@ def held_path(engine: Engine, ref: str) -> str:
     raise NotFoundError(f"{ref} is not held. `noema status` lists the files that are.")
 
 
-def exact(engine: Engine, ref: str) -> TraceRow | None:
-    """The trace with this id or at this path, whoever asks. To answer a caller, use `find`."""
-    if (row := trace_rows.row(engine.db, ref)) or "\0" in ref or not ref:
-        return row
+def exact(engine: Engine, ref: str, access: Access | None = None) -> TraceRow | None:
+    """The trace with this id or at this path. With no `access` it may be one that is hidden."""
+    rows = filter(None, _meanings(engine, ref))
+    return next((row for row in rows if access is None or access.may_read(row)), None)
+
+
+def _meanings(engine: Engine, ref: str) -> Iterator[TraceRow | None]:
+    yield trace_rows.row(engine.db, ref)
+    if "\0" in ref or not ref:
+        return
     paths = [*filter(names.is_utf8, _paths(engine, ref))]
     for path in paths:
         if tracked := engine.files.at(path) or engine.files.at(names.nfc(path)):
-            return trace_rows.row(engine.db, tracked.trace_id)
+            yield trace_rows.row(engine.db, tracked.trace_id)
     # It may have no file here: an attachment that waits or was deleted, or a note that is left out.
     paths += [
         names.join("trash", p.partition("/")[2]) for p in paths[:2] if p.startswith("traces/")
@@ -60,8 +67,7 @@ def exact(engine: Engine, ref: str) -> TraceRow | None:
     for path in paths:
         for row in trace_rows.wanting(engine.db, entries.wanted_path_key(path)):
             if names.join(row.area, row.wanted_path) == names.nfc(path):
-                return row
-    return None
+                yield row
 
 
 def named(engine: Engine, link: str, access: Access) -> list[TraceRow]:
@@ -95,7 +101,7 @@ def find(
 ) -> TraceRow:
     """The trace that `ref` names, among those that the principal may read."""
     access = access or engine.access
-    if (row := exact(engine, ref)) and access.may_read(row):
+    if row := exact(engine, ref, access):
         return row
     rows = trace_rows.starting_with(engine.db, ref, access.readable(_ANYTHING), 6) if ref else []
     if len(rows) == 1 and prefix:
@@ -117,8 +123,9 @@ def find(
         raise NotFoundError(f"{ref!r} {need}. Use one of: {ids}")
     for path, hold in engine.files.held_files().items():
         if ref and f"/{path}".endswith(f"/{ref}"):
+            # A file that was never logged has no known level.
             behind = exact(engine, path)
-            if behind is None or access.may_read(behind):
+            if access.may_read(behind) if behind else access.has(Right.MANAGE):
                 raise NotFoundError(f"{path} is held: {hold.reason}.")
     raise NotFoundError(
         f"There is no trace {ref!r}. Find its id with `noema search` or `noema list`."
@@ -128,12 +135,12 @@ def find(
 def has_match(engine: Engine, ref: str) -> bool:
     only = engine.access.readable(_ANYTHING)
     return bool(
-        exact(engine, ref)
+        exact(engine, ref, engine.access)
         or trace_rows.starting_with(engine.db, ref, only, 1)
         or _called(engine, ref, engine.access)
     )
 
 
-def readable(engine: Engine, trace_id: str) -> TraceRow | None:
+def readable(engine: Engine, trace_id: str, access: Access | None = None) -> TraceRow | None:
     row = trace_rows.row(engine.db, trace_id)
-    return row if row and engine.access.may_read(row) else None
+    return row if row and (access or engine.access).may_read(row) else None

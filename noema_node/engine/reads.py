@@ -49,11 +49,10 @@ def get(
         access = access or engine.access
         row = find(engine, ref, access=access)
         if version is None:
-            access.require_text(row)
             return _full(row, current(engine, row).text)
         heads = log.named(row.id, version)
         doc = at(log, heads)
-        access.require_text(row, doc.text)
+        access.require_version(row, doc.text)
         last = max(map(log.version, heads), key=lambda v: v.rank).event
         entry = Entry(row.id, doc, fold(log, heads), log.first(row.id), last)
         return _full(trace_rows.unstored(entry), doc.text)
@@ -63,7 +62,7 @@ def written(engine: Engine, trace_id: str) -> FullTrace:
     """What a write left. A writer that may not read it is told where it is, without the text."""
     with engine.reading():
         row = exact(engine, trace_id) or find(engine, trace_id)
-        return _full(row, current(engine, row).text if engine.access.may_open(row) else "")
+        return _full(row, current(engine, row).text if engine.access.may_read(row) else "")
 
 
 def _full(row: TraceRow, text: str) -> FullTrace:

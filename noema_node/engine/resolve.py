@@ -21,8 +21,7 @@ def _source(engine: Engine, ref: str) -> str:
     """The trace that `ref` names, or whose divergence it names."""
     rescan.refresh(engine, ref)
     with engine.reading():
-        row = lookup.exact(engine, ref)
-        row = row if row and engine.access.may_read(row) else None
+        row = lookup.exact(engine, ref, engine.access)
     return (row.id if row else ref).removeprefix(names.DIVERGENCE)
 
 
@@ -48,7 +47,7 @@ def sides(engine: Engine, ref: str) -> Divergence:
             text = reads.at(log, heads, hash).text
             found.append(Side(hash, log.version(hash).event.origin, text))
         for side in found:
-            engine.access.require_text(row, side.text)
+            engine.access.require_version(row, side.text)
     return Divergence(version_name(heads), found)
 
 

@@ -74,7 +74,7 @@ def diff(engine: Engine, ref: str, old: str | None, new: str | None) -> Diff:
         earlier = at(log, row.heads, *rival) if rival else before and at(log, before)
         texts = [earlier.text if earlier else "", at(log, after).text]
         for text in filter(None, texts):
-            engine.access.require_text(row, text)
+            engine.access.require_version(row, text)
     if names.is_attachment_id(trace_id):
         texts = [text and _described(text) for text in texts]
     labels = [version_name(heads) or "nothing" for heads in (before, after)]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from noema_node.engine import reads
+from noema_node.engine.access import Access
 from noema_node.engine.engine import Engine
 from noema_node.model import names
 from noema_node.model.errors import NoemaError
@@ -45,15 +46,15 @@ _WHEN = {
 }
 
 
-def _rows(engine: Engine, name: str, subject: str) -> list[TraceRow]:
+def _rows(engine: Engine, name: str, subject: str, known: Access) -> list[TraceRow]:
     if name != "subject":
-        rows = [
-            row for only in CARDS[name].kinds for row in trace_rows.newest(engine.db, only, 500)
-        ]
+        kinds = map(known.readable, CARDS[name].kinds)
+        rows = [row for only in kinds for row in trace_rows.newest(engine.db, only, 500)]
         return [*{row.id: row for row in rows}.values()]
     if not subject.strip():
         raise NoemaError("Name the subject, as in `noema card subject Postgres`.")
-    found = [row for row, *_ in search.search(engine.db, f'"{subject}"', Filter(), 100)]
+    only, hidden = known.readable(Filter()), known.hidden(engine.db)
+    found = [row for row, *_ in search.search(engine.db, f'"{subject}"', only, 100, hidden)]
     return [row for row in found if not row.id.startswith(names.DIVERGENCE)]
 
 
@@ -80,7 +81,7 @@ def passages(engine: Engine, name: str, scope: Scope, subject: str = "") -> list
 
 
 def _gather(engine: Engine, name: str, scope: Scope, subject: str) -> Iterator[Passage]:
-    rows = _rows(engine, name, subject)
+    rows = _rows(engine, name, subject, scope.access.known)
     superseded = scope.successors(engine.db, [row.id for row in rows])
     rows = [row for row in rows if not scope.why_withheld(row, row.id in superseded)]
     for row in sorted(rows, key=lambda row: not scope.owns(row))[: CARDS[name].most]:

@@ -33,8 +33,9 @@ def duplicate_of(engine: Engine, trace_id: str) -> str | None:
         votes = Counter(
             {r.n: _PROBES for r in links.labelled(engine, "name", names.fold_case(row.title), 3)}
         )
+        hidden = engine.access.hidden(db)
         for word in sorted(mine, key=lambda word: (-len(word), word))[:_PROBES]:
-            votes.update(postings.newest_traces_with(db, word, 50))
+            votes.update(postings.newest_traces_with(word, 50, hidden))
         del votes[row.n]
         likely = [n for n, count in votes.most_common(5) if 2 * count >= min(len(mine), _PROBES)]
         only = engine.access.readable(links.OUTSIDE_TRASH)

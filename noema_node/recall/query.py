@@ -52,20 +52,14 @@ def recall(
     passages: list[Passage] = []
     withheld, shown, notes = [], [], list[str]()
     for engine in engines:
+        here = scope if engine is engines[0] else scope.within(engine)
         closeness = (
-            semantic_search.near(engine, query, notes.append)
+            semantic_search.near(engine, query, here.access, notes.append)
             if engine.settings.search.enabled and not lexical
             else None
         )
         with engine.reading():
-            ranking = Ranking(
-                engine,
-                query,
-                scope if engine is engines[0] else scope.within(engine),
-                MODES[mode],
-                files,
-                closeness or {},
-            )
+            ranking = Ranking(engine, query, here, MODES[mode], files, closeness or {})
             passages += [p for p in ranking.run() if not strict or ranking.is_sure_of(p.source)]
         withheld.append(ranking.withheld)
         shown.append({source.row.id for source in ranking.sources.values()})

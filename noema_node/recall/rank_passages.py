@@ -70,9 +70,10 @@ class Ranking:
     ) -> None:
         self.closeness = {rowid: WEIGHTS["meaning"] * score for rowid, score in closeness.items()}
         self.engine, self.scope, self.mode = engine, scope, mode
-        self.terms = postings.look_up_all(engine.db, query)
+        self.known, hidden = scope.access.known, scope.access.hidden(engine.db)
+        self.terms = postings.look_up_all(engine.db, query, hidden)
         self.entities = entities.named(f"on {query}")
-        self.on_files = {n for file in files[:50] for n in graph.about_file(engine, file)}
+        self.on_files = {n for file in files[:50] for n in graph.about_file(engine, file, hidden)}
         self.sources: dict[int, Source] = {}
         self.withheld: dict[str, str] = {}
 
@@ -118,7 +119,7 @@ class Ranking:
 
     def add_sources(self, scores: dict[int, float], gain: str = "", hops: int = 20) -> None:
         """Take in the traces that may be shown. A superseded one hands its score on."""
-        rows = trace_rows.numbered(self.engine.db, scores, Filter())
+        rows = trace_rows.numbered(self.engine.db, scores, self.known.readable(Filter()))
         successors = self.scope.successors(self.engine.db, [row.id for row in rows])
         successor_scores: dict[int, float] = {}
         for row in rows:
@@ -148,7 +149,7 @@ class Ranking:
     def follow_links(self, rough: dict[int, float]) -> None:
         seeds = sorted(self.sources, key=lambda n: -rough.get(n, 0))[:_LINK_SEEDS]
         for n in seeds if self.mode.links else ():
-            near = graph.adjacent(self.engine, self.sources[n].row, _LINKS_EACH)
+            near = graph.adjacent(self.engine, self.sources[n].row, _LINKS_EACH, self.known)
             # A page that links to everything says little about any of it.
             share = rough.get(n, 0) * self.mode.links / max(1, len(near) - 1) ** 0.5
             self.add_sources({row.n: share for _, row in near}, "links")

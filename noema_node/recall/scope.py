@@ -30,7 +30,8 @@ class Scope:
 
     def successors(self, db: Database, trace_ids: Iterable[str]) -> dict[str, TraceRow]:
         """For each trace that is superseded by now, the newest trace that supersedes it."""
-        return {old: row for old, row in labels.superseding(db, trace_ids) if self._has_begun(row)}
+        found, known = labels.superseding(db, trace_ids), self.access.known
+        return {old: row for old, row in found if self._has_begun(row) and known.may_read(row)}
 
     def _has_begun(self, row: TraceRow) -> bool:
         # A peer's fast clock must not hide what it wrote, so `created` counts only for `as_of`.

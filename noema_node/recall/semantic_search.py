@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from noema_node.engine import lookup
+from noema_node.engine.access import Access
 from noema_node.engine.engine import Engine
 from noema_node.engine.links import OUTSIDE_TRASH
 from noema_node.model.errors import NoemaError, missing_extra
@@ -38,7 +39,7 @@ def _words_alone(why: NoemaError) -> str:
 
 
 def near(
-    engine: Engine, query: str, warn: Callable[[str], None], most: int = 200
+    engine: Engine, query: str, access: Access, warn: Callable[[str], None], most: int = 200
 ) -> dict[int, float] | None:
     """The passages closest to a query, by rowid. None if that cannot be known now."""
     try:
@@ -47,7 +48,7 @@ def near(
             return {}
         text = query[:2000].encode(errors="replace").decode()
         (vector,) = vector_index.embedders.embed(engine.settings.search, [text], may_wait=False)
-        index = vector_index.current_index(engine, warn)
+        index = vector_index.current_index(engine, access, warn)
         with engine.reading():
             return dict(index.nearest(engine, vector, most))
     except NoemaError as error:
@@ -82,15 +83,16 @@ def find(engine: Engine, query: str, only: Filter, limit: int, mode: str | None)
     terms.words(query)
     # A filter may leave few of the nearest, so then it looks further.
     most = 10 * min(limit, 1000) + (200 if only == Filter(with_attachments=True) else 2000)
-    closeness = None if mode == "lexical" else near(engine, query, engine.warn, most)
+    closeness = None if mode == "lexical" else near(engine, query, engine.access, engine.warn, most)
     with engine.reading():
+        hidden = engine.access.hidden(engine.db)
         if closeness is None:
-            return search.search(engine.db, query, only, limit)
+            return search.search(engine.db, query, only, limit, hidden)
         rankings = [_traces(engine, closeness, only, limit)]
         if mode == "semantic":
             return rankings[0]
         # Recall's bounded BM25, so that common words cost no more than the vectors do.
-        scores = postings.combined(postings.look_up_all(engine.db, query))
+        scores = postings.combined(postings.look_up_all(engine.db, query, hidden))
         best = dict(heapq.nlargest(most, scores.items(), key=lambda pair: pair[1]))
         rankings.append(_traces(engine, best, only, limit, query))
     fused: dict[str, Match] = {}
@@ -106,7 +108,7 @@ def similar(engine: Engine, ref: str, limit: int) -> list[Match]:
         row, only = lookup.find(engine, ref), engine.access.listable(Filter())
     try:
         vector_index = _vectors(engine)
-        index = vector_index.current_index(engine, engine.warn)
+        index = vector_index.current_index(engine, engine.access, engine.warn)
         with engine.reading():
             most = len(passages_of(engine, row)) + 20 * min(limit, 500)
             found = _traces(
@@ -119,7 +121,8 @@ def similar(engine: Engine, ref: str, limit: int) -> list[Match]:
         engine.warn(_words_alone(error))
         with engine.reading():
             words = " ".join([row.title, *passages_of(engine, row)]).replace('"', " ")[:2000]
-            found = search.search(engine.db, words, only, limit + 1, every=False)
+            hidden = engine.access.hidden(engine.db)
+            found = search.search(engine.db, words, only, limit + 1, hidden, every=False)
     return [hit for hit in found if hit.row.id != row.id][:limit]
 
 

@@ -1,10 +1,11 @@
 """The index of passage embeddings: keep it fresh, and find the passages nearest to a vector."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from noema_node.engine.access import Access
 from noema_node.engine.engine import Engine
 from noema_node.model import names
 from noema_node.model.errors import NoemaError
@@ -27,9 +28,9 @@ def _texts(engine: Engine, row: TraceRow) -> list[str]:
     return [f"{row.title[:200]}\n{first}", *(text[:2000] for text in rest)]
 
 
-def stale(engine: Engine, limit: int = -1) -> list[str]:
+def stale(engine: Engine, limit: int = -1, without: Iterable[int] = ()) -> list[str]:
     with engine.reading():
-        return embeddings.missing(engine.db, engine.settings.search.model, limit)
+        return embeddings.missing(engine.db, engine.settings.search.model, limit, without)
 
 
 def backfill(
@@ -85,16 +86,20 @@ def _store(
 
 
 class VectorIndex:
-    """All vectors of one model in memory. New ones are added, and old ones dropped when met."""
+    """All vectors of one model in memory. New ones are added, and old ones dropped when met.
 
-    def __init__(self, key: object) -> None:
-        self.key, self.fresh_at = key, -1
+    Those of `hidden` traces are never loaded, so they take no place and move no average.
+    """
+
+    def __init__(self, key: object, hidden: frozenset[int]) -> None:
+        self.key, self.hidden, self.fresh_at = key, hidden, -1
         self._ids = np.zeros(0, np.int64)
         self._matrix: Matrix = np.zeros((0, 0), np.float32)
         self._count = self._last = 0
 
     def _grow(self, engine: Engine, width: int) -> None:
-        for page in embeddings.pages_after(engine.db, engine.settings.search.model, self._last):
+        model = engine.settings.search.model
+        for page in embeddings.pages_after(engine.db, model, self._last, self.hidden):
             if any(len(vector) != 4 * width for _, vector in page):
                 raise NoemaError(_RESIZED)
             start, self._count, self._last = self._count, self._count + len(page), page[-1][0]
@@ -131,18 +136,19 @@ class VectorIndex:
 _indexes: WeakKeyDictionary[Engine, VectorIndex] = WeakKeyDictionary()
 
 
-def current_index(engine: Engine, warn: Callable[[str], None]) -> VectorIndex:
+def current_index(engine: Engine, access: Access, warn: Callable[[str], None]) -> VectorIndex:
     """A few changed traces are embedded on the spot, so that a search needs no running node."""
     with engine.reading():
+        hidden = access.hidden(engine.db).numbers
         end, key = (
             streams.end(engine.db),
-            (engine.openings, engine.settings.search, embeddings.generation(engine.db)),
+            (engine.openings, engine.settings.search, embeddings.generation(engine.db), hidden),
         )
     if engine not in _indexes or _indexes[engine].key != key:
-        _indexes[engine] = VectorIndex(key)
+        _indexes[engine] = VectorIndex(key, hidden)
     found = _indexes[engine]
     if found.fresh_at != end:
-        waiting = stale(engine, 21)
+        waiting = stale(engine, 21, hidden)
         with engine.reading():
             size = embeddings.text_length(engine.db, waiting)
         if len(waiting) > 20 or size > 30_000:

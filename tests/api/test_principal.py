@@ -212,11 +212,11 @@ def test_under_review_an_agent_only_proposes(a, agent):
 def test_quarantined_text_does_not_reach_an_agent_through_a_write(a, agent):
     save(a, "bad.md", "---\nstatus: quarantined\n---\nQuagga\n")
     bot = agent()
-    assert "Quagga" not in str(bot.append("bad.md", "more"))
-    configure(a, "review", agent_writes=True)
-    for reach in (bot.get, bot.diff, lambda ref: bot.append(ref, "more")):
-        with pytest.raises(NoemaError, match="quarantined"):
-            reach("bad.md")
+    for reviewed in (False, True):
+        configure(a, "review", agent_writes=reviewed)
+        for reach in (bot.get, bot.diff, lambda ref: bot.append(ref, "more")):
+            with pytest.raises(NotFoundError, match="no trace"):
+                reach("bad.md")
 
 
 def test_in_publish_mode_an_agent_over_http_cannot_write(a, agent):
@@ -248,5 +248,5 @@ def test_quarantined_text_is_not_in_the_log_or_a_second_cortex_for_an_agent(a, b
         save(cortex, f"{cortex.name}.md", "---\nstatus: quarantined\n---\nQuagga\n")
         cortex.sync()
     assert "Quagga" in str(a.sync_events()) and "Quagga" not in str(agent().sync_events())
-    with pytest.raises(NoemaError, match="quarantined"):
+    with pytest.raises(NotFoundError, match="no trace"):
         agent().get("b.md", also=[b])

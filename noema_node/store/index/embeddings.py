@@ -1,5 +1,6 @@
 """The stored vectors of passages, and which traces still lack them."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 
 from noema_node.store.db.database import Database, execute_in, get_meta, set_meta
@@ -12,9 +13,10 @@ _MISSING = (
 )
 
 
-def missing(db: Database, model: str, limit: int = -1) -> list[str]:
-    """The traces whose current text this model has not embedded."""
-    return [i for (i,) in db.execute(f"SELECT id {_MISSING} LIMIT ?", (model, limit))]
+def missing(db: Database, model: str, limit: int = -1, without: Iterable[int] = ()) -> list[str]:
+    """The traces whose current text this model has not embedded. `without` has trace numbers."""
+    query = f"SELECT id {_MISSING} AND n NOT IN (SELECT value FROM json_each(?)) LIMIT ?"
+    return [i for (i,) in db.execute(query, (model, json.dumps([*without]), limit))]
 
 
 def count_passages(db: Database, model: str) -> int:
@@ -37,9 +39,14 @@ def of_trace(db: Database, model: str, trace_id: str) -> list[bytes]:
     return [vector for (vector,) in db.execute(query, (trace_id, model))]
 
 
-def pages_after(db: Database, model: str, last_id: int) -> Iterator[list[tuple[int, bytes]]]:
-    query = "SELECT id, vector FROM vectors WHERE id > ? AND model = ? ORDER BY id"
-    rows = db.execute(query, (last_id, model))
+def pages_after(
+    db: Database, model: str, last_id: int, without: Iterable[int]
+) -> Iterator[list[tuple[int, bytes]]]:
+    query = (
+        "SELECT id, vector FROM vectors WHERE id > ? AND model = ? AND trace_id NOT IN"
+        " (SELECT id FROM traces WHERE n IN (SELECT value FROM json_each(?))) ORDER BY id"
+    )
+    rows = db.execute(query, (last_id, model, json.dumps([*without])))
     while page := rows.fetchmany(8192):
         yield page
 

@@ -6,6 +6,7 @@ from noema_node.model import names
 from noema_node.store.db.database import Database, execute_in
 from noema_node.store.index import trace_rows
 from noema_node.store.index.filters import Filter
+from noema_node.store.index.hidden import Hidden
 from noema_node.store.index.trace_rows import TraceRow
 
 _LABELLED = "labels CROSS JOIN traces ON n = trace"
@@ -22,9 +23,12 @@ def traces_with(db: Database, kind: str, value: str, only: Filter, limit: int) -
     return trace_rows.select(db, rest, kind, value, *values, limit)
 
 
-def newest_numbers_with(db: Database, kind: str, value: str, limit: int) -> list[int]:
+def newest_numbers_with(
+    db: Database, kind: str, value: str, limit: int, hidden: Hidden
+) -> list[int]:
     query = "SELECT trace FROM labels WHERE kind = ? AND value = ? ORDER BY trace DESC LIMIT ?"
-    return [n for (n,) in db.execute(query, (kind, value, limit))]
+    found = db.execute(query, (kind, value, limit + len(hidden.numbers)))
+    return [n for (n,) in found if n not in hidden.numbers][:limit]
 
 
 def superseding(db: Database, trace_ids: Iterable[str]) -> list[tuple[str, TraceRow]]:

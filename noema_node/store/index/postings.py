@@ -10,6 +10,7 @@ from noema_node.model.text import terms
 from noema_node.store.db import database
 from noema_node.store.db.database import Database
 from noema_node.store.index import trace_rows
+from noema_node.store.index.hidden import Hidden
 
 # A word in more passages than this is common: only its newest are read, and its repeats within a
 # passage are not counted.
@@ -32,16 +33,15 @@ class Term:
         return {rowid >> trace_rows.PASSAGE_BITS for rowid in self.scores}
 
 
-def _look_up(db: Database, word: str) -> Term:
-    total = max(1, int(database.get_meta(db, "passages") or 0))
+def _look_up(db: Database, word: str, hidden: Hidden) -> Term:
+    total = max(1, int(database.get_meta(db, "passages") or 0) - hidden.passages)
     expression = terms.expression(word)
-    rowids = [
-        r for (r,) in db.execute(f"{_MATCHES} ORDER BY rowid DESC LIMIT {COMMON}", (expression,))
-    ]
+    rowids = hidden.newest(expression, COMMON)
     count: float = len(rowids)
     if is_common := count == COMMON:
-        last = db.execute("SELECT max(n) FROM traces").fetchone()[0]
-        count = min(total, count * last / (last + 1 - (rowids[-1] >> trace_rows.PASSAGE_BITS)))
+        last = hidden.renumbered(db.execute("SELECT max(n) FROM traces").fetchone()[0])
+        first = hidden.renumbered(rowids[-1] >> trace_rows.PASSAGE_BITS)
+        count = min(total, count * last / (last + 1 - first))
     odds = (max(0, total - count) + 0.5) / (count + 0.5)
     weight = math.log(1 + odds)
     if is_common or not rowids:
@@ -49,17 +49,17 @@ def _look_up(db: Database, word: str) -> Term:
     # FTS5 gives no weight to a word in half of the passages, as in a cortex of three notes.
     scale = weight / max(1e-6, math.log(odds))
     query = "SELECT rowid, -bm25(passages) FROM passages WHERE passages MATCH ?"
-    found = db.execute(query, (expression,))
+    found = hidden.bm25(expression).items() if hidden else db.execute(query, (expression,))
     return Term(word, weight, {r: min(score * scale, 2.2 * weight) for r, score in found}, False)
 
 
-def look_up_all(db: Database, query: str) -> list[Term]:
+def look_up_all(db: Database, query: str, hidden: Hidden) -> list[Term]:
     """Older passages that have every one of the common words are added to those."""
-    found = [_look_up(db, word) for word in terms.words(query)]
+    found = [_look_up(db, word, hidden) for word in terms.words(query)]
     common = [term for term in found if term.is_common]
     if len(common) > 1:
         every = " AND ".join(terms.expression(term.word) for term in common)
-        for (rowid,) in db.execute(f"{_MATCHES} ORDER BY rowid DESC LIMIT 100", (every,)):
+        for rowid in hidden.newest(every, 100):
             for term in common:
                 term.scores[rowid] = term.weight
     return found
@@ -87,6 +87,6 @@ def complete(db: Database, term: Term, traces: Iterable[int]) -> None:
             term.scores[rowid] = term.weight
 
 
-def newest_traces_with(db: Database, word: str, passages: int) -> set[int]:
-    found = db.execute(f"{_MATCHES} ORDER BY rowid DESC LIMIT ?", (f'"{word}"', passages))
-    return {rowid >> trace_rows.PASSAGE_BITS for (rowid,) in found}
+def newest_traces_with(word: str, passages: int, hidden: Hidden) -> list[int]:
+    found = hidden.newest(f'"{word}"', passages)
+    return sorted({rowid >> trace_rows.PASSAGE_BITS for rowid in found})

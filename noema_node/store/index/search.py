@@ -2,12 +2,14 @@
 
 import re
 import sqlite3
+from functools import partial
 from typing import NamedTuple
 
 from noema_node.model.text import terms
 from noema_node.store.db.database import Database
 from noema_node.store.index import trace_rows
 from noema_node.store.index.filters import Filter
+from noema_node.store.index.hidden import Hidden
 from noema_node.store.index.trace_rows import TraceRow
 
 _TRACE = f"passages.rowid >> {trace_rows.PASSAGE_BITS}"
@@ -30,6 +32,7 @@ def search(
     query: str,
     only: Filter,
     limit: int,
+    hidden: Hidden,
     *,
     every: bool = True,
     unfinished: bool = False,
@@ -37,7 +40,7 @@ def search(
     """Traces with every word, in any of their passages. If there are none, those with any word.
 
     An `unfinished` query is being typed. Its last word is a prefix, and if the newest of very many
-    matches fill the limit, the older ones are not ranked.
+    matches fill the limit, the older ones are not ranked. `only` has to leave out the `hidden`.
     """
     expressions = [terms.expression(word) for word in terms.words(query)]
     if not expressions:
@@ -45,12 +48,18 @@ def search(
     if unfinished and re.search(r"\w\w$", query) and expressions[-1].endswith('"'):
         expressions[-1] += "*"
     every = every and len(expressions) > 1
-    since = _recent(db, expressions) if unfinished else 0
-    rows = _ranked(db, expressions, only, limit, every=every, since=since)
+    since = _recent(expressions, hidden) if unfinished else 0
+    score = f"-bm25(passages, {_TITLE_WEIGHT}, 1)"
+    if hidden:
+        scores = hidden.bm25(" OR ".join(expressions), _TITLE_WEIGHT)
+        db.create_function("score_without_hidden", 1, scores.get)
+        score = "score_without_hidden(rowid)"
+    ranked = partial(_ranked, db, expressions, score, only, limit)
+    rows = ranked(every=every, since=since)
     if since and len(rows) < limit:
-        rows = _ranked(db, expressions, only, limit, every=every)
+        rows = ranked(every=every)
     if every and not rows:
-        rows = _ranked(db, expressions, only, limit, every=False)
+        rows = ranked(every=False)
     pattern = terms.finder(query)
     return [
         Match(trace_rows.read(row), row["score"], terms.snippet(_passage(db, row), pattern))
@@ -58,15 +67,21 @@ def search(
     ]
 
 
-def _recent(db: Database, expressions: list[str]) -> int:
+def _recent(expressions: list[str], hidden: Hidden) -> int:
     """The rowid at which the traces with the newest matches begin, or 0 if matches are few."""
-    query = f"SELECT {_TRACE} FROM passages WHERE passages MATCH ? ORDER BY rowid DESC"
-    found = db.execute(f"{query} LIMIT 1 OFFSET ?", (" OR ".join(expressions), WHILE_TYPING))
-    return int(next(found, [0])[0]) << trace_rows.PASSAGE_BITS
+    found = hidden.newest(" OR ".join(expressions), 1, WHILE_TYPING)
+    return found[0] & ~_SLOT if found else 0
 
 
 def _ranked(
-    db: Database, expressions: list[str], only: Filter, limit: int, *, every: bool, since: int = 0
+    db: Database,
+    expressions: list[str],
+    score: str,
+    only: Filter,
+    limit: int,
+    *,
+    every: bool,
+    since: int = 0,
 ) -> list[sqlite3.Row]:
     where, values = only.sql()
     matches = f"FROM passages WHERE passages MATCH ? AND rowid >= {since}"
@@ -74,8 +89,7 @@ def _ranked(
     return db.execute(
         f"""
         WITH hits AS MATERIALIZED (
-            SELECT {_TRACE} AS n, rowid & {_SLOT} AS slot,
-                -bm25(passages, {_TITLE_WEIGHT}, 1) AS score
+            SELECT {_TRACE} AS n, rowid & {_SLOT} AS slot, {score} AS score
             {matches} {f"AND {_TRACE} IN ({having})" if every else ""}
             -- SQLite 3.35 would otherwise fold this into the next query, where bm25 fails.
             LIMIT -1 OFFSET 0

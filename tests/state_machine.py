@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 from support import (
     YEAR_MS,
+    Forger,
     clock_off,
     configure,
     enrol,
@@ -32,10 +33,12 @@ from noema_node.engine import write_policy
 from noema_node.engine.files import write_to_disk
 from noema_node.model import names
 from noema_node.store.fs.disk import Disk
+from noema_node.sync.team import revocation
 
 PICK = st.integers(0, 59)
 NAMES = st.sampled_from(["x.md", "y.md", "X.md", "sub/x.md"])
 PICTURES = st.sampled_from(["p.png", "q.png", "P.png", "sub/p.png"])
+WRITERS = ("writer", "admin")
 PATTERNS = st.sampled_from(["sub/", "*.png", "/q.png", ""])
 
 
@@ -52,6 +55,7 @@ class Cortexes(RuleBasedStateMachine):
         super().__init__()
         self.folder = Path(tempfile.mkdtemp())
         self.nodes = [self.create(self.folder / name) for name in "abc"]
+        self.reader, self.forgers = self.create(self.folder / "reader"), {}
         self.numbers, self.must_survive, self.backups = count(), set(), {}
         # Each word's author and trace. What a revoked cortex wrote, or is forgotten, may go.
         self.origins, self.ended, self.focus = {}, set(), set()
@@ -64,7 +68,9 @@ class Cortexes(RuleBasedStateMachine):
         return Cortex(node.path)
 
     def sync(self, one, other, **options):
-        return sync(one, other, **options)
+        """Also with a revoked node, so that every node ends up with every event."""
+        with mock.patch.object(revocation, "may_pull_from", return_value=True):
+            return sync(one, other, **options)
 
     def enrol(self, inviter, newcomer):
         enrol(inviter, newcomer)
@@ -83,7 +89,7 @@ class Cortexes(RuleBasedStateMachine):
     def writer(self, pick):
         """The picked node, or the founder if that one knows that it is revoked."""
         node = self.node(pick)
-        if any(member["self"] and member["role"] != "writer" for member in node.members()):
+        if any(member["self"] and member["role"] not in WRITERS for member in node.members()):
             node = self.nodes[0]
         self.focus = {node.id}
         return node
@@ -104,6 +110,7 @@ class Cortexes(RuleBasedStateMachine):
     def begin(self):
         self.enrol(*self.nodes[:2])
         self.enrol(*self.nodes[1:])
+        enrol(self.nodes[0], self.reader, "reader")
         self.add(0, "Shared")
         self.drop_in_a_file(0, "x.md")
         self.save_a_picture(0, "p.png")
@@ -264,11 +271,57 @@ class Cortexes(RuleBasedStateMachine):
         if trace and names.is_dated_id(trace.id):
             self.ended.add(node.forget(trace.id))
 
-    @rule(pair=st.sampled_from([(0, 1), (0, 2), (1, 2)]))
+    @rule(pair=st.sampled_from([(0, 1), (0, 2), (1, 2), (2, 1)]))
     def revoke(self, pair):
         upper, lower = (self.nodes[place] for place in pair)
         with suppress(NoemaError):
-            self.ended.add(upper.revoke(lower.id)["id"])
+            if isinstance(upper, Cortex):
+                self.ended.add(upper.revoke(lower.id)["id"])
+
+    @rule(place=st.sampled_from([1, 2]), by_code=st.booleans())
+    def make_an_admin(self, place, by_code):
+        founder, node = self.nodes[0], self.nodes[place]
+        with suppress(NoemaError):
+            if by_code and isinstance(node, Cortex):
+                code = founder.recovery_code()
+                self.sync(node, founder)
+                node.team_recover(code)
+            else:
+                founder.team_promote(node.id)
+
+    @rule(pick=PICK)
+    def use_the_bucket(self, pick):
+        if isinstance(node := self.node(pick), Cortex):
+            if "store" not in [peer.name for peer in node._engine.settings.peers]:
+                node.add_bucket("store", (self.folder / "bucket").as_uri())
+            node.sync_peers("store")
+
+    @rule(
+        pick=PICK,
+        which=PICK,
+        is_reader=st.booleans(),
+        action=st.sampled_from(["update", "forget", "revoke", "promote", "vouch"]),
+    )
+    def forge(self, pick, which, is_reader, action):
+        """A reader, or a cortex that nobody admitted, gets an event to some node."""
+        node, trace = self.trace(pick, which)
+        if not trace or not all(isinstance(node, Cortex) for node in self.nodes):
+            return
+        made = Forger.as_member(self.reader) if is_reader else Forger()
+        forger, events = self.forgers.setdefault(is_reader, (made, []))
+        if action in ("update", "forget"):
+            heads = node._engine.db.execute(
+                "SELECT hash FROM events WHERE trace_id = ? AND head", (trace.id,)
+            )
+            fields = {"text": "forged", "parents": [hash for (hash,) in heads]}
+            events.append(forger.event(trace.id, action=action, **fields))
+        else:
+            member = self.nodes[0].id if action == "revoke" else forger.stream.partition(".")[0]
+            tips = {"tips": []} if action == "revoke" else {}
+            events.append(forger.event("", action=action, member=member, **tips))
+        before = node.members(), node.get(trace.id).text
+        forger.send(node, *events)
+        assert (node.members(), node.get(trace.id).text) == before
 
     @rule(one=PICK, other=PICK, pull_only=st.booleans(), blocks=st.booleans())
     def exchange(self, one, other, pull_only, blocks):
@@ -335,14 +388,22 @@ class Cortexes(RuleBasedStateMachine):
                 self.lift_rules(*self.nodes)
                 for _ in range(2):
                     for one, other in pairwise([*self.nodes, self.nodes[0]]):
-                        sync(one, other)
+                        self.sync(one, other)
                 # Two nodes may each have deleted their rules before the other had them.
                 for file in (founder := self.nodes[0]).files()["files"]:
                     if file["state"] == "waiting" and "/.noemaignore" in file["path"]:
                         founder.remove(file["id"])
                 if not self.lift_rules(*self.nodes):
                     break
-            pictures = {name: data.decode() for name, data in same_tree(*self.nodes).items()}
+            with mock.patch.object(revocation, "may_pull_from", return_value=True):
+                pictures = {name: data.decode() for name, data in same_tree(*self.nodes).items()}
+            self.sync(self.reader, self.nodes[0], pull_only=True)
+            assert files(self.reader) == files(self.nodes[0])
+            teams = (
+                [(m["id"], m["name"], m["role"]) for m in n.members()]
+                for n in (*self.nodes, self.reader)
+            )
+            assert len({*map(tuple, teams)}) == 1
             found = files(self.nodes[0]) | pictures
             must_survive = {
                 word for word in self.must_survive if not self.origins[word] & self.ended
@@ -354,6 +415,6 @@ class Cortexes(RuleBasedStateMachine):
                 assert (status["held"], status["skipped"], status["waiting"]) == ([], [], 0), status
                 assert node.verify()["ok"]
         finally:
-            for node in self.nodes:
+            for node in (*self.nodes, self.reader):
                 node.close()
             shutil.rmtree(self.folder)

@@ -160,6 +160,10 @@ def relay(source, target):
     return Forger().send(target, *events)
 
 
+def roles(cortex):
+    return {member["name"]: member["role"] for member in cortex.members()}
+
+
 def agree(*cortexes):
     """Sync along a chain and back. Returns the files, which must be the same everywhere."""
     pairs = list(pairwise(cortexes))

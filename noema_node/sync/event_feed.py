@@ -15,10 +15,15 @@ def page(engine: Engine, request: dict[str, Any]) -> EventPage:
         answer = protocol.answer(
             engine, protocol.Request.read(request, cursor_prefix), cursor_prefix
         )
+        shown = []
         for item in answer["events"]:
             event = decode(item["header"], item["signature"])
             doc = read_payload(event, (item["payload"] or "").encode())
             row = trace_rows.row(engine.db, event.trace_id)
             if not (access.may_read_version(doc.text, row) if doc else access.reads_everything):
                 item["payload"] = None
+            # Even a header names its trace by an id that is made of the title.
+            if row is None or access.may_read(row):
+                shown.append(item)
+        answer["events"] = shown
     return answer

@@ -6,6 +6,7 @@ import subprocess
 from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import release
 from hypothesis import Phase, settings
@@ -17,7 +18,7 @@ from noema_node import Cortex, NoemaError
 from noema_node.store.config.cortex_md import Peer
 from noema_node.sync.local_node import LocalNode
 from noema_node.sync.session import SyncSession
-from noema_node.sync.team import invitations
+from noema_node.sync.team import invitations, revocation
 
 
 def exchange(worker, message):
@@ -94,7 +95,8 @@ class Mixed(Cortexes):
         new.sync()
         old.sync()
         Mixed.exchanges += 1
-        return asyncio.run(run())
+        with mock.patch.object(revocation, "may_pull_from", return_value=True):
+            return asyncio.run(run())
 
     @rule(pick=PICK)
     def break_a_lock(self, pick):

@@ -1,14 +1,10 @@
 """Admissions and revocations, whatever the route or order by which events arrive."""
 
 import pytest
-from support import Forger, agree, data, enrol, files, read, reasons, relay, run, sync
+from support import Forger, agree, enrol, files, read, reasons, relay, roles, run, sync
 
 from noema_node import NoemaError
 from noema_node.model.team import statements
-
-
-def roles(cortex):
-    return {member["name"]: member["role"] for member in data(cortex, "members")}
 
 
 def test_what_others_built_on_a_revoked_members_edit_stands(a, b, c):

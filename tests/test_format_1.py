@@ -11,7 +11,7 @@ import pytest
 from support import agree, data, files, run
 
 from noema_node import Cortex
-from noema_node.model.log.event import CORTEX_ACTIONS, TRACE_ACTIONS
+from noema_node.model.log.event import TRACE_ACTIONS
 
 FIXTURE = Path(__file__).parent / "format-1"
 FILES = json.loads((FIXTURE / "files.json").read_text(encoding="utf-8"))
@@ -25,7 +25,12 @@ def old(tmp_path):
 
 def test_it_opens_verifies_and_syncs(old, b):
     assert files(old) == FILES and old.verify()["findings"] == []
-    assert {event["action"] for event in old.events()} == TRACE_ACTIONS | CORTEX_ACTIONS
+    assert {event["action"] for event in old.events()} == TRACE_ACTIONS | {
+        "found",
+        "admit",
+        "revoke",
+        "rotate",
+    }
     assert [member["role"] for member in data(old, "members")] == ["writer", "writer", "revoked"]
     assert old.search("温室") and old.status()["divergences"] == 1
     assert agree(old, b) == FILES

@@ -17,6 +17,7 @@ from support import NOEMA, files, free_port, run, until
 
 from noema_node import Cortex
 from noema_node.store.config.cortex_md import DEFAULT_PORT
+from noema_node.sync.team import published_addresses
 
 ROOT = Path(__file__).parent.parent
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the hub's commands need sh")
@@ -113,12 +114,9 @@ def test_a_hub_starts_a_team_and_is_healthy_only_while_it_answers(hub, join):
 def test_a_hub_joins_a_team_and_members_connect_to_it(hub, a, up):
     token = a.invite(host="127.0.0.1", port=free_port())["token"]
     founder = up(a)
-    *on_the_host, on_a_member = guide("Join an existing team")
-    hub.follow(line.replace("TOKEN", token) for line in on_the_host)
+    hub.follow(line.replace("TOKEN", token) for line in guide("Join an existing team"))
+    until(lambda: f":{hub.port}" in str(published_addresses.known(a._engine)))
     founder.stop()
-    hub.wait_until_listening()
-    place = on_a_member.replace(f"hub.example.com:{DEFAULT_PORT}", f"127.0.0.1:{hub.port}")
-    run(a, *place.split()[1:])
     a.add("Kiln")
     run(a, "federation", "sync", "hub")
     with Cortex(hub.volume / "hub") as joined:

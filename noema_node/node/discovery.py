@@ -6,6 +6,7 @@ and a node that dials its address still accepts just that member's certificate.
 
 import asyncio
 import ipaddress
+import logging
 import re
 import secrets
 from collections.abc import Callable, Mapping, Sequence
@@ -19,6 +20,9 @@ SERVICE = "_noema._tcp.local."
 _NAME = re.compile(r"([0-9a-f]{12})[0-9a-f]{20}")
 _WAITING = 64
 _ADDRESSES = 4
+
+# It warns with a traceback of each packet that cannot be sent, as whenever an address changes.
+logging.getLogger("zeroconf").setLevel(logging.ERROR)
 
 
 def name_for(founder: str, fingerprint: str, nonce: str) -> str:

@@ -11,6 +11,7 @@ import buckets
 import large
 import locomo
 import merges
+import mesh
 import syncing
 import vaults
 
@@ -21,6 +22,7 @@ PARTS = {
     "scale": syncing.scale,
     "appends": syncing.appends,
     "merge": merges.measure,
+    "mesh": mesh.measure,
     "ring": syncing.ring,
     "bucket": buckets.through_s3,
     "agents": agents.beside_basic_memory,

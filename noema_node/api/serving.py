@@ -13,7 +13,7 @@ from noema_node.node.node import Node
 from noema_node.node.shutdown import on_stop_signal, run_until_signalled
 from noema_node.store.config.cortex_md import DEFAULT_PORT
 from noema_node.sync.local_node import LocalNode
-from noema_node.sync.team import addresses
+from noema_node.sync.team import addresses, published_addresses
 
 if TYPE_CHECKING:
     from noema_node.node.routes import McpRoute
@@ -55,7 +55,11 @@ def serve_http(
         recorded = local.reader.settings.listen
         follow = host is None and (port is None or not recorded)
         if port is None:
-            port = DEFAULT_PORT if host else addresses.free_port(DEFAULT_PORT)
+            port = (
+                DEFAULT_PORT
+                if host
+                else addresses.free_port(published_addresses.own_port(local.reader) or DEFAULT_PORT)
+            )
         site = http_server.serving(
             local, host or "", port, follow=follow, watch=watch, tls=tls, mcp=mcp
         )

@@ -12,8 +12,11 @@ from noema_node.model.errors import NoemaError, NotFoundError
 from noema_node.model.results import Invitation, Share
 from noema_node.model.team.member import ROLES
 from noema_node.store.config import cortex_md, shares
+from noema_node.store.config.cortex_md import Peer
 from noema_node.sync import peers
 from noema_node.sync.team import addresses
+
+_PART = "share-"
 
 
 class Sharing(Team):
@@ -48,7 +51,7 @@ class Sharing(Team):
             with type(self)(root, principal=self.principal, progress=engine.progress) as inner:
                 own = inner._current().settings
                 if store and store.name not in [peer.name for peer in own.peers]:
-                    url = f"{store.endpoint}/share-{secrets.token_hex(8)}"
+                    url = f"{store.endpoint}/{_PART}{secrets.token_hex(8)}"
                     inner.add_bucket(store.name, url, profile=store.profile, kms_key=store.kms_key)
                 elif not store:
                     port = self._port_for(folder, port or (own.listen and own.listen[1]))
@@ -64,7 +67,9 @@ class Sharing(Team):
                     expires=expires,
                     confirm_host=confirm_host,
                 )
-            on_failure.pop_all()
+                on_failure.pop_all()
+                if store:
+                    inner.sync_peers()
         return found | {"path": str(self.folder / folder), "lone_admin": False}
 
     def _port_for(self, folder: str, wanted: int | None) -> int:
@@ -96,10 +101,32 @@ class Sharing(Team):
     @manages
     def end_share(self, folder: str, guest: str | None = None) -> None:
         """Stop syncing a folder with one guest or all. Both sides keep the files that they have."""
+        from noema_node.sync.bucket import bucket_joining
+
         folder = sharing.relative(self._current(), folder)
         if guest is None:
-            sharing.end(self._engine, folder)
+            buckets = [
+                peer
+                for shared, inner in self._shares()
+                if shared == folder
+                for peer in inner._last_sync()
+            ]
+            sharing.end(self._current(), folder)
+            for peer in buckets:
+                bucket_joining.remove_objects(peer)
         elif not [inner.revoke(guest) for shared, inner in self._shares() if shared == folder]:
             raise NotFoundError(
                 f"{folder} is not shared. `noema share` lists the folders that are."
             )
+
+    def _last_sync(self) -> list[Peer]:
+        """Fetch what guests have left in a share's buckets, and return the parts that it made."""
+        buckets = [peer for peer in self._engine.settings.peers if peer.is_bucket]
+        for peer in buckets:
+            if not peer.paused and self.sync_peers(peer.name)[0]["error"]:
+                raise NoemaError(
+                    f"Guests' changes may be waiting in {peer.name}, and sync with it fails. To "
+                    f"end the share anyway, first run `noema --cortex {self.path} federation "
+                    f"remove-peer {peer.name}`."
+                )
+        return [peer for peer in buckets if peer.endpoint.rpartition("/")[2].startswith(_PART)]

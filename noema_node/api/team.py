@@ -179,5 +179,7 @@ class Team(Peers):
         from noema_node.sync.team import key_rotation
 
         if rotate:
+            if self._engine.settings.peers and key_rotation.may_lack_own_events(self._engine):
+                self.sync_peers()
             key_rotation.rotate(self._engine)
         return self._engine.signer.key

@@ -3,14 +3,21 @@
 Each writes its own peers' edits into the files, and takes the other's writes for an editor's.
 """
 
+import json
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 from noema_node.engine.engine import Engine
 from noema_node.model import names
+from noema_node.model.log.history import MissingPayloadError
+from noema_node.model.merge.state import State
 from noema_node.store.config import shares
-from noema_node.store.db import overwritten
+from noema_node.store.db import database, overwritten
+from noema_node.store.db.event_log import EventLog
 from noema_node.store.index import trace_rows
+
+_FORGOTTEN = "forgotten in shares"
+_EMPTIED = "all notes have left this shared folder; if it was renamed, rename it back or share that"
 
 
 def folder_of(inner: Engine, outer: Engine) -> str:
@@ -52,6 +59,45 @@ def was_written_by_other(engine: Engine, path: str, digest: str) -> bool:
             )
 
 
+def place_outside(engine: Engine, log: EventLog, state: State) -> str:
+    """A head's path outside the shared folder that a merge would bring its text into, if any."""
+    folder_of_path = engine.settings.files.shared_folder_of
+    if state.doc and (folder := folder_of_path(names.join(state.doc.area, state.doc.path))):
+        for doc in filter(None, map(log.doc, (*state.shown, *state.diverged))):
+            if folder_of_path(names.join("active", doc.path)) != folder:
+                return doc.path
+    return ""
+
+
+def note_forget(engine: Engine, log: EventLog, trace_id: str) -> None:
+    """Before its versions are erased, note each that was in a shared folder, with its place."""
+    found = json.loads(database.get_meta(engine.db, _FORGOTTEN) or "{}")
+    for version in log.versions(trace_id):
+        with suppress(MissingPayloadError):
+            doc = log.doc(version.event.hash)
+            if doc and engine.settings.files.shared_folder_of(names.join("active", doc.path)):
+                found.setdefault(trace_id, []).append(_mark(doc.path, version.digest))
+    database.set_meta(engine.db, _FORGOTTEN, json.dumps(found) if found else "")
+
+
+def _mark(path: str, digest: str) -> str:
+    return names.sha256(f"{path} {digest}".encode())
+
+
+def take_forgotten(engine: Engine) -> Iterator[tuple[Engine, list[str]]]:
+    """For each share, its traces that show a version which has been forgotten in this cortex."""
+    if not (noted := database.get_meta(engine.db, _FORGOTTEN)):
+        return
+    with engine.reading() as log:
+        marks = {m for i, found in json.loads(noted).items() if log.is_forgotten(i) for m in found}
+    for folder, inner in each(engine) if marks else ():
+        with inner.reading():
+            rows = [*trace_rows.by_path(inner.db)]
+        same = (row for row in rows if _mark(f"{folder}/{row.wanted_path}", row.digest) in marks)
+        yield inner, [row.id for row in same if names.is_id(row.id)]
+    database.set_meta(engine.db, _FORGOTTEN, "")
+
+
 def warnings(engine: Engine) -> Iterator[tuple[str, str]]:
     """What needs attention in each share, by its path in the outer cortex."""
     missing = {*engine.settings.files.shared}
@@ -59,6 +105,9 @@ def warnings(engine: Engine) -> Iterator[tuple[str, str]]:
         missing.remove(folder)
         with inner.reading():
             held, diverged = inner.files.held_files(), trace_rows.diverged(inner.db)
+            areas = trace_rows.count_by_area(inner.db)
+        if areas.get("trash") and not areas.get("active"):
+            yield names.join("active", folder), _EMPTIED
         for path, hold in held.items():
             within = path.removeprefix(names.AREAS["active"])
             yield (

@@ -2,18 +2,21 @@
 
 import os
 import shutil
+import time
 from contextlib import closing
 from pathlib import Path
 
 from noema_node.engine.engine import Engine
-from noema_node.engine.files import rules
+from noema_node.engine.files import node_probe, rules
 from noema_node.model import names
 from noema_node.model.errors import NoemaError, NotFoundError
 from noema_node.store import create
 from noema_node.store.config import cortex_md, registry, shares, vault
 from noema_node.store.db import members
-from noema_node.store.fs import system
+from noema_node.store.fs import process_lock, system
 from noema_node.store.index import trace_rows
+
+_STOP_SECONDS = 5
 
 
 def relative(engine: Engine, given: str) -> str:
@@ -78,9 +81,13 @@ def end(engine: Engine, folder: str) -> None:
                         f"A guest's edit has diverged. Run `noema resolve {waiting[0]}` first."
                     )
         _set_listed(engine, [other for other in engine.settings.files.shared if other != folder])
-        (root / cortex_md.FILE).unlink(missing_ok=True)
-        # It does not follow the link to the folder. Windows keeps files that a node has open.
-        shutil.rmtree(root, ignore_errors=True)
+    # A running node stops serving the folder at its next look.
+    deadline = time.monotonic() + _STOP_SECONDS
+    while process_lock.is_locked(root, node_probe.LOCK) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    (root / cortex_md.FILE).unlink(missing_ok=True)
+    # It does not follow the link to the folder. Windows keeps files that a node has open.
+    shutil.rmtree(root, ignore_errors=True)
 
 
 def _set_listed(engine: Engine, folders: list[str]) -> None:

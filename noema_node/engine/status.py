@@ -102,7 +102,7 @@ def _warnings(engine: Engine, clashes: list[TraceRow]) -> Iterator[tuple[str, st
             named = ", ".join(trace_ids[:5])
             see = f". See `noema events` for {named}" * bool(named)
             if reason == NEVER_ADMITTED:
-                see += ". If you know that cortex, run `noema team vouch` with its id"
+                see += ". Only for a cortex that you trust, give its id to `noema team vouch`"
             yield "log", f"{count} of its events had no effect: {reason}{see}"
         else:
             yield "log", f"{count} events wait for an earlier version; sync with more peers"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from noema_node.model.team.roster import INVITED
 from noema_node.store.db import members, notices
 from noema_node.store.store import Store
 
@@ -18,7 +19,9 @@ def why_cut_off(store: Store) -> str:
     for name, report in reports.items():
         error = report.get("error") or ""
         if REVOKED in error or (NO_KEY in error and report.get("contact")):
-            return f"{report.get('name', name)} no longer takes this cortex for a member"
+            return (
+                f"this cortex is no longer a member, as sync with {report.get('name', name)} shows"
+            )
     if not members.role(store.db, store.settings.id):
         return "the log does not show this cortex as a member; sync, or else join again"
     return ""
@@ -27,5 +30,6 @@ def why_cut_off(store: Store) -> str:
 def warnings(store: Store) -> Iterator[str]:
     if why := why_cut_off(store):
         yield why
-    if (name := members.own_name(store.db, store.settings)) != store.settings.name:
+    name = members.own_name(store.db, store.settings)
+    if name != store.settings.name and not name.startswith(INVITED):
         yield f"it knows this cortex as {name}, whatever `name` says in cortex.md"

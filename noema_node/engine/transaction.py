@@ -3,9 +3,11 @@
 import secrets
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
+from noema_node.engine import shared_folders
 from noema_node.engine.engine import Engine
 from noema_node.model import attachment, clock, names
 from noema_node.model.log.event import ATTACH, FORMAT, RULE, VERSION, Event, make_payload, new_ulid
@@ -15,7 +17,15 @@ from noema_node.model.merge.fold import fold
 from noema_node.model.merge.state import State
 from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.trace import Doc
-from noema_node.store.db import checkpoints, database, log_queries, members, streams, team_log
+from noema_node.store.db import (
+    checkpoints,
+    database,
+    log_queries,
+    members,
+    notices,
+    streams,
+    team_log,
+)
 from noema_node.store.db.event_log import EventLog
 from noema_node.store.db.streams import Streams
 from noema_node.store.index import trace_rows
@@ -66,6 +76,8 @@ class Transaction:
         if barred := is_new or event.stream in self._ended:
             members.bar(db, event.hash, "its author is not known yet")
         self.team_changed |= barred or not event.trace_id
+        if event.action == "forget" and self.engine.settings.files.shared:
+            shared_folders.note_forget(self.engine, self.log, event.trace_id)
         self.log.append(event, payload, local=event.stream == self.stream, barred=barred, doc=doc)
         self.streams.extend(event)
         self.mark_changed(event.trace_id)
@@ -213,7 +225,21 @@ class Transaction:
         save = partial(checkpoints.save, self.engine.db, trace_id) if keep_checkpoint else None
         return fold(self.log, heads, save=save) if heads else State(None, ())
 
+    def _keep_out_of_shares(self, trace_id: str) -> None:
+        """Text that was written outside a shared folder must not get there by a merge."""
+        state = self.state(trace_id)
+        if (path := shared_folders.place_outside(self.engine, self.log, state)) and state.doc:
+            doc, digest = replace(state.doc, path=path), names.sha256(state.doc.text.encode())
+            self.emit("update", trace_id, doc, state.shown, state.diverged, edit_of=digest)
+            why = "it was changed both inside and outside a shared folder, and stays outside"
+            notices.post(self.engine.db, f"unshared {trace_id}", names.join(doc.area, path), why, 1)
+
     def finish(self) -> None:
+        self.update_states()
+        for trace_id in [*self._changed] if self.engine.settings.files.shared else ():
+            if len(self.log.heads(trace_id)) > 1 and not self.barred:
+                with suppress(MissingPayloadError):
+                    self._keep_out_of_shares(trace_id)
         self.update_states()
         self.streams.save()
         if not self._changed:

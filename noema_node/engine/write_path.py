@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from noema_node.engine import team_events
+from noema_node.engine import shared_folders, team_events
 from noema_node.engine.attachments import expiry
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import rules, scan
@@ -41,6 +41,8 @@ def writing(engine: Engine) -> Iterator[None]:
             raise
         try:
             write_pending(engine)
+            if engine.settings.files.shared:
+                _forget_in_shares(engine)
             if database.get_meta(engine.db, "scrub") in ("words", "pages"):
                 expiry.remove_erased(engine)
             database.scrub(engine.db)
@@ -49,6 +51,14 @@ def writing(engine: Engine) -> Iterator[None]:
                 f"The change is in the log, but writing its file failed ({error}). Free some space "
                 "or check the disk, then run `noema sync`; do not repeat the change."
             ) from error
+
+
+def _forget_in_shares(engine: Engine) -> None:
+    """A shared folder's cortex has a history of its own, and would only see a delete."""
+    for inner, trace_ids in shared_folders.take_forgotten(engine):
+        with writing(inner), transaction(inner) as txn:
+            for trace_id in trace_ids:
+                txn.emit("forget", trace_id, None, [*txn.log.heads(trace_id)])
 
 
 def has_unfinished_work(engine: Engine) -> bool:

@@ -129,7 +129,7 @@ class IgnoreRules:
     def of_file(self, path: str, size: int = 0, *, is_new: bool = False) -> LeftOut | None:
         """The defaults hold only for a file that `is_new`, so they drop nothing that is synced."""
         found = self._of_file(path, size, is_new)
-        if self._outer and not (found or is_ignore_file(path) or _is_divergence(path, "")):
+        if self._outer and not (found or _is_divergence(path, "")):
             outer, folder = self._outer
             found = outer.of_file(
                 names.join("active", f"{folder}/{names.split(path)[1]}"), size, is_new=is_new

@@ -95,6 +95,7 @@ class Authenticator:
 
     def _open_to_members(self) -> None:
         team = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        team.minimum_version = ssl.TLSVersion.TLSv1_3
         certificates.load(team, self._local.reader.root)
 
         def choose(connection: ssl.SSLObject | ssl.SSLSocket, name: str | None, _: object) -> None:

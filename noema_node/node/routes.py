@@ -23,6 +23,7 @@ from noema_node.sync.team import invitations
 log = logging.getLogger("noema")
 
 _TOO_LARGE = "The request is over the limit of 32 MiB"
+_MEMBER = web.RequestKey[Member | None]("member")
 _JOIN_BYTES = 128 * 1024
 
 
@@ -59,7 +60,7 @@ def _malformed(request: web.Request) -> Refusal | None:
 def _guard(authenticator: Authenticator, limiter: ConnectionLimiter) -> Middleware:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-        member = await authenticator.member(request)
+        member = request[_MEMBER] = await authenticator.member(request)
         if refusal := authenticator.refusal(request, member) or _malformed(request):
             return refuse(*refusal)
         if request.path != JOIN:
@@ -102,19 +103,19 @@ def make_app(
 ) -> web.Application:
     def posted(route: Callable[[Message], Awaitable[Message]]) -> Handler:
         async def handle(request: web.Request) -> web.Response:
-            message = _signed(decode(await request.read()), await authenticator.member(request))
+            message = _signed(decode(await request.read()), request[_MEMBER])
             return reply(await route(message))
 
         return handle
 
     async def get_blocks(request: web.Request) -> web.Response:
-        message = _signed(decode(await request.read()), await authenticator.member(request))
+        message = _signed(decode(await request.read()), request[_MEMBER])
         body = block_protocol.pack(b"{}", await local.get_blocks(message))
         return web.Response(body=body, content_type=BINARY)
 
     async def put_blocks(request: web.Request) -> web.Response:
         said, blocks = block_protocol.unpack(await request.read())
-        message = _signed(decode(said), await authenticator.member(request))
+        message = _signed(decode(said), request[_MEMBER])
         return reply(await local.put_blocks(message, blocks))
 
     async def identity(_: web.Request) -> web.Response:

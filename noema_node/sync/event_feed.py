@@ -23,7 +23,7 @@ def page(engine: Engine, request: dict[str, Any]) -> EventPage:
             if not (access.may_read_version(doc.text, row) if doc else access.reads_everything):
                 item["payload"] = None
             # Even a header names its trace by an id that is made of the title.
-            if row is None or access.may_read(row):
+            if access.may_read(row) if row else access.reads_everything or not event.trace_id:
                 shown.append(item)
         answer["events"] = shown
     return answer

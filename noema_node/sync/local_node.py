@@ -16,8 +16,9 @@ from noema_node.engine.engine import Engine
 from noema_node.engine.receive_events import Receipt
 from noema_node.engine.write_path import writing
 from noema_node.model import clock
+from noema_node.model.results import EventPage
 from noema_node.store.config.cortex_md import Peer
-from noema_node.store.db import database, notices, streams
+from noema_node.store.db import database, members, notices, streams
 from noema_node.store.db.failures import translating_errors
 from noema_node.sync import protocol
 from noema_node.sync.block_protocol import Blocks
@@ -144,14 +145,14 @@ class LocalNode:
         deadline, cursor_prefix = time.monotonic() + request.wait, self.cursor_prefix
         while True:
             log_changed = self.log_changed
-            answer = await self.read(protocol.answer, request, cursor_prefix)
+            answer, end = await self.read(_answer_and_end, request, cursor_prefix)
             # A moved cursor is worth an answer too: it may be a fork, which only the tips show.
             moved = (
                 request.after is not None and answer["next"] != f"{cursor_prefix}:{request.after}"
             )
             left = deadline - time.monotonic()
             if answer["events"] or answer["more"] or moved or left <= 0 or self.closing:
-                return {**answer}
+                return {**answer, "end": f"{cursor_prefix}:{end}"}
             with suppress(TimeoutError):
                 async with asyncio.timeout(left):
                     await log_changed.wait()
@@ -159,10 +160,11 @@ class LocalNode:
     async def offer_events(self, message: Message) -> Message:
         events = field(message, "events", list)
         caller = field(message, "from", dict, {})
-        keys = await self.read(_accepting, caller)
+        keys, is_known = await self.read(_accepting, caller)
         source = text_in(caller, "name") or "a peer that dialled in"
-        # A member is known by its certificate, so any other caller has shown the shared key.
-        await self.write(revocation.vouch_if_unknown, text_in(caller, "id"), source)
+        if not is_known:
+            # A member is known by its certificate, so any other caller has shown the shared key.
+            await self.write(revocation.vouch_if_unknown, text_in(caller, "id"), source)
         receipt = await self.receive(await self.unpack(events, keys), source)
         await self.write(_after_offer, source, receipt)
         self.note_caller(caller)
@@ -219,11 +221,16 @@ class LocalNode:
             await self.write(_save_reports, reports)
 
 
-def _accepting(engine: Engine, caller: Message) -> dict[str, str]:
+def _answer_and_end(engine: Engine, request: Request, cursor_prefix: str) -> tuple[EventPage, int]:
+    with engine.reading():
+        return protocol.answer(engine, request, cursor_prefix), streams.end(engine.db)
+
+
+def _accepting(engine: Engine, caller: Message) -> tuple[dict[str, str], bool]:
     with engine.reading():
         protocol.require(engine, unless_mode="publish")
         protocol.require_unpaused(engine, caller)
-        return streams.keys(engine.db)
+        return streams.keys(engine.db), bool(members.role(engine.db, text_in(caller, "id")))
 
 
 def _after_offer(engine: Engine, source: str, receipt: Receipt) -> None:

@@ -127,8 +127,8 @@ class SyncSession:
         request, _ = await self._request()
         return dict(request["from"])
 
-    async def exchange(self, *, offer: bool = True) -> None:
-        if self.pulls:
+    async def exchange(self, *, pull: bool = True, offer: bool = True) -> None:
+        if pull and self.pulls:
             await self._pull()
         if offer:
             await self._offer()
@@ -256,9 +256,8 @@ class SyncSession:
                 # A peer that pulls from this node needs no offers, and would get each event twice.
                 pulling = self.local.is_pulled_by(self.node)
                 if poll is None or poll.done():
-                    if poll:
-                        poll.result()
-                    await self.exchange(offer=not pulling)
+                    is_level = poll is not None and await self._has_all_of(poll.result())
+                    await self.exchange(pull=not is_level, offer=not pulling)
                     poll = asyncio.create_task(self._poll(left))
                 elif not pulling:
                     await self._offer()
@@ -277,6 +276,15 @@ class SyncSession:
             if poll and not poll.cancel() and not poll.cancelled():
                 poll.exception()
 
+    async def _has_all_of(self, polled: Message) -> bool:
+        """In a mesh, what a peer announces has mostly come by another link already."""
+        if not (end := protocol.text_in(polled, "end")):
+            return False
+        self._hear(polled)
+        if is_level := not await self.local.read(_lacks_any, self._tips):
+            self._cursor = end
+        return is_level
+
     async def _poll(self, seconds: float) -> Message:
         """Wait until the peer has more. No events come with that, as another may bring them."""
         if not self.pulls:
@@ -294,6 +302,11 @@ class SyncSession:
             # A peer that will not wait must not be asked again at once.
             await asyncio.sleep(start + min(seconds, 1) - time.monotonic())
         return answer
+
+
+def _lacks_any(engine: Engine, tips: list[Tip]) -> bool:
+    with engine.reading():
+        return bool(protocol.unknown_tips(engine, tips) or streams.wanted(engine.db, 1))
 
 
 def _clock(engine: Engine) -> dict[str, int]:

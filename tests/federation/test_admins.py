@@ -181,3 +181,15 @@ def test_a_revoked_founder_cannot_take_back_its_admissions_with_a_rotation(a, b,
         a.keygen(rotate=True)
     assert spread(a, b, c) == {"a": "revoked", "b": "admin", "c": "admin"}
     assert head_of(c, note.id) and files(c) == {note.path: note.text}
+
+
+def test_in_a_tie_no_edit_is_lost_and_nothing_is_erased(a, b):
+    enrol(a, b, "admin")
+    ours, theirs = b.add("Ours"), a.add("Theirs")
+    agree(a, b)
+    b.revoke("a")
+    a.forget(theirs.id)
+    with mock.patch.object(streams, "tips", return_value=[]):
+        a.revoke("b")
+    relay(a, b)
+    assert set(roles(b).values()) == {"revoked"} and files(b).keys() == {ours.path, theirs.path}

@@ -215,7 +215,7 @@ def test_a_revoked_node_says_that_its_changes_will_not_sync(a, up, join):
     a.revoke("b")
     run(b, "federation", "sync", code=1)
     assert "will not sync" in run(b, "add", "--title", "After").stderr
-    assert "no longer takes this cortex for a member" in reasons(b)
+    assert "is no longer a member" in reasons(b)
 
 
 @pytest.mark.parametrize(
@@ -225,3 +225,34 @@ def test_a_malformed_token_makes_nothing(token, tmp_path):
     with pytest.raises(NoemaError, match="not a whole token"):
         Cortex.join(token, tmp_path / "new")
     assert not (tmp_path / "new").exists()
+
+
+def test_a_member_that_upgrades_late_does_not_vouch_for_an_erasure(a, b):
+    enrol(a, b)
+    note, stranger = a.add("Precious"), Forger()
+    events = (
+        stranger.event("kept"),
+        stranger.event(note.id, action="forget", parents=[head_of(a, note.id)]),
+    )
+    late = Forger.as_member(b)
+    stranger.send(a, *events)
+    late.send(a, late.event("", action="vouch", member="FORGER", tips=[stranger.prev]))
+    assert files(a) == {note.path: note.text, "traces/kept.md": "text"}
+
+
+@pytest.mark.parametrize("is_reachable", [False, True])
+def test_a_rotation_on_a_restored_backup_voids_nothing_that_came_after_it(
+    a, up, join, tmp_path, is_reachable
+):
+    token = invite(a)
+    hub = up(a)
+    b = join(token, "b")
+    b.backup(tmp_path / "b.tar.gz")
+    note = b.add("Since the backup")
+    b.sync_peers()
+    if not is_reachable:
+        hub.stop()
+    with Cortex.restore_backup(tmp_path / "b.tar.gz", tmp_path / "new") as restored:
+        said = run(restored, "keygen", "--rotate").stderr
+        assert agree(restored, a) == {note.path: note.text}
+    assert ("old key still works" in said) != is_reachable

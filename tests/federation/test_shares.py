@@ -129,8 +129,15 @@ def test_a_guests_deliberate_delete_is_not_taken_for_a_stale_save(a, b, guest):
     assert everywhere(a, b, guest)["plan.md"].decode() == read(b, PLAN) == TEXT + "A note.\n"
 
 
-def test_forgetting_on_any_of_the_owners_machines_reaches_the_guest(a, b, guest):
-    b.forget(PLAN)
+@pytest.mark.parametrize("first", ["nothing", "delete", "move out"])
+def test_forgetting_on_any_of_the_owners_machines_reaches_the_guest(a, b, guest, first):
+    trace_id = b.get(PLAN).id
+    if first == "delete":
+        place(b, PLAN).unlink()
+    elif first == "move out":
+        place(b, PLAN).rename(place(b, "plan.md"))
+    everywhere(a, b, guest)
+    b.forget(trace_id)
     assert [*everywhere(a, b, guest)] == ["logo.png"]
     assert traces_of(guest, "monday") == traces_of(a, "monday") == []
 
@@ -166,3 +173,33 @@ def test_a_backup_has_no_share_and_says_so(a, guest, tmp_path):
         assert "its share is gone" in reasons(restored)
         restored.end_share("Clients/Acme")
         assert not reasons(restored) and read(restored, PLAN) == TEXT
+
+
+@pytest.mark.parametrize("name", ["plan.md", "logo.png"])
+def test_a_guests_rename_does_not_bring_back_what_was_moved_out(a, b, guest, name):
+    place(b, f"Clients/Acme/{name}").rename(place(b, name))
+    b.sync()
+    save(b, name, read(b, name) + "zebra\n"), b.sync()
+    place(guest, name).rename(place(guest, f"new {name}"))
+    guest.sync_peers(), a.sync_peers()
+    everywhere(a, b, guest)
+    assert "zebra" in read(a, name) and traces_of(guest, "zebra") == []
+    assert "stays outside" in reasons(a)
+
+
+def test_a_guests_ignore_rules_hold_only_for_the_guest(a, b, guest):
+    save(guest, ".noemaignore", "*.md\n")
+    guest.sync_peers(), a.sync_peers()
+    save(a, "Clients/Acme/new.md", "new"), save(a, "Clients/Acme/new.png", "new")
+    a.sync_peers(), guest.sync_peers()
+    assert {"new", "new.png"} <= {found.title for found in guest.search("new")}
+    assert not place(a, "Clients/Acme/.noemaignore").exists()
+
+
+def test_ending_a_share_takes_what_a_guest_had_sent_and_empties_its_bucket(a, guest, tmp_path):
+    save(guest, "invoice.md", "Forty hours.\n")
+    guest.sync_peers()
+    a.end_share("Clients/Acme")
+    assert a.get("Clients/Acme/invoice.md").text == "Forty hours.\n"
+    assert not [file for file in tmp_path.glob("bucket/share-*/**/*") if file.is_file()]
+    assert guest.sync_peers()[0]["error"]

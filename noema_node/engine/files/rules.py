@@ -55,18 +55,22 @@ def current(engine: Engine) -> IgnoreRules:
         copies, former = _conflict_copies(engine), _former(engine)
         awaited = settings.files.enabled and engine.files.is_first_awaited(_PATH)
     if problem := vault.why_absent(engine.root, settings.vault):
+        if engine.outer:
+            problem = "its folder is gone; put it back, or end the share and share the new place"
         return _compiled("", settings.files, problem)
-    paths, outer = [*copies, _PATH], None
+    paths = [*copies, _PATH]
     if around := engine.outer:
         outer = current(around), shared_folders.folder_of(engine, around)
         if problem := outer[0].problem or "this folder is no longer shared" * (not outer[1]):
             return _compiled("", settings.files, problem)
+        # A guest's own rules must not keep the owner's files out of the share.
+        return _compiled("", settings.files, "", (), False, outer)
     try:
         if not (text := _text(engine, paths)) and applied.startswith("1"):
             # There were rules a moment ago, so an editor may be in the middle of saving them.
             time.sleep(engine.grace)
             text = _text(engine, paths)
-        return _compiled(text, settings.files, "", former, awaited, outer)
+        return _compiled(text, settings.files, "", former, awaited)
     except UnicodeError:
         why = "it is not UTF-8; save it as UTF-8"
     except OSError as error:

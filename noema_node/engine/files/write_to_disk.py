@@ -2,15 +2,13 @@
 
 import time
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 
-from noema_node.engine import shared_folders, write_policy
+from noema_node.engine import write_policy
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import rules, scan, set_aside, stale_buffers, write_attachment
 from noema_node.engine.files.file_write import FileWrite, OnDisk
 from noema_node.engine.transaction import transaction
 from noema_node.model import limits, names
-from noema_node.model.errors import NoemaError
 from noema_node.model.ignore_rules import DOT_FOLDER, is_ignore_file
 from noema_node.model.text import trace
 from noema_node.model.text.trace import Doc
@@ -56,16 +54,6 @@ def write_pending(engine: Engine, *, recovering: bool = False, also: Collection[
             engine.files.queue_write(trace_id, IN_THE_WAY)
 
 
-def _pass_on_forget(engine: Engine, trace_id: str, path: str) -> None:
-    """A shared folder's cortex has a history of its own, and would only see a delete."""
-    from noema_node.engine.maintenance import erasure  # It writes, so it imports this module.
-
-    if EventLog(engine.db, engine.payloads).is_forgotten(trace_id):
-        with shared_folders.other_side(engine, path) as found, suppress(NoemaError):
-            if found and (tracked := found[0].files.at(found[1])):
-                erasure.forget(found[0], tracked.trace_id)
-
-
 class _Round:
     def __init__(
         self, engine: Engine, recovering: bool, earlier: dict[str, str], unlogged: dict[str, str]
@@ -106,9 +94,6 @@ class _Round:
         for write in writes:
             if write.replaced:
                 self.disk.discard(write.replaced)
-        for write in writes if engine.settings.files.shared else ():
-            if write.tracked and not write.row:
-                _pass_on_forget(engine, write.trace_id, write.tracked.path)
         if any(write.is_attachment for write in writes):
             engine.blobs.keep_old_versions()
             for folder in {path.rpartition("/")[0] for path in left}:

@@ -24,7 +24,7 @@ from noema_node.model.ignore_rules import MARKER
 from noema_node.store import create
 from noema_node.store.blobs.blobs import STAGING
 from noema_node.store.config import cortex_md, shares, vault
-from noema_node.store.db import database
+from noema_node.store.db import database, notices
 from noema_node.store.db.database import DamagedError
 from noema_node.store.db.failures import translating_errors
 from noema_node.store.fs import system
@@ -210,6 +210,7 @@ def _prepare(root: Path, file: Path) -> None:
             with engine.locked(), database.transaction(engine.db):
                 # The old stream may have gone on since the backup, so writing on it would fork it.
                 database.set_meta(engine.db, "stream", "")
+                notices.forget_contacts(engine.db)
                 for tracked in [*engine.files.everything()]:
                     if not engine.disk.exists(tracked.path):
                         engine.files.drop(tracked.trace_id)

@@ -8,15 +8,16 @@ from functools import reduce
 import click
 
 from noema_node.api import Cortex, NoemaError
-from noema_node.api.vocabulary import DEFAULT_PORT, ROLES, duration
+from noema_node.api.vocabulary import DEFAULT_PORT, ROLES, duration, now_ms, parse_time
 from noema_node.frontends.cli import output
-from noema_node.frontends.cli.base import Function, command, group, id_argument, opened
+from noema_node.frontends.cli.base import Function, command, confirm, group, id_argument, opened
 from noema_node.frontends.cli.cortexes import describe, ensure_cortex, known_as, mention_default
 from noema_node.frontends.cli.files import contents, mention_left_out
 from noema_node.frontends.cli.output import line, say, show, table
 from noema_node.frontends.cli.peers import ago
 from noema_node.frontends.cli.write import done
 
+_LATELY_MS = 600_000
 team = group("team", "Make admins, and recover from the loss of one.")
 
 
@@ -139,6 +140,12 @@ def members(cortex: Cortex) -> None:
 @click.argument("name")
 def revoke(cortex: Cortex, name: str) -> None:
     """Cut a member off, on every node and for good."""
+    contacts = [peer["last_contact"] for peer in cortex.peers() if peer["last_contact"]]
+    if contacts and (parse_time(max(contacts)) or 0) < now_ms() - _LATELY_MS:
+        confirm(
+            f"This cortex last synced {ago(max(contacts))}. Changes by {line(name)} that it lacks "
+            "become void for everyone, and `noema federation sync` would fetch them. Revoke now?"
+        )
     member = cortex.revoke(name)
     below = [
         m["name"]
@@ -180,8 +187,8 @@ def recover(cortex: Cortex, code: tuple[str, ...]) -> None:
     member = cortex.team_recover(sys.stdin.read(1000) if code == ("-",) else " ".join(code))
     show(
         member,
-        f"{line(member['name'])} is an admin, and the code is used up. Revoke the lost machine "
-        "with `noema revoke NAME`, and then make a new code with `noema team recovery-code`.",
+        f"{line(member['name'])} is an admin, and the code is used up. Sync, to keep the lost "
+        "machine's last changes, and run `noema revoke NAME`. Then make a new recovery code.",
     )
 
 
@@ -194,7 +201,11 @@ def vouch(cortex: Cortex, cortex_id: str) -> None:
 
 
 @command()
-@click.option("--rotate", is_flag=True, help="Take a new key, and end the old one.")
+@click.option(
+    "--rotate",
+    is_flag=True,
+    help="Sign with a new key, and end the old one. Only `revoke` stops a thief from reading.",
+)
 def keygen(cortex: Cortex, rotate: bool) -> None:
     """Show this cortex's public key, making one if it has none."""
     key = cortex.keygen(rotate=rotate)

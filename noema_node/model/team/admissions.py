@@ -77,7 +77,8 @@ class Admissions:
 def follow(founder: str, events: Sequence[TeamEvent], void: Collection[str]) -> Admissions:
     """`events` are sorted by time. A member admitted twice is below the higher admitter."""
     team = Admissions()
-    found = next((e for e in events if e.action == "found" and e.author == founder), None)
+    foundings = (e for e in events if e.action == "found" and e.author == founder)
+    found = min(foundings, key=lambda event: event.hash in void, default=None)
     if found is None:
         return team
     first = found.member(founder, found.event.origin, "writer")

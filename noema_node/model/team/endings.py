@@ -29,6 +29,9 @@ class TeamLog(Protocol):
     def beyond(self, streams: Collection[str], tips: Collection[str], /) -> Collection[str]:
         """The events of these streams that are neither one of the tips nor behind one."""
 
+    def erasures(self, hashes: Collection[str], /) -> Collection[str]:
+        """Those of these events that purge or forget a trace."""
+
 
 @dataclass
 class Endings:
@@ -102,8 +105,17 @@ class Endings:
         return score(event, rival) > score(rival, event)
 
     def _in_a_tie(self, tied: list[TeamEvent], ends: dict[str, dict[str, str]]) -> list[TeamEvent]:
-        """Every revocation takes effect. Of rival rotations, neither key may go on writing."""
+        """Every revocation takes effect. Of rival rotations, neither key may go on writing.
+
+        A revocation may list no tips at all. So a side's edits stand up to its own revocation,
+        which loses no text even if that side is the thief's.
+        """
         if revocations := [event for event in tied if event.action == "revoke"]:
+            for event in revocations:
+                own = [e.hash for e in revocations if e.author == event.text("member")]
+                disputed = ends[event.hash].keys() - self._ended_by(event, own).keys()
+                edits = disputed - {e.hash for e in self.events} - {*self.log.erasures(disputed)}
+                ends[event.hash] = {h: why for h, why in ends[event.hash].items() if h not in edits}
             return revocations
         rotations = [event for event in tied if event.action == "rotate"]
         for event in rotations:

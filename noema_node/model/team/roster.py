@@ -59,7 +59,9 @@ def build_team(
             void |= dict.fromkeys([*streams, *log.beyond(streams, ())], _WHY_VOID[role])
         elif cortex_id not in members and trusted is not None and cortex_id not in trusted:
             tips = _vouched_tips(read, team, cortex_id)
-            void |= dict.fromkeys([*streams, *log.beyond(streams, tips)], NEVER_ADMITTED)
+            # A member that upgrades late vouches for all that it has, and must not erase by that.
+            erasures = log.erasures(log.beyond(streams, ())) if tips else ()
+            void |= dict.fromkeys([*streams, *log.beyond(streams, tips), *erasures], NEVER_ADMITTED)
     for event in endings.accepted:
         team.honoured.add(event.hash)
         if event.action == "revoke" and (target := event.text("member")) in members:

@@ -41,6 +41,11 @@ def report(db: Database, name: str, /, **fields: Any) -> None:
     db.execute("REPLACE INTO peers VALUES (?, ?)", (name, json.dumps(peer(db, name) | fields)))
 
 
+def forget_contacts(db: Database) -> None:
+    for name in peers(db):
+        report(db, name, contact=0)
+
+
 def drop_peer(db: Database, name: str) -> None:
     db.execute("DELETE FROM peers WHERE name = ?", (name,))
 

@@ -54,6 +54,11 @@ class StoredTeamLog:
             for hash in self._beyond(stream, {h: seq for s, seq, h in known if s == stream})
         ]
 
+    def erasures(self, hashes: Collection[str]) -> list[str]:
+        query = "SELECT hash, header FROM events WHERE hash IN ?"
+        rows = execute_in(self._db, query, hashes)
+        return [hash for hash, header in rows if decode(header, "").action in ("purge", "forget")]
+
     def _beyond(self, stream: str, tips: dict[str, int]) -> Collection[str]:
         """Only a stream that has forked needs its events read."""
         query = "SELECT count(*) = max(seq) FROM events WHERE stream = ?"

@@ -102,12 +102,7 @@ class Listing:
             left_out = self.rules.of_file(path, info.st_size, is_new=is_new)
         else:
             left_out = self.rules.of_folder(path, is_new=True)
-        if (
-            left_out
-            and path.endswith("/" + IGNORE_FILE)
-            and path.count("/") > 1
-            and not self.rules.settings.shared_folder_of(path)
-        ):
+        if left_out and path.endswith("/" + IGNORE_FILE) and path.count("/") > 1:
             self.unknown[path] = _NOT_AT_TOP
         elif left_out:
             self.left_out[path] = left_out

@@ -21,7 +21,7 @@ from noema_node.model.team import bucket_encryption, statements
 from noema_node.model.team.roster import INVITED
 from noema_node.store import create
 from noema_node.store.bucket import aws_settings
-from noema_node.store.bucket.bucket_client import BucketClient
+from noema_node.store.bucket.bucket_client import BLOCKS, BucketClient
 from noema_node.store.config import registry, settings_schema, vault
 from noema_node.store.config.cortex_md import Peer
 from noema_node.store.fs.disk import write_whole
@@ -128,3 +128,9 @@ def join(token: Token, root: Path, name: str, adopt: Path | None = None) -> Peer
         # The inviter has seen the first key. The new stream also tells the team this one's name.
         key_rotation.rotate(engine)
         return peers.named(engine, peer.name)
+
+
+def remove_objects(peer: Peer) -> None:
+    client = BucketClient.of(peer)
+    for name in (*client.listing(), *client.listing(BLOCKS)):
+        client.delete(name)

@@ -95,7 +95,7 @@ def to_publish(settings: Settings, host: str, port: int) -> list[str]:
 
 def free_port(first: int, taken: Collection[int] = ()) -> int:
     """The usual port, or the next that is free, so that a second cortex starts as easily."""
-    for port in range(first, first + 20):
+    for port in range(first, min(first + 20, 65536)):
         with suppress(OSError):
             socket.create_server(("127.0.0.1", port)).close()
             if port not in taken:

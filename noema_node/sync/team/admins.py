@@ -93,7 +93,5 @@ def recover(engine: Engine, code: str) -> None:
                 "That code is mistyped, is another team's, or has been used or replaced. If it is "
                 "new, this cortex has yet to sync with a member that knows of it."
             )
-        if members.everyone(engine.db)[own].admin:
-            raise NoemaError("This cortex is an admin already. Keep the code for another.")
         proof = signer.sign(statements.recovery(own))
         txn.emit_team_event("redeem", recovery_key=signer.key, proof=proof)

@@ -24,6 +24,8 @@ def require_writer(engine: Engine, verb: str) -> None:
 
 
 def require_admin(engine: Engine, verb: str) -> None:
+    if not engine.settings.founder:
+        raise NoemaError(f"Cannot {verb}: this cortex is in no team. `noema invite` starts one.")
     require_writer(engine, verb)
     if not members.everyone(engine.db)[engine.settings.id].admin:
         raise NoemaError(f"Cannot {verb}: this cortex is no admin. `noema members` shows who is.")

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 from noema_node.model import clock
 from noema_node.model.errors import NoemaError
@@ -15,6 +16,13 @@ from noema_node.sync.protocol import BadMessageError, Message, field, text_in
 
 _MOST_URLS = 8
 _MOST_CARDS = 4096
+
+
+def own_port(store: Store) -> int | None:
+    """The one that the team was last told of."""
+    with store.reading():
+        card = address_cards.everyone(store.db).get(store.settings.id)
+    return urlsplit(card["urls"][-1]).port if card and card["urls"] else None
 
 
 def is_outdated(store: Store, urls: list[str]) -> bool:

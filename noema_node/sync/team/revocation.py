@@ -1,14 +1,22 @@
 """Revoke a member, and decide what a cortex that this node meets may do."""
 
-from noema_node.engine import team_events
+from noema_node.engine import peer_status, team_events
 from noema_node.engine.engine import Engine
 from noema_node.engine.transaction import transaction
 from noema_node.engine.write_path import writing
 from noema_node.model.errors import NoemaError
 from noema_node.model.log.event import CORTEX_ID
-from noema_node.model.team.member import PEER, REVOKED, Member, may_read, may_revoke, may_write
+from noema_node.model.team.member import (
+    PEER,
+    REVOKED,
+    ROLES,
+    Member,
+    may_read,
+    may_revoke,
+    may_write,
+)
 from noema_node.store.db import members, streams
-from noema_node.sync.team import admins, membership
+from noema_node.sync.team import admins, member_peers, membership
 
 
 def revoke(engine: Engine, name: str) -> Member:
@@ -25,7 +33,29 @@ def revoke(engine: Engine, name: str) -> Member:
             tips = [h for s, h in streams.tips(engine.db) if s.partition(".")[0] == target.id]
             codes = admins.end_of_codes(engine, made_by=target.id) if target.admin else {}
             txn.emit_team_event("revoke", member=target.id, tips=tips, **codes)
+            if target is not member:
+                engine.warn(
+                    f"{target.name} wrote on the word of {member.name}, and is revoked too."
+                )
+    _warn_of_split(engine, member, known)
     return member
+
+
+def _warn_of_split(engine: Engine, revoked: Member, known: dict[str, Member]) -> None:
+    others = {m.name for m in known.values() if m.role in ROLES} - {
+        revoked.name,
+        known[engine.settings.id].name,
+    }
+    if revoked.admin and (older := others.intersection(peer_status.older_members(engine))):
+        engine.warn(
+            f"These run the first release, and go on trusting {revoked.name} until they are "
+            f"upgraded: {', '.join(sorted(older))}."
+        )
+    if others and not (any(member_peers.dialable(engine)) or engine.settings.listen):
+        engine.warn(
+            "This cortex knows no other member's address. Run `noema up --mesh` here and on the "
+            "others, or `noema federation add-peer`."
+        )
 
 
 def _why_not(known: dict[str, Member], own: str, member: Member) -> str:

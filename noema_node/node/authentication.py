@@ -17,7 +17,7 @@ from noema_node.model import names
 from noema_node.model.errors import NoemaError
 from noema_node.model.team.member import Member, may_read, may_write
 from noema_node.store.config import keys
-from noema_node.store.db import members
+from noema_node.store.db import members, team_log
 from noema_node.store.store import Store
 from noema_node.sync.http import certificates
 from noema_node.sync.http.client import ROUTE
@@ -46,10 +46,12 @@ def _holder(store: Store, fingerprint: str) -> Member | None:
         return members.with_fingerprint(store.db, store.root, fingerprint)
 
 
-def _certificates(store: Store) -> set[str]:
+def _certificates(store: Store, known: object) -> tuple[object, set[str]]:
+    """The team's stamp, and its certificates unless that is still the `known` one."""
     with store.reading():
-        team = members.last_known(store.db, store.root)
-    return {member.certificate for member in team.values() if member.certificate}
+        stamp = store.openings, store.settings.founder, team_log.stamp(store.db)
+        team = members.last_known(store.db, store.root) if stamp != known else {}
+    return stamp, {member.certificate for member in team.values() if member.certificate}
 
 
 class Authenticator:
@@ -68,6 +70,7 @@ class Authenticator:
         self.tls = _own_tls(*map(Path, files)) if all(files) else None
         self._team_tls: ssl.SSLContext | None = None
         self._trusted: set[str] = set()
+        self._stamp: object = None
         self._failures: Counter[str | None] = Counter()
         self._minute = 0
 
@@ -84,14 +87,14 @@ class Authenticator:
 
     async def refresh(self) -> None:
         """Follow the team. The handshake knows each certificate, and `refusal` its holder."""
-        found = await self._local.read(_certificates)
+        stamp, found = await self._local.read(_certificates, self._stamp)
         if self._local.reader.settings.founder and not self._team_tls:
             self._open_to_members()
         if self.tls and self._team_tls:
             for certificate in found - self._trusted:
                 for context in {self.tls, self._team_tls}:
                     certificates.trust(context, certificate)
-            self._trusted |= found
+            self._trusted, self._stamp = self._trusted | found, stamp
 
     def _open_to_members(self) -> None:
         team = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

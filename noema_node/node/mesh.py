@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from noema_node.model.team import links
 from noema_node.node.restart_jobs import Job
 from noema_node.store.config.cortex_md import Peer, Settings
-from noema_node.store.db import address_cards, members
+from noema_node.store.db import address_cards, members, team_log
 from noema_node.store.store import Store
 from noema_node.sync.team import addresses, member_peers
 from noema_node.sync.team.member_peers import Dialable
@@ -33,19 +33,32 @@ class Mesh:
 
     def __init__(self, errors: Mapping[str, str]) -> None:
         self._errors = errors
+        self._inputs: object = None
+        self._view = View(Dialable([], {}), (), (), {})
         self._announced: dict[str, list[str]] = {}
         self._hints: dict[str, list[str]] = {}
 
     def look(self, store: Store) -> View:
+        """A node looks every second, so a large team is read again only when it has changed."""
         with store.reading():
-            settings, peers = store.settings, member_peers.dialable(store, self._hints)
+            settings, db = store.settings, store.db
             if not settings.founder:
-                return View(peers, (), (), {})
-            card = address_cards.everyone(store.db).get(settings.id)
-            writers = (m for m in members.everyone(store.db).values() if m.role == "writer")
-            fingerprints = {member.id: member.fingerprint for member in writers}
-        interfaces = () if addresses.is_on_loopback(settings) else (*addresses.interfaces(),)
-        return View(peers, (*card["urls"],) if card else (), interfaces, fingerprints)
+                return View(member_peers.dialable(store), (), (), {})
+            stamps = team_log.stamp(db), address_cards.stamp(db), time.monotonic() // _RETRY_SECONDS
+            if (inputs := (store.openings, settings, self._hints, stamps)) != self._inputs:
+                card = address_cards.get(db, settings.id)
+                writers = (m for m in members.everyone(db).values() if m.role == "writer")
+                self._inputs, self._view = (
+                    inputs,
+                    View(
+                        member_peers.dialable(store, self._hints),
+                        (*card["urls"],) if card else (),
+                        (),
+                        {member.id: member.fingerprint for member in writers},
+                    ),
+                )
+        on_loopback = addresses.is_on_loopback(settings)
+        return self._view._replace(interfaces=() if on_loopback else (*addresses.interfaces(),))
 
     def choose(self, settings: Settings, view: View) -> list[Peer]:
         known, now = view.peers.members, time.time()

@@ -20,6 +20,11 @@ def everyone(db: Database) -> dict[str, Card]:
     return {i: json.loads(card) for i, card in db.execute("SELECT member, card FROM addresses")}
 
 
+def get(db: Database, member: str) -> Card | None:
+    row = db.execute("SELECT card FROM addresses WHERE member = ?", (member,)).fetchone()
+    return json.loads(row[0]) if row else None
+
+
 def put(db: Database, card: Card) -> None:
     values = card["member"], card["time"], json.dumps(card)
     db.execute("REPLACE INTO addresses VALUES (?, ?, ?)", values)

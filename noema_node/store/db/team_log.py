@@ -18,6 +18,15 @@ def has_team_events(db: Database) -> bool:
     return bool(db.execute("SELECT 1 FROM events WHERE trace_id = '' LIMIT 1").fetchone())
 
 
+def stamp(db: Database) -> tuple[int, ...]:
+    """It changes with all that the team is worked out from: its events, streams and keys."""
+    query = (
+        "SELECT (SELECT count(*) FROM events WHERE trace_id = ''), (SELECT count(*) FROM streams),"
+        " (SELECT count(*) FROM pins), (SELECT count(*) FROM members WHERE role = 'writer')"
+    )
+    return tuple(db.execute(query).fetchone())
+
+
 def tips_until(db: Database, cortex_id: str, arrival: int) -> list[str]:
     """The last events of a cortex's streams, of those that had arrived by then."""
     query = (

@@ -21,13 +21,13 @@ _MOST_CARDS = 4096
 def own_port(store: Store) -> int | None:
     """The one that the team was last told of."""
     with store.reading():
-        card = address_cards.everyone(store.db).get(store.settings.id)
+        card = address_cards.get(store.db, store.settings.id)
     return urlsplit(card["urls"][-1]).port if card and card["urls"] else None
 
 
 def is_outdated(store: Store, urls: list[str]) -> bool:
     with store.reading():
-        old = address_cards.everyone(store.db).get(store.settings.id)
+        old = address_cards.get(store.db, store.settings.id)
         is_writer = members.role(store.db, store.settings.id) == "writer"
     return is_writer and (old["urls"] if old else []) != urls[:_MOST_URLS]
 
@@ -35,7 +35,7 @@ def is_outdated(store: Store, urls: list[str]) -> bool:
 def publish(store: Store, urls: list[str]) -> None:
     with store.locked():
         own, key, urls = store.settings.id, store.signer.key, urls[:_MOST_URLS]
-        old = address_cards.everyone(store.db).get(own)
+        old = address_cards.get(store.db, own)
         time = max(clock.now_ms(), old["time"] + 1 if old else 0)
         signature = store.signer.sign(statements.addresses(own, time, urls))
         address_cards.put(

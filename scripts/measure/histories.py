@@ -155,7 +155,8 @@ class History:
                 log.write(text, log.heads)
             else:
                 log.write(text, state.shown, state.included)
-            self.removed |= set(words(shown)) - set(words(text))
+            # Moves that clash can leave a line twice, and each copy may then be deleted on its own.
+            self.removed |= set(Counter(words(shown)) - Counter(words(text)))
         elif roll < 0.7:
             mail.append((rng.choice(self.logs), set(log.has)))
         elif mail:
@@ -196,9 +197,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--histories", type=int, default=10_000)
     parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=0)
     options, failed = parser.parse_args(), False
     for overlaps in (False, True):
-        found = faults(range(options.histories), overlaps=overlaps, steps=options.steps)
+        seeds = range(options.first_seed, options.first_seed + options.histories)
+        found = faults(seeds, overlaps=overlaps, steps=options.steps)
         kind = "with" if overlaps else "without"
         print(
             f"{options.histories:,} histories {kind} overlapping edits: {found or 'no faults'}",

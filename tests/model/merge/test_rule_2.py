@@ -82,6 +82,7 @@ CLASH = {
         "# A\n# B\n- paint @desk\n# C\n",
         "# A\n# B\n# C\n- paint today\n",
     ),
+    "each deletes another copy": ("a b\nc\nd\na b\n", "c\nd\na b\n", "a b\nc\nd\n"),
     "one footnote twice": ("a\n", "a\n[^1]: A book.\n", "a\n[^1]: Some film.\n"),
     "no stamp": tuple(front(f"changed: room {number}") for number in (10, 20, 30)),
     "colours": tuple(front(f'palette: ["#{colour}"]') for colour in ("000", "f00", "0f0")),

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, groupby, islice, pairwise
 
-from noema_node.model.merge.rule2 import clashes_in_a_line, rewrites, words
+from noema_node.model.merge.rule2 import clashes_in_a_line, last_copy, rewrites, words
 from noema_node.model.merge.rule2.stretches import (
     ADDED,
     BOTH_DELETED,
@@ -53,6 +53,7 @@ def judge(stretches: Sequence[Stretch], ours: int, theirs: int) -> None:
         return
     _mark_repeats(stretches)
     _mark_footnotes(stretches)
+    last_copy.mark(stretches)
     rewrites.mark(stretches)
     _mark_moves(stretches)
     _mark_wrapped(stretches)

@@ -66,9 +66,10 @@ class Mesh:
         failed = sorted(i for i, peer in known.items() if self._errors.get(peer.key))
         chosen = links.choose(settings.id, known.keys() - failed, int(now // _TURN_SECONDS))
         # The member that this one joined through may be the only one that it can reach.
-        is_settled = all(self._errors.get(known[i].key) == "" for i in chosen)
+        working = [self._errors.get(known[i].key) == "" for i in chosen]
+        is_settled = all(working) if failed else any(working)
         chosen += (i for i, p in known.items() if not p.member and (i in failed or not is_settled))
-        spare = max(1, links.MOST_DIALLED - len(chosen))
+        spare = max(1, links.DIALLED + 1 - len(chosen))
         start = int(now // _RETRY_SECONDS) * spare
         chosen += (failed[(start + n) % len(failed)] for n in range(spare) if failed)
         return [*view.peers.fixed, *(known[i] for i in dict.fromkeys(chosen))]

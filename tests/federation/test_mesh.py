@@ -106,9 +106,9 @@ def test_an_announcement_means_something_only_to_the_team():
 def test_the_links_connect_any_team_in_few_hops(size, turn):
     ids = [f"member {n}" for n in range(size)]
     pairs = {frozenset((one, other)) for one in ids for other in links.choose(one, ids, turn)}
-    assert max(Counter(one for pair in pairs for one in pair).values(), default=0) <= 8
+    assert max(Counter(one for pair in pairs for one in pair).values(), default=0) <= 6
     reached = {ids[0]}
-    for _ in range(8):
+    for _ in range(round(size**0.5)):
         reached = reached.union(*(pair for pair in pairs if pair & reached))
     assert reached == {*ids}
 

@@ -2,17 +2,19 @@
 
 from collections.abc import Collection
 
-MOST_DIALLED = 4
+DIALLED = 3
+_SMALL_TEAM = 5
 
 
 def choose(own: str, reachable: Collection[str], turn: int) -> list[str]:
-    """Members stand in a ring by id, and each dials those at the same four distances ahead.
+    """Members stand in a ring by id, and each dials those at the same three distances ahead.
 
-    So each is also dialled by four, and an event needs few hops. The fourth distance changes with
-    `turn`, so that any two members that alone can reach each other meet in the end.
+    So each is also dialled by three, and an event needs few hops. The third distance changes with
+    `turn`, so that any two members that alone can reach each other meet in the end. A small team
+    dials everyone.
     """
     ring = sorted({own, *reachable})
     size, place = len(ring), ring.index(own)
-    distances = {1, round(size ** (1 / 3)), round(size ** (2 / 3)), 1 + turn % max(1, size - 1)}
-    ahead = range(1, size) if size - 1 <= MOST_DIALLED else sorted(distances)
+    distances = {1, round(size**0.5), 1 + turn % max(1, size - 1)}
+    ahead = range(1, size) if size <= _SMALL_TEAM else sorted(distances)
     return [ring[(place + distance) % size] for distance in ahead]

@@ -343,6 +343,13 @@ def test_a_damaged_block_in_a_bucket_is_named_and_uploaded_again(a, url, join):
     assert tree(laptop.folder) == {"p.png": b"picture"}
 
 
+def test_an_event_that_is_logged_during_an_exchange_counts_as_not_uploaded(a, url, monkeypatch):
+    a.sync_peers()
+    monkeypatch.setattr(BucketSync, "_resume_folds", lambda _: a.add("Late"))
+    BucketSync(a._engine, a._engine.settings.peers[0]).sync()
+    assert a.peers()[0]["behind"] == 1
+
+
 def test_running_nodes_move_attachments_through_a_bucket(a, url, join, up):
     laptop = join("laptop")
     configure(laptop, "federation", interval="1s")

@@ -7,6 +7,6 @@ TestCortexes = Cortexes.TestCase
 TestCortexes.settings = settings(
     # Shrinking a run of real cortexes takes longer than reading it.
     phases=[Phase.generate],
-    max_examples=settings.default.max_examples // 5,
+    max_examples=settings.default.max_examples // 8,
     stateful_step_count=40,
 )

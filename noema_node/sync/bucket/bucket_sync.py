@@ -333,7 +333,9 @@ class BucketSync:
         except NoemaError as failure:
             report = {"error": str(failure).rstrip(".")}
         with self._writing_catalog():
-            report |= {} if report["error"] else {"vclock": streams.vclock(self.engine.db)}
+            # An event that was logged since the upload is not in the bucket yet.
+            if not report["error"] and self._uploaded in (0, streams.end(self.engine.db)):
+                report["vclock"] = streams.vclock(self.engine.db)
             notices.report(self.engine.db, self.peer.name, endpoint=self.peer.endpoint, **report)
         self.has_failed = bool(report["error"])
         error = report["error"] or report["refused"] or None

@@ -14,10 +14,12 @@ from noema_node.curation import consolidate
 from noema_node.engine.attachments import expiry, pdf_text
 from noema_node.engine.attachments.downloads import Downloads
 from noema_node.engine.engine import Engine
+from noema_node.model import names
 from noema_node.recall import semantic_search
 from noema_node.store.config.cortex_md import Peer
 from noema_node.store.db import attachment_queries, log_queries, notices, streams
 from noema_node.store.db.failures import translating_errors
+from noema_node.store.fs.process_lock import ProcessLock
 from noema_node.sync import block_protocol
 
 log = logging.getLogger("noema")
@@ -49,17 +51,36 @@ def consolidate_on_schedule(engine: Engine, stop: threading.Event) -> None:
 
 
 def follow_bucket(
-    peer: Peer, on_receive: Callable[[], object], engine: Engine, stop: threading.Event
+    peer: Peer,
+    is_ours: threading.Event,
+    on_receive: Callable[[], object],
+    engine: Engine,
+    stop: threading.Event,
 ) -> None:
-    """Soon after each change here, and once an interval for the others'. Failures back off."""
+    """Soon after each change here, and once an interval for the others'. Failures back off.
+
+    Every process runs this, since each has credentials of its own, or none. One that succeeds keeps
+    the bucket's lock and sets `is_ours`. One that fails lets the next try.
+    """
     from noema_node.sync.bucket.bucket_sync import BucketSync
 
     bucket, synced, due, pause, last = BucketSync(engine, peer, on_receive), -1, 0.0, 0.0, None
-    while not stop.wait(0.5):
-        with engine.reading():
-            end = streams.end(engine.db)
-        if time.monotonic() >= due or (end != synced and not pause):
+    lock = ProcessLock(engine.root, f"bucket-{names.sha256(peer.endpoint.encode())[:12]}")
+    with closing(lock):
+        while not stop.wait(0.5):
+            with engine.reading():
+                end = streams.end(engine.db)
+            if time.monotonic() < due and (end == synced or pause):
+                continue
+            if not lock.acquire():
+                is_ours.clear()
+                continue
             error = bucket.sync()["error"]
+            if bucket.has_failed:
+                is_ours.clear()
+                lock.close()
+            else:
+                is_ours.set()
             if error != last:
                 log.info("%s: %s", peer.name, error or "in sync again")
             interval, last, synced = engine.settings.interval, error, end
@@ -68,13 +89,19 @@ def follow_bucket(
 
 
 def follow_bucket_blocks(
-    peer: Peer, downloads: Callable[[], Downloads], engine: Engine, stop: threading.Event
+    peer: Peer,
+    is_ours: threading.Event,
+    downloads: Callable[[], Downloads],
+    engine: Engine,
+    stop: threading.Event,
 ) -> None:
     """After each change to attachments, once an interval while any is lacking, and else hourly."""
     from noema_node.sync.bucket.bucket_blocks import BucketBlocks
 
     done, due = None, 0.0
     while not stop.wait(0.5):
+        if not is_ours.is_set():
+            continue
         with engine.reading():
             report, status = notices.peer(engine.db, peer.name), block_protocol.file_status(engine)
             has_any = attachment_queries.last_event(engine.db)

@@ -1,8 +1,13 @@
-"""Decide which jobs a node runs. Of the processes that serve one cortex, one watches and syncs."""
+"""Decide which jobs a node runs. Of the processes that serve one cortex, one watches and syncs.
+
+Buckets are the exception: each is synced by one process that can reach it.
+"""
 
 import asyncio
 import logging
+import threading
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -134,6 +139,7 @@ class Node:
         self._commit_signal: FolderEvents | None = None
         self._complaint, self._lines = "", LogLines()
         self._mesh = Mesh(local.errors)
+        self._our_buckets: dict[Peer, threading.Event] = defaultdict(threading.Event)
         self.started = asyncio.Event()
 
     async def run(self) -> None:
@@ -187,6 +193,7 @@ class Node:
         for folder, (root, is_dialled) in poll.shares.items():
             serve = self._serve if is_dialled else None
             jobs[root, is_dialled] = Job(f"sharing {folder}", partial(self._share, root, serve), 5)
+        jobs |= self._bucket_jobs(poll)
         self._supervisor.assign(jobs | (self._leader_jobs(poll) if is_leader else {}))
         if self._commit_signal and not self._commit_signal.is_intact():
             self._commit_signal.close()
@@ -242,14 +249,29 @@ class Node:
                 jobs[wanted] = Job(name, partial(background_jobs.on_thread, work, self._root))
         # A connection from an address that this machine no longer has would only time out.
         place = poll.team.own_urls, poll.team.interfaces
-        how = opening, settings.mode, settings.verify, settings.interval, poll.peer_resets
         for peer in self._mesh.choose(settings, poll.team):
-            key = peer, how, None if peer.is_bucket else place
-            jobs[key] = Job(f"sync with {peer.name}", partial(self._sync_with, peer))
-            jobs[key, "files"] = Job(
-                f"file sync with {peer.name}", partial(self._sync_files_with, peer)
-            )
+            if not peer.is_bucket:
+                key = peer, self._sync_settings(poll), place
+                events = partial(self._over_http, keep_in_sync, peer)
+                files = partial(self._over_http, keep_files_in_sync, peer)
+                jobs[key] = Job(f"sync with {peer.name}", events)
+                jobs[key, "files"] = Job(f"file sync with {peer.name}", files)
         return jobs | self._mesh.discovery_jobs(settings, poll.team)
+
+    def _bucket_jobs(self, poll: _Poll) -> dict[Hashable, Job]:
+        jobs: dict[Hashable, Job] = {}
+        for peer in poll.team.peers.fixed:
+            if peer.is_bucket:
+                key = peer, self._sync_settings(poll)
+                jobs[key] = Job(f"sync with {peer.name}", partial(self._sync_with_bucket, peer))
+                jobs[key, "files"] = Job(
+                    f"file sync with {peer.name}", partial(self._sync_files_with_bucket, peer)
+                )
+        return jobs
+
+    def _sync_settings(self, poll: _Poll) -> Hashable:
+        opening, settings = self.local.reader.openings, poll.settings
+        return opening, settings.mode, settings.verify, settings.interval, poll.peer_resets
 
     async def _share(
         self, root: Path, serve: Callable[[LocalNode], Awaitable[None]] | None
@@ -296,17 +318,18 @@ class Node:
     def _receiving_from_bucket(self) -> None:
         self.local.last_received = time.monotonic() + _RECEIVING_FROM_BUCKET
 
-    async def _sync_with(self, peer: Peer) -> None:
-        if peer.is_bucket:
-            job = partial(background_jobs.follow_bucket, peer, self._receiving_from_bucket)
-            return await background_jobs.on_thread(job, self._root)
-        return await self._over_http(keep_in_sync, peer)
+    async def _sync_with_bucket(self, peer: Peer) -> None:
+        is_ours = self._our_buckets[peer]
+        job = partial(background_jobs.follow_bucket, peer, is_ours, self._receiving_from_bucket)
+        try:
+            await background_jobs.on_thread(job, self._root)
+        finally:
+            is_ours.clear()
 
-    async def _sync_files_with(self, peer: Peer) -> None:
-        if peer.is_bucket:
-            job = partial(background_jobs.follow_bucket_blocks, peer, self._downloads)
-            return await background_jobs.on_thread(job, self._root)
-        return await self._over_http(keep_files_in_sync, peer)
+    async def _sync_files_with_bucket(self, peer: Peer) -> None:
+        is_ours = self._our_buckets[peer]
+        job = partial(background_jobs.follow_bucket_blocks, peer, is_ours, self._downloads)
+        await background_jobs.on_thread(job, self._root)
 
     async def _over_http(
         self, follow: Callable[[LocalNode, PeerInterface, Peer], Awaitable[None]], peer: Peer

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from support import data, read, run, save
+from support import data, read, run, save, until
 
 from noema_node import Cortex
 from noema_node.model.names import sha256
@@ -235,3 +235,22 @@ def test_a_folder_takes_no_profile(a, tmp_path):
     folder = tmp_path / "bucket"
     said = run(a, "federation", "add-bucket", "f", folder.as_uri(), "--profile", "work", code=1)
     assert "not for a folder" in said.stderr and not folder.exists()
+
+
+@pytest.mark.parametrize("first", ["has no credentials", "is refused"])
+def test_the_process_that_can_reach_the_bucket_syncs(a, store, serve, up, monkeypatch, first):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", store.url)
+    with monkeypatch.context() as patch:
+        for name, value in KEYS.items():
+            patch.setenv(name, value)
+        add_bucket(a)
+    store.withdrawn.add("OLD")
+    hosted = serve(a, env=KEYS | {"AWS_ACCESS_KEY_ID": "OLD"} if first == "is refused" else {})
+    until(lambda: ("403" if first == "is refused" else "needs credentials") in hosted.log)
+
+    up(a, env=KEYS)
+    a.add("Kiln"), save(a, "p.png", "picture")
+    until(lambda: any(name.endswith(".events") for name in [*store.objects]))
+    until(lambda: any("/blocks/" in name for name in [*store.objects]))
+    until(lambda: not data(a, "federation", "status")[0]["error"])
+    assert None not in store.signers

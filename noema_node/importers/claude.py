@@ -4,18 +4,26 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from noema_node.importers import prose
 from noema_node.importers.records import Step, dig, words
 
 _EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
-_INJECTED = re.compile(
-    r"<(system-reminder|[\w-]+-hook|local-command-\w+|command-\w+|bash-\w+|ide_\w+|task-notification)>.*?(?:</\1>|\Z)",
-    re.S,
+_SLASH_COMMAND = re.compile(
+    r"<command-name>([^<]*)</command-name>.*?<command-args>(.*?)</command-args>", re.S
+)
+_SUMMARY_FRAME = re.compile(
+    r"\A.{0,400}?Summary:\n|\AThis session is being continued[^\n]*"
+    r"|<analysis>.*?</analysis>|</?summary>|^Analysis:\n.*?^Summary:\n"
+    r"|^(?:If you need specific details|Please continue the conv|Continue the conv).*"
+    r"| ?\(disable recaps in /config\)",
+    re.S | re.M,
 )
 _NOT_RUN = (
     "The user doesn't want",
     "Permission to use",
     "[Request interrupted",
     "Command running in background",
+    "Stop hook feedback",
 )
 
 
@@ -30,6 +38,24 @@ def call(call_id: str, name: str, given: Any) -> Iterator[Step]:
         path := words(dig(given, "file_path") or dig(given, "notebook_path"))
     ):
         yield Step("call", words(dig(given, "new_string")), call_id, files=(path,))
+    elif name == "TodoWrite":
+        yield Step.todo(dig(given, "todos"), "content")
+    elif name in ("ExitPlanMode", "exit_plan_mode"):
+        yield Step("plan", words(dig(given, "plan")), call_id)
+
+
+def summary(text: str) -> Step:
+    """Without the host's words around it."""
+    return Step("summary", _SUMMARY_FRAME.sub("", text[:100_000]))
+
+
+def _answers(text: str) -> Iterator[Step]:
+    """What the user chose when asked, or said on refusing a call."""
+    if re.match(r"(?:User has answered your|Your) questions?\b", text):
+        for question, answer in re.findall(r'(?s)"(.+?)"="(.*?)"(?=, "|\.? |\.?$)', text[:8000]):
+            yield from (Step("question", question), Step("answer", answer))
+    elif text.startswith(_NOT_RUN[0]) and (said := re.search(r"(?s)the user said:\s*(.+)", text)):
+        yield Step("interjection", said[1].partition("\n\nNote: ")[0])
 
 
 def result(call_id: str, text: str, failed: bool) -> Step:
@@ -48,19 +74,29 @@ def steps(data: dict[str, Any]) -> Iterator[Step]:
         about = ("id", session + words(data.get("agentId"))), ("cwd", words(data.get("cwd")))
         yield Step("session", more=about)
     content = dig(data, "message", "content")
+    if data.get("isCompactSummary") or data.get("subtype") == "away_summary":
+        yield summary(words(content or data.get("content")))
+        return
+    if data.get("isApiErrorMessage") or dig(data, "message", "model") == "<synthetic>":
+        return
     blocks = content if isinstance(content, list) else [{"type": "text", "text": content}]
-    own_words = not any(map(data.get, ("isMeta", "isSidechain", "isCompactSummary")))
+    own_words = not any(map(data.get, ("isMeta", "isSidechain")))
     for block in blocks:
         match dig(block, "type"):
             case "text" if data.get("type") == "assistant":
-                yield Step("said", words(block))
+                yield Step("said", words(block), more=(("aside", ""),) * (not own_words))
             case "text" if data.get("type") == "user" and own_words:
-                if not (text := _INJECTED.sub("", words(block))).startswith(_NOT_RUN):
+                if (slash := _SLASH_COMMAND.search(words(block)[:20_000])) and " " in slash[
+                    2
+                ].strip():
+                    yield Step("interjection", f"{slash[1]} {slash[2]}")
+                elif not (text := prose.without_injected(words(block))).startswith(_NOT_RUN):
                     yield Step("request", text)
             case "tool_use":
                 yield from call(
                     words(block.get("id")), words(block.get("name")), block.get("input")
                 )
             case "tool_result":
-                text = _INJECTED.sub("", words(block.get("content")))
+                text = prose.without_injected(words(block.get("content")))
                 yield result(words(block.get("tool_use_id")), text, block.get("is_error") is True)
+                yield from _answers(text)

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
+from noema_node.importers import prose
 from noema_node.importers.records import Step, dig, parsed, words
 
 _PATCHED = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\n]+?)(?=\n|\\n|$)")
@@ -13,11 +14,17 @@ _ADDED = re.compile(r"^\+(?!\+\+ )(.*)", re.M)
 _SCRIPTED = re.compile(r"""\b(?:cmd|command)["']?\s*:\s*("(?:[^"\\]|\\.)*+"|'[^']*'|`[^`]*`)""")
 _EXIT = re.compile(r"(?m)^(?:Exit code:? |Process exited with code )(-?\d{1,9})")
 _REFUSED = re.compile(r"verification failed|rejected by user|^Script failed", re.M)
-_RUNNING = re.compile(r"Process running with session ID (\d+)")
+_RUNNING = re.compile(r"(?:Process running with session|Script running with cell) ID (\w+)")
 
 
 def recognises(data: dict[str, Any]) -> bool:
-    return data.get("type") in ("session_meta", "response_item", "event_msg", "turn_context")
+    return data.get("type") in (
+        "session_meta",
+        "response_item",
+        "event_msg",
+        "turn_context",
+        "compacted",
+    )
 
 
 def _command(value: Any) -> str:
@@ -55,6 +62,15 @@ def call(call_id: str, name: str, given: Any) -> Iterator[Step]:
         yield Step("call", call=call_id, command="; ".join(commands), files=files)
     elif name == "write_stdin":
         yield Step("call", call=call_id, more=(("resumes", str(dig(given, "session_id"))),))
+    elif name == "wait" and dig(given, "cell_id") is not None:
+        yield Step("call", call=call_id, more=(("resumes", str(given["cell_id"])),))
+    elif name == "update_plan":
+        yield Step.todo(dig(given, "plan"), "step")
+    elif name == "request_user_input":
+        for question in dig(given, "questions") or ():
+            yield Step(
+                "question", words(dig(question, "question")), f"{call_id} {dig(question, 'id')}"
+            )
     elif name in ("shell", "shell_command", "exec_command", "local_shell", "container.exec"):
         command = _command(dig(given, "cmd") or dig(given, "command"))
         yield (
@@ -73,7 +89,9 @@ def result(call_id: str, output: Any) -> Step:
     codes = {stated[1]} if stated else set(re.findall(r'"exit_code":\s*(-?\d{1,9})', text))
     # A script that ran several commands has no one code, unless they agree.
     code = int(*codes) if len(codes) == 1 else None
-    running = _RUNNING.search(head if found else "") or re.search(r'"session_id":\s*(\d+)', text)
+    running = _RUNNING.search(head if found else text[:100]) or re.search(
+        r'"session_id":\s*(\d+)', text
+    )
     if running and not codes:
         return Step("result", rest, call_id, more=(("running", running[1]),))
     body = words(dig(wrapped, "output") or dig(parsed(rest.strip()), "output")) or (
@@ -84,13 +102,30 @@ def result(call_id: str, output: Any) -> Step:
     )
 
 
+def _said(text: str) -> Iterator[Step]:
+    before, _, rest = text.partition("<proposed_plan>")
+    plan, _, after = rest.partition("</proposed_plan>")
+    yield Step("said", before + after)
+    yield Step("plan", plan)
+
+
+def _answers(call_id: str, output: Any) -> Iterator[Step]:
+    answers = dig(parsed(output), "answers") if words(output).startswith('{"answers"') else None
+    for name, answer in answers.items() if isinstance(answers, dict) else ():
+        yield Step("answer", words(dig(answer, "answers")), f"{call_id} {name}")
+
+
 def _item(item: Any) -> Iterator[Step]:
     call_id = words(dig(item, "id") or dig(item, "call_id"))
     match words(dig(item, "type")).lower().replace("_", ""):
         case "usermessage":
-            yield Step("request", words(item.get("message") or item))
+            # An editor's extension puts its open files before the request.
+            text = words(item.get("message") or item).rpartition("## My request for Codex:")[2]
+            yield Step("request", prose.without_injected(text))
+        case "plan":
+            yield Step("plan", words(item))
         case "agentmessage":
-            yield Step("said", words(item.get("message") or item))
+            yield from _said(words(item.get("message") or item))
         case "commandexecution" if item.get("status") != "declined":
             code = item["exit_code"] if type(item.get("exit_code")) is int else None
             yield Step(
@@ -137,3 +172,10 @@ def steps(data: dict[str, Any]) -> Iterator[Step]:
             yield from call(call_id, "local_shell", dig(payload, "action"))
         case "response_item", "function_call_output" | "custom_tool_call_output":
             yield result(call_id, dig(payload, "output"))
+            yield from _answers(call_id, dig(payload, "output"))
+        case "response_item", "message" if dig(payload, "role") == "assistant":
+            yield from _said(words(payload))
+        case "compacted", _:
+            # Its first line tells the next model what follows.
+            text = words(dig(payload, "message"))
+            yield Step("summary", re.sub(r"\AAnother language model.*", "", text))

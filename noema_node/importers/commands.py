@@ -34,6 +34,8 @@ _ERRORS = (
 _BROKEN = re.compile(
     r"\berror(?: TS\d+|\[\w+\])?:|Error:|command not found|^Traceback|npm (?:ERR!|error)", re.M
 )
+_NOT_BUILT = re.compile(r"^error(?:\[E\d+\]:|: could not compile)", re.M)
+_CARGO_RESULT = re.compile(r"test result: ok\. (\d{1,9}) passed")
 _ASKING = re.compile(r" --(?:collect-only|co|help|version|list|dry-run)\b")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
@@ -88,14 +90,16 @@ def _end(output: str) -> str:
 
 def verdict(purpose: Purpose, output: str, exit: int | None) -> str:
     """Passed, failed, or nothing. What a command printed counts before a zero that may not be its own."""
-    if exit or not (purpose.runner or purpose.masked):
+    if exit or not (purpose.runner or purpose.masked or (exit is None and purpose.key)):
         return "failed" if exit else "passed" if exit == 0 else ""
     text = _end(output)
     if _FAILED.search(text):
         return "failed"
+    if _NOT_BUILT.search(text):
+        return "failed"
     if purpose.runner and _PASSED.search(text):
         return "passed"
-    if purpose.masked and _BROKEN.search(text):
+    if (purpose.masked or exit is None) and _BROKEN.search(text):
         return "failed"
     return "passed" if exit == 0 and not (purpose.runner and purpose.masked) else ""
 
@@ -109,5 +113,8 @@ def complaint(output: str) -> str:
 
 
 def summary(output: str) -> str:
+    # Cargo prints one for each target, and the last is often that of no doc tests.
+    if len(counts := _CARGO_RESULT.findall(_COLOUR.sub("", output))) > 1:
+        return f"{sum(map(int, counts))} passed in {len(counts)} test targets"
     lines = [line for line in _end(output).splitlines() if _PASSED.search(line)]
     return lines[-1].strip("= ") if lines else ""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from noema_node.engine import edits, reads
+from noema_node.engine.access import restrictions
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import rescan
 from noema_node.engine.write_path import writing
@@ -17,13 +19,18 @@ from noema_node.model.errors import NoemaError
 from noema_node.model.results import ImportedTrace
 from noema_node.model.text import frontmatter, secrets
 from noema_node.model.text.frontmatter import Value
+from noema_node.recall import duplicates
+from noema_node.recall import project as projects
 from noema_node.recall.pack import one_line
 from noema_node.store.db import log_queries
 from noema_node.store.index import trace_rows
+from noema_node.store.index.filters import Filter
 from noema_node.store.index.trace_rows import TraceRow
 
 UNDATED = "00000000"
 _EXCERPT_BYTES = 240
+_NEGATED = re.compile(r"\b(?:never|not|no|stop|avoid|don't)\b", re.I)
+_EMPHASIS = re.compile(r"\b(?:always|never|ever|please|remember|from now on|going forward)\b", re.I)
 
 Skipped = Counter[str]
 
@@ -69,7 +76,10 @@ def portable(path: Path) -> str:
 
 @dataclass
 class Draft:
-    """`key` says which part of which source it is, alike on every machine."""
+    """`key` says which part of which source it is, alike on every machine.
+
+    One that is proposed `once` is not saved if anything like it is, or ever was, in the cortex.
+    """
 
     key: Sequence[str]
     name: str
@@ -81,6 +91,7 @@ class Draft:
     evidence: Sequence[Evidence] = ()
     origins: Sequence[str] = ()
     follows: str = ""
+    once: bool = False
 
     def __post_init__(self) -> None:
         self.title = clean(self.title, 120) or "Untitled"
@@ -106,6 +117,29 @@ def relatives(engine: Engine, draft: Draft) -> list[str]:
     """The log knows them, so one that was purged or forgotten still counts."""
     with engine.reading():
         return log_queries.trace_ids(engine.db, draft.family)
+
+
+def _says_the_same(one: str, other: str) -> bool:
+    """A rule and its opposite share nearly all their words, as do "A, not B" and "B, not A"."""
+    ours, theirs = (
+        [duplicates.words("", _EMPHASIS.sub("", part)) for part in _NEGATED.split(text, maxsplit=1)]
+        for text in (one, other)
+    )
+    return len(ours) == len(theirs) and all(map(duplicates.are_alike, ours, theirs))
+
+
+def was_proposed(engine: Engine, draft: Draft) -> bool:
+    """Whether its project has such a trace, even one that was rejected, trashed or erased."""
+    with engine.reading():
+        rows = trace_rows.newest(engine.db, engine.access.readable(Filter(None, draft.type)), 2000)
+        called = projects.identity(str(draft.fields.get("project", ""))).names
+        rows = [row for row in rows if row.project in ("", *called)]
+        bodies = (
+            frontmatter.split(text).body for text in trace_rows.texts(engine.db, rows).values()
+        )
+        return bool(relatives(engine, draft)) or any(
+            _says_the_same(draft.body, text) for text in (*bodies, *(row.title for row in rows))
+        )
 
 
 def _reverted(engine: Engine, draft: Draft, known: list[str]) -> str:
@@ -158,6 +192,8 @@ def save(
     with writing(engine) if apply else engine.reading():
         known = relatives(engine, draft)
         with engine.reading() as log:
+            if draft.once and not any(map(log.is_forgotten, known)) and was_proposed(engine, draft):
+                return result | {"action": "unchanged"}
             if follows := _reverted(engine, draft, known):
                 result["id"] = (draft := replace(draft, follows=follows)).id
             if draft.id in known or any(map(log.is_forgotten, known)):
@@ -199,5 +235,5 @@ def save(
 
 def inherited(row: TraceRow) -> dict[str, Value]:
     """What a trace takes over from the one that it is derived from."""
-    level = "" if row.sensitivity == "internal" else row.sensitivity
-    return {"derived_from": [row.id], "project": row.project, "sensitivity": level}
+    closed = {key: value for key, value in restrictions(row).items() if value}
+    return {"derived_from": [row.id], **projects.fields(row.project), **closed}

@@ -25,6 +25,14 @@ class Fact(NamedTuple):
     outcome: str
     purpose: Purpose
 
+    @property
+    def shown(self) -> str:
+        return self.evidence.excerpt.partition("] ")[2]
+
+    @property
+    def only_looks(self) -> bool:
+        return self.kind == "command" and not self.purpose.key
+
     @classmethod
     def read(cls, evidence: Evidence) -> "Fact":
         kind, outcome, command = (
@@ -44,12 +52,13 @@ class Gotcha:
 
 
 class Facts:
-    def __init__(self) -> None:
+    def __init__(self, folder: str = "") -> None:
         self.session: dict[str, str] = {}
+        self._folder = folder
         self.facts: list[Fact] = []
         self.gotchas: list[Gotcha] = []
         self.files: dict[str, None] = {}
-        self.count, self.first_request = 0, ""
+        self.count = 0
         self._calls: dict[str, tuple[Step, Citation]] = {}
         self._early: dict[str, tuple[Step, Citation]] = {}
         self._open: list[Gotcha] = []
@@ -62,15 +71,20 @@ class Facts:
             self._call(step, citation)
         elif step.kind == "result":
             self._result(step, citation)
-        elif text := clean(without_own_output(step.text[:8000]), 400):
+        elif step.kind in ("request", "said") and (
+            text := clean(without_own_output(step.text[:8000]), 400)
+        ):
             if step.kind == "request":
-                self.first_request = self.first_request or text
                 self._add("request", "", None, text, [citation])
             for gotcha in (*self._open, *self.gotchas[-1:]) if step.kind == "said" else ():
                 # What it said on the way to the fix, or else just after.
                 gotcha.said = (
                     gotcha.said if gotcha.said and (gotcha.fixes or gotcha.success) else text
                 )
+
+    def failing(self) -> list[Fact]:
+        """The test runs that failed, and that no later run has made good."""
+        return [gotcha.failure for gotcha in self._open if gotcha.failure.kind == "test"]
 
     def _call(self, step: Step, citation: Citation) -> None:
         more = dict(step.more)
@@ -108,7 +122,7 @@ class Facts:
                 self._ran(call.command, result, cited)
 
     def _edited(self, call: Step, cited: list[Citation]) -> None:
-        root = self.session.get("cwd", "").replace("\\", "/").rstrip("/") + "/"
+        root = self.session.get("cwd", self._folder).replace("\\", "/").rstrip("/") + "/"
         paths = [path.replace("\\", "/") for path in call.files[:20]]
         paths = [clean(path.removeprefix(root) if root != "/" else path, 200) for path in paths]
         self.files |= dict.fromkeys(paths if len(self.files) < 50 else ())

@@ -2,8 +2,10 @@
 
 import io
 import json
+import os
+import stat
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -13,6 +15,7 @@ from noema_node.importers.drafts import Citation, Skipped
 from noema_node.model import limits
 
 RECORD_BYTES = 8 * limits.MIB
+HEAD_BYTES, TAIL_BYTES = limits.MIB, 8 * limits.MIB
 
 
 class Record(NamedTuple):
@@ -21,9 +24,13 @@ class Record(NamedTuple):
 
 
 class Step(NamedTuple):
-    """`kind` is session, request, said, call or result.
+    """`kind` is session, request, interjection, said, call, result, question, answer, plan,
+    todo or summary.
 
-    A call has a `command`, `files` or both, and its result has the same `call`.
+    An interjection is a request by another way, such as a slash command. It is no numbered fact.
+    A call has a `command`, `files` or both, and its result has the same `call`. So have a question
+    and its answer. Of steps with the
+    same `once`, only the first counts.
     """
 
     kind: str
@@ -34,6 +41,13 @@ class Step(NamedTuple):
     exit: int | None = None
     failed: bool = False
     more: tuple[tuple[str, str], ...] = ()
+    once: str = ""
+
+    @classmethod
+    def todo(cls, items: Any, key: str) -> "Step":
+        """The agent's own list of tasks, less those that are done."""
+        left = (i for i in items or () if dig(i, "status") in ("pending", "in_progress", "blocked"))
+        return cls("todo", words([dig(item, key) for item in left]))
 
 
 def dig(value: Any, *keys: str) -> Any:
@@ -62,13 +76,44 @@ def parsed(value: Any) -> Any:
 def read(path: Path, skipped: Skipped) -> Iterator[Record]:
     with ExitStack() as stack:
         file: IO[bytes] = stack.enter_context(path.open("rb"))
-        if path.suffix == ".zst":
+        if path.suffix == ".json":
+            if whole := _document(file.read(8 * RECORD_BYTES)):
+                yield whole
+                return
+            file.seek(0)
+        elif path.suffix == ".zst":
             plain: Any = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
             file = io.BufferedReader(plain)
         try:
             yield from _records(file, skipped)
         except zstandard.ZstdError:
             skipped["broken records"] += 1
+
+
+def read_ends(path: Path) -> Iterator[Record]:
+    """The start and the end of a transcript, whatever its size. Anything but a file has none."""
+    data = b""
+    with suppress(OSError, ValueError):
+        # Opening a device can have effects, and opening a FIFO waits for a writer.
+        if stat.S_ISREG(os.stat(path).st_mode):
+            with open(path, "rb", opener=_without_waiting) as file:
+                data = file.read(HEAD_BYTES) or b""
+                if (tail := os.fstat(file.fileno()).st_size - TAIL_BYTES) > HEAD_BYTES:
+                    file.seek(tail)
+                    data += b"\n"
+                data += file.read(TAIL_BYTES) or b""
+    whole = _document(data) if path.suffix == ".json" else None
+    yield from [whole] if whole else _records(io.BytesIO(data), Skipped())
+
+
+def _without_waiting(path: str, flags: int) -> int:
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
+
+
+def _document(content: bytes) -> Record | None:
+    """Older releases of Gemini CLI keep a chat as one JSON document."""
+    data = parsed(content.decode("utf-8-sig", "replace"))
+    return Record(Citation.of("chat", content), data) if dig(data, "messages") else None
 
 
 def _records(file: IO[bytes], skipped: Skipped) -> Iterator[Record]:

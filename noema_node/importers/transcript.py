@@ -1,16 +1,18 @@
-"""One observation for each transcript, and one trace for each failure that was fixed in it."""
+"""The traces of a transcript: its account, what stands beside that, and its fixed failures."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from noema_node.importers import claude, codex, records, sessions
+from noema_node.importers import knowledge, records
 from noema_node.importers.drafts import Draft, Skipped, portable
 from noema_node.importers.facts import Fact, Facts, Gotcha
+from noema_node.importers.reading import Session
 from noema_node.model import clock
 from noema_node.model.errors import NoemaError
 from noema_node.recall import project as projects
 
-_FORMATS = {"Sessions": sessions, "Codex": codex, "Claude Code": claude}
+_SHOWN_FACTS = 8
 
 
 def drafts(path: Path, skipped: Skipped) -> Iterator[Draft]:
@@ -18,7 +20,7 @@ def drafts(path: Path, skipped: Skipped) -> Iterator[Draft]:
         yield from _of_file(path, skipped)
         return
     for file in sorted(path.rglob("*")):
-        if file.name.endswith((".jsonl", ".jsonl.zst")) and file.is_file():
+        if any(map(file.match, ("*.jsonl", "*.jsonl.zst", "session-*.json"))) and file.is_file():
             try:
                 yield from _of_file(file, skipped)
             except (NoemaError, OSError):
@@ -26,53 +28,59 @@ def drafts(path: Path, skipped: Skipped) -> Iterator[Draft]:
 
 
 def _of_file(path: Path, skipped: Skipped) -> Iterator[Draft]:
-    facts, agent, started, first = Facts(), "", None, ""
-    for citation, data in records.read(path, skipped):
-        name = next((name for name, form in _FORMATS.items() if form.recognises(data)), "")
-        try:
-            for step in _FORMATS[name].steps(data) if name else ():
-                facts.take(step, citation)
-        except (TypeError, RecursionError):
-            name = ""
-        skipped["unknown records"] += not name
-        agent, first = agent or name, first or citation.hash
-        time = (
-            facts.session.get("time")
-            or data.get("timestamp")
-            or records.dig(data, "entry", "timestamp")
-        )
-        started = started or clock.parse(records.words(time))
-    if not agent:
+    session = Session(records.read(path, skipped), skipped)
+    facts, conversation = session.facts, session.conversation
+    if not session.agent:
         raise NoemaError(
-            f"{path} is not a transcript of Claude Code, Codex or Sessions. It has to be JSON "
-            "lines in UTF-8, as those programs write them today."
+            f"{path} is not a transcript of Claude Code, Codex, Gemini CLI or Sessions. It has to "
+            "be JSON lines in UTF-8, as those programs write them today."
         )
-    if not facts.facts:
-        skipped["transcripts with no facts"] += 1
-        return
-    key, created = facts.session.get("id", first), clock.to_iso(started or 0)
-    folder = facts.session.get("cwd", "")
-    project = projects.normalise(facts.session.get("remote", ""))
-    project = project or (
-        projects.of(folder) if Path(folder).is_absolute() and "\0" not in folder else ""
-    )
-    left_out = f" {facts.count - len(facts.facts)} earlier facts are left out." * (
-        facts.count > len(facts.facts)
-    )
+    created, project = clock.to_iso(session.started or 0), projects.fields(_project(facts, path))
+    telling = _telling(facts)
     observation = Draft(
-        [key],
+        [facts.session.get("id", session.first)],
         "session",
-        f"Session: {facts.first_request or created[:10]}",
+        f"Session: {knowledge.subject(conversation) or created[:10]}",
         "observation",
-        f"What happened in a session of {agent}.{left_out}\n\n"
-        + "\n\n".join(map(_listed, facts.facts)),
+        knowledge.account(conversation)
+        + knowledge.section("Files changed", ", ".join(facts.files))
+        + knowledge.section("Evidence", "\n".join(map(_listed, telling))),
         created,
-        {"tags": ["transcript"], "project": project, "files": [*facts.files]},
-        [fact.evidence for fact in facts.facts],
+        {"tags": ["transcript"], **project, "files": [*facts.files]},
+        # The last fact says how far the transcript went, so that a shorter copy replaces nothing.
+        [fact.evidence for fact in facts.facts if not fact.only_looks or fact is facts.facts[-1]],
         [portable(path)],
     )
-    yield observation
+    if conversation.is_trivial and not any(
+        f.kind == "test" or f.outcome == "failed" for f in telling
+    ):
+        skipped["transcripts with no facts"] += 1
+    else:
+        yield observation
     yield from (_gotcha(gotcha, observation) for gotcha in facts.gotchas)
+    yield from knowledge.beside(observation, conversation, project)
+
+
+def _project(facts: Facts, path: Path) -> str:
+    """Gemini CLI names the folder in a file beside its chats."""
+    folder = facts.session.get("cwd", "")
+    if not folder and (marker := path.absolute().parent.parent / ".project_root").is_file():
+        folder = marker.read_text(encoding="utf-8", errors="replace").strip()
+    if not Path(folder).is_absolute() and re.match(r"[A-Za-z]:[\\/]|/", folder):
+        # It is from another system, and must not be looked for under the working directory.
+        folder = Path.cwd().anchor + folder.replace("\\", "/").replace(":", "").lstrip("/")
+    is_named = Path(folder).is_absolute() and "\0" not in folder
+    remote = projects.normalise(facts.session.get("remote", ""))
+    return remote or (projects.of(folder, None, or_folder=True) if is_named else "")
+
+
+def _telling(facts: Facts) -> list[Fact]:
+    """The facts that a claim would cite: fixed failures, each test's last run, the last command."""
+    last_runs = {fact.purpose.key: fact for fact in facts.facts if fact.kind == "test"}
+    fixed = [one for g in facts.gotchas[-2:] for one in (g.failure, g.fixes[-1], g.success)]
+    wanted = [*fixed, *[*last_runs.values()][-3:]]
+    wanted += [fact for fact in facts.facts if fact.purpose.key][-1:]
+    return [fact for fact in facts.facts if fact in wanted][-_SHOWN_FACTS:]
 
 
 def _listed(fact: Fact) -> str:

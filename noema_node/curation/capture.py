@@ -1,0 +1,147 @@
+"""Save what a session learned, with no model: its handoff, and proposals from the user's rules."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from noema_node.curation import capture_audience, handoff
+from noema_node.engine.engine import Engine
+from noema_node.engine.write_path import writing
+from noema_node.importers import claude, drafts, instructions, prose, records
+from noema_node.importers.conversation import Conversation, Said
+from noema_node.importers.reading import Session
+from noema_node.importers.records import Step
+from noema_node.model.errors import NoemaError
+from noema_node.model.text.frontmatter import Value
+from noema_node.recall import project as projects
+from noema_node.store import create
+from noema_node.store.config import hook_sessions, private_cortex
+from noema_node.store.fs.disk import write_whole
+
+EVENTS = ("stop", "pre-compact", "post-compact", "session-end")
+_STATE = "capture"
+_MOST_HEARD = 16
+_HEARD_CHARS = 3000
+_MOST_PROPOSALS = 5
+
+
+def is_off(folder: Path) -> bool:
+    if os.environ.get("NOEMA_CAPTURE", "").strip().lower() in ("off", "0", "false", "no"):
+        return True
+    return any(os.path.lexists(p / capture_audience.OPT_OUT) for p in (folder, *folder.parents))
+
+
+def _heard(before: list[list[str]], prompt: str, answer: str) -> list[list[str]]:
+    """The turns that hooks have passed, which are all there is if the transcript is unreadable."""
+    given = (("request", prompt), ("said", answer))
+    new = [[kind, safe[:_HEARD_CHARS]] for kind, text in given if (safe := prose.safe(text))]
+    turns = before if not new or before[-len(new) :] == new else before + new
+    return turns[:2] + turns[2:][-_MOST_HEARD:]
+
+
+def _catch_up(conversation: Conversation, prompt: str, answer: str) -> None:
+    """A host may run its hook before it has written the turn to the transcript."""
+    if not conversation.was_last_asked(prompt):
+        conversation.take(Step("request", prompt))
+    conversation.take(Step("said", answer))
+
+
+@contextmanager
+def _private(engine: Engine) -> Iterator[Engine]:
+    root = private_cortex.root_of(engine.root)
+    if not private_cortex.existing(engine.root):
+        with engine.locked():
+            if not private_cortex.existing(engine.root):
+                root.mkdir(0o700, exist_ok=True)
+                # The cortex around it may be kept in git.
+                write_whole(root / ".gitignore", b"*\n")
+                create.create(root, private_cortex.FOLDER)
+    with closing(Engine(root, principal=engine.principal, max_wait=engine.max_wait)) as private:
+        yield private
+
+
+def _propose(
+    engine: Engine, target: Engine, rules: list[str], project: Mapping[str, Value]
+) -> None:
+    """What was proposed in either of the two cortexes is not proposed again."""
+    new = [instructions.proposal(rule, project) for rule in rules]
+    new = [draft for draft in new if not drafts.was_proposed(engine, draft)]
+    if new and target is engine and private_cortex.existing(engine.root):
+        with _private(engine) as private:
+            new = [draft for draft in new if not drafts.was_proposed(private, draft)]
+    for draft in new:
+        draft.fields["author"] = engine.principal.author
+        drafts.save(target, draft, "agent")
+
+
+def run(
+    engine: Engine,
+    session_id: str,
+    event: str,
+    folder: Path,
+    transcript: Path | None,
+    prompt: str,
+    answer: str,
+    summary: str,
+    share: bool,
+) -> str | None:
+    if event not in EVENTS:
+        raise NoemaError(f"{event!r} is not an event. Use one of: {', '.join(EVENTS)}.")
+    if not session_id or is_off(folder):
+        return None
+    summary = claude.summary(summary).text
+    before = hook_sessions.read(engine.root, session_id, _STATE)
+    state = {
+        "id": before.get("id", ""),
+        "summary": prose.safe(summary)[: 4 * _HEARD_CHARS] or before.get("summary", ""),
+    }
+    session = Session(records.read_ends(transcript) if transcript else (), Counter(), str(folder))
+    conversation = session.conversation
+    if conversation.is_empty:
+        state["heard"] = _heard(before.get("heard", []), prompt, answer)
+        for kind, text in state["heard"]:
+            conversation.take(Step(kind, text))
+    else:
+        _catch_up(conversation, prompt, answer)
+    if summary:
+        conversation.take(Step("summary", summary))
+    elif not conversation.summary.text:
+        conversation.summary = Said(state["summary"])
+    found = None
+    if conversation.instructions or not conversation.is_trivial:
+        row = handoff.find(engine, session_id, state["id"])
+        is_private = not share and capture_audience.reaches_others(engine, row)
+        with _private(engine) if is_private else nullcontext(engine) as target:
+            found = _save(engine, target, session_id, session, folder, state)
+    if state != before:
+        hook_sessions.write(engine.root, session_id, _STATE, state)
+    return found
+
+
+def _save(
+    engine: Engine,
+    target: Engine,
+    session_id: str,
+    session: Session,
+    folder: Path,
+    state: dict[str, Any],
+) -> str | None:
+    conversation, branch = session.conversation, projects.branch_of(folder)
+    project = projects.fields(projects.of(folder, engine.root, or_folder=True))
+    with writing(target):
+        _propose(engine, target, [*conversation.instructions][-_MOST_PROPOSALS:], project)
+        if conversation.is_trivial:
+            return None
+        if row := handoff.find(target, session_id, state["id"]):
+            handoff.update(target, row, conversation, session.facts, branch)
+            state["id"] = row.id
+            return row.id
+        fields = engine.access.attributed({**project, "branch": branch})
+        made = handoff.create(target, session_id, state["id"], conversation, session.facts, fields)
+        state["id"] = made or state["id"]
+    for one in dict.fromkeys((engine, target)):
+        handoff.retire_old(one)
+    return made or None

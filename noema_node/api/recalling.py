@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from noema_node.api.base import CortexBase, reads_traces
-from noema_node.recall import cards, export, session_start
+from noema_node.recall import cards, export, offers
 from noema_node.recall import query as recalling
 from noema_node.recall.pack import Pack
 
@@ -31,8 +31,8 @@ class Recalling(CortexBase):
 
         A `strict` recall is one that nobody asked for. It returns only what matches well.
         """
-        scope = recalling.scope_for(self._engine, project, max_sensitivity, as_of, history)
         engines = [cortex._current() for cortex in (self, *also)]
+        scope = recalling.scope_for(self._engine, project, max_sensitivity, as_of, history)
         files = [files] if isinstance(files, str) else files
         return recalling.recall(
             engines,
@@ -56,8 +56,8 @@ class Recalling(CortexBase):
         project: str | None = None,
         max_sensitivity: str | None = None,
     ) -> Pack:
-        scope = recalling.scope_for(self._engine, project, max_sensitivity)
-        return cards.card(self._current(), type, scope, subject, budget)
+        scope = recalling.scope_for(self._current(), project, max_sensitivity)
+        return cards.card(self._engine, type, scope, subject, budget)
 
     @reads_traces
     def export(
@@ -68,11 +68,36 @@ class Recalling(CortexBase):
         project: str | None = None,
         max_sensitivity: str | None = None,
     ) -> str:
-        scope = recalling.scope_for(self._engine, project, max_sensitivity)
-        return export.render(self._current(), target, scope, max(1, budget))
+        scope = recalling.scope_for(self._current(), project, max_sensitivity)
+        return export.render(self._engine, target, scope, max(1, budget))
 
     @reads_traces
-    def briefing(self, *, project: str | None = None, also: Sequence[Self] = ()) -> Pack:
-        """What an agent should know when a session starts: the last handoff, and preferences."""
+    def briefing(
+        self,
+        *,
+        project: str | None = None,
+        branch: str = "",
+        also: Sequence[Self] = (),
+        session: str | None = None,
+        resumed: bool = False,
+    ) -> Pack:
+        """What an agent should know when a session starts: the last handoff, and preferences.
+
+        A `resumed` session still has what it was given, and does not get that again.
+        """
         engines = [cortex._current() for cortex in (self, *also)]
-        return session_start.briefing(engines, recalling.scope_for(self._engine, project))
+        scope = recalling.scope_for(self._engine, project)
+        return offers.briefing(engines, scope, branch, session, resumed)
+
+    @reads_traces
+    def offer(
+        self,
+        prompt: str,
+        *,
+        project: str | None = None,
+        also: Sequence[Self] = (),
+        session: str | None = None,
+    ) -> Pack:
+        """The project's memory that a prompt is clearly about, and that `session` has not had."""
+        engines = [cortex._current() for cortex in (self, *also)]
+        return offers.offer(engines, recalling.scope_for(self._engine, project), prompt, session)

@@ -18,8 +18,9 @@ from noema_node.recall.export import TARGETS as EXPORT_TARGETS
 from noema_node.recall.export import write_into as write_export
 from noema_node.recall.modes import MODES as RECALL_MODES
 from noema_node.recall.pack import one_line
+from noema_node.recall.project import branch_of
 from noema_node.recall.project import of as project_of
-from noema_node.store.config.cortex_md import DEFAULT_PORT, SEARCH_MODES
+from noema_node.store.config.cortex_md import DEFAULT_PORT, SEARCH_MODES, AgentKey
 from noema_node.store.config.cortex_md import MODES as SYNC_MODES
 from noema_node.store.config.settings_schema import duration, is_bucket
 from noema_node.store.fs.disk import write_whole
@@ -41,6 +42,8 @@ __all__ = [
     "TIERS",
     "TRACE_BYTES",
     "TYPES",
+    "AgentKey",
+    "branch_of",
     "decoded",
     "duration",
     "finder",

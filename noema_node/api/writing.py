@@ -34,6 +34,7 @@ class Writing(CortexBase):
         valid_from: str | None = None,
         valid_until: str | None = None,
         sensitivity: str | None = None,
+        agents: Strings | None = None,
         source: str | None = None,
         pending: bool = False,
         allow_secret: bool = False,
@@ -46,11 +47,12 @@ class Writing(CortexBase):
             "tags": as_value(tags),
             "derived_from": as_value(derived_from),
             "supersedes": as_value(supersedes),
-            "project": project and projects.normalise(project),
+            **(projects.fields(project) if project else {}),
             "files": as_value(files),
             "valid_from": valid_from,
             "valid_until": valid_until,
             "sensitivity": sensitivity,
+            "agents": as_value(agents),
             "source": source,
             "status": "pending" * pending,
         }
@@ -58,7 +60,11 @@ class Writing(CortexBase):
             made = self._written(
                 edits.add(self._engine, self._engine.access.attributed(given), body)
             )
-        return replace(made, duplicate_of=duplicates.duplicate_of(self._engine, made.id))
+        return replace(
+            made,
+            duplicate_of=duplicates.duplicate_of(self._engine, made.id),
+            may_replace=duplicates.may_replace(self._engine, made),
+        )
 
     @writes_traces
     def update(
@@ -73,6 +79,7 @@ class Writing(CortexBase):
         valid_from: str | None = None,
         valid_until: str | None = None,
         sensitivity: str | None = None,
+        agents: Strings | None = None,
         base: str | None = None,
         allow_secret: bool = False,
     ) -> FullTrace:
@@ -84,10 +91,11 @@ class Writing(CortexBase):
             "title": title,
             "type": type,
             "tags": as_value(tags),
-            "project": project and projects.normalise(project),
+            **({} if project is None else projects.fields(project)),
             "valid_from": valid_from,
             "valid_until": valid_until,
             "sensitivity": sensitivity,
+            "agents": as_value(agents),
         }
         with self._allowing(allow_secret):
             if review.is_needed(self._engine, id):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from noema_node.engine import edits, lookup, reads
+from noema_node.engine.access import restrictions
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import rescan
 from noema_node.engine.maintenance import erasure
@@ -42,17 +43,21 @@ def propose(
     given = {key: value for key, value in fields.items() if value is not None}
     if others := sorted(given.keys() - _AMENDED):
         raise NoemaError(f"A change of `{others[0]}` cannot be proposed. Ask the user to make it.")
-    parts = frontmatter.split(original.text)
+    with engine.reading():
+        row = lookup.find(engine, original.id)
     kept: dict[str, Value | None] = {
         "title": original.title,
         "type": original.type,
         "tags": original.tags,
         "project": original.project,
-        "sensitivity": parts.scalar("sensitivity") and original.sensitivity,
+        **restrictions(row),
     }
     marks = {"status": "pending", "amends": original.id, "amends_version": original.version}
     proposal = engine.access.attributed(kept | given) | marks
-    return edits.add(engine, proposal, original.body if body is None else body)
+    # It repeats the trace's text, so it lies where the same agents read it, though not a guest.
+    is_shared = row.folder.startswith(tuple(f"{f}/" for f in engine.settings.files.shared))
+    body = original.body if body is None else body
+    return edits.add(engine, proposal, body, folder=None if is_shared else row.folder)
 
 
 def accept(engine: Engine, ref: str) -> str:
@@ -89,6 +94,10 @@ def merge(engine: Engine, ref: str, into: str) -> str:
             raise NoemaError(
                 f"{found.id} is {found.sensitivity}, and {target.id} is not. Give both one "
                 "level first, with `noema update ID --sensitivity LEVEL`."
+            )
+        if trace.opens(*(frontmatter.split(t) for t in (found.text, reads.get(engine, into).text))):
+            raise NoemaError(
+                f"{found.id} is for fewer agents than {target.id}. Give both the same `agents`."
             )
 
         def add(text: str) -> str:

@@ -77,7 +77,7 @@ def _lines(
         except MissingPayloadError:
             doc = None
         parts = frontmatter.split(doc.text if doc else "")
-        if access.may_read_version(doc.text if doc else "", row):
+        if access.may_read_version(doc, row):
             line: dict[str, Any] = {
                 "id": event.id,
                 "action": event.action,

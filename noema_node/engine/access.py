@@ -4,22 +4,24 @@ Every rule of access is here. Other modules ask an `Access`, and compare no leve
 What holds for everyone, such as locks and the check for secrets, is in `write_policy`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import NamedTuple, Self
 
+from noema_node.model import names
 from noema_node.model.errors import NoemaError, NotFoundError
 from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.frontmatter import Value
-from noema_node.model.text.trace import SENSITIVITIES
-from noema_node.store.config.cortex_md import Settings
+from noema_node.model.text.trace import SENSITIVITIES, Doc
+from noema_node.store.config.cortex_md import AgentKey, Settings
 from noema_node.store.db.database import Database
 from noema_node.store.index.filters import Filter
 from noema_node.store.index.hidden import Hidden
 from noema_node.store.index.trace_rows import TraceRow
 
 _EVERYTHING = SENSITIVITIES[-1]
+_UNNAMED = "agent"
 
 
 def _checked(level: str | None) -> str | None:
@@ -32,15 +34,25 @@ def _lower(one: str, other: str) -> str:
     return min(one, other, key=SENSITIVITIES.index)
 
 
+def _is_in(path: str, folders: Sequence[str] | None) -> bool:
+    return folders is None or path.startswith(tuple(folders))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Principal:
-    """Who is acting. Make one with `Principal.user` or `Principal.agent`."""
+    """Who is acting. Make one with `Principal.user` or `Principal.agent`.
+
+    `folders` have a closing slash, and None means all. `client` is what a program calls itself.
+    Anyone can claim that, so it names an author but opens no trace.
+    """
 
     name: str
     is_agent: bool
     max_sensitivity: str | None = None
     read_only: bool = False
     over_http: bool = False
+    folders: tuple[str, ...] | None = None
+    client: str = ""
 
     @classmethod
     def user(cls, name: str = "python") -> Self:
@@ -50,13 +62,18 @@ class Principal:
     @classmethod
     def agent(
         cls,
-        name: str = "agent",
+        name: str = _UNNAMED,
         *,
         max_sensitivity: str | None = None,
         read_only: bool = False,
         over_http: bool = False,
+        folders: Sequence[str] = (),
     ) -> Self:
-        """An agent reads up to `max_sensitivity`, by default the one in `cortex.md`."""
+        """An agent reads up to `max_sensitivity`, by default the one in `cortex.md`.
+
+        With `folders`, which are relative to the notes, it reads and writes only in those.
+        """
+        folders = [folders] if isinstance(folders, str) else folders
         level = _checked(max_sensitivity)
         return cls(
             name=name,
@@ -64,6 +81,26 @@ class Principal:
             max_sensitivity=level,
             read_only=read_only,
             over_http=over_http,
+            folders=tuple(map(names.as_folder, folders)) or None,
+        )
+
+    @property
+    def author(self) -> str:
+        return (self.name == _UNNAMED and self.client) or self.name
+
+    def holding(self, key: AgentKey) -> Self:
+        """Whoever shows a key to a server for this principal. The limits of both hold."""
+        levels = filter(None, (self.max_sensitivity, key.max_sensitivity))
+        ours, theirs = self.folders, key.folders or None
+        shared = (
+            f for f in (*(theirs or ()), *(ours or ())) if _is_in(f, ours) and _is_in(f, theirs)
+        )
+        return replace(
+            self,
+            name=key.name,
+            max_sensitivity=min(levels, key=SENSITIVITIES.index, default=None),
+            read_only=self.read_only or key.read_only,
+            folders=None if ours is theirs is None else tuple(dict.fromkeys(shared)),
         )
 
 
@@ -76,66 +113,90 @@ class Right(Enum):
 
 
 class Access(NamedTuple):
-    """A principal's rights in one cortex. `ceiling` is the most sensitive level that it reads."""
+    """A principal's rights in one cortex. `ceiling` is the most sensitive level that it reads.
+
+    `reader` is the name to look for in a trace that names its agents. With None, all are open.
+    """
 
     principal: Principal
     settings: Settings
     ceiling: str
+    folders: tuple[str, ...] | None = None
+    reader: str | None = None
 
     @classmethod
     def of(cls, principal: Principal, settings: Settings) -> "Access":
-        default = settings.access.max_sensitivity if principal.is_agent else _EVERYTHING
-        return cls(principal, settings, principal.max_sensitivity or default)
+        if not principal.is_agent:
+            return cls(principal, settings, principal.max_sensitivity or _EVERYTHING)
+        ceiling = principal.max_sensitivity or settings.access.max_sensitivity
+        return cls(principal, settings, ceiling, principal.folders, principal.name.lower())
 
     def for_model(self, max_sensitivity: str | None = None) -> "Access":
         """For text that goes to a model or a worker, even when the user asks for it.
 
-        The user may choose any ceiling for that. An agent can only lower its own.
+        The user may choose any ceiling for that, and the highest opens traces that name their
+        agents too. An agent can only lower its own.
         """
         default = self.ceiling if self.principal.is_agent else self.settings.access.max_sensitivity
-        return self._replace(ceiling=_lower(self.ceiling, _checked(max_sensitivity) or default))
+        ceiling = _lower(self.ceiling, _checked(max_sensitivity) or default)
+        is_kept = self.principal.is_agent or max_sensitivity == _EVERYTHING
+        return self._replace(ceiling=ceiling, reader=self.reader if is_kept else "")
 
     def within(self, other: "Access") -> "Access":
-        """In a second cortex that is also read. That one's own ceiling for agents holds too."""
+        """In a second cortex that is also read. That one's own ceiling for agents holds too.
+
+        Folders are those of the principal's own cortex, and mean nothing in another.
+        """
         theirs = _lower(other.ceiling, other.settings.access.max_sensitivity)
-        return Access(self.principal, other.settings, _lower(self.ceiling, theirs))
+        ceiling = _lower(self.ceiling, theirs)
+        return self._replace(settings=other.settings, ceiling=ceiling, folders=None)
 
     def has(self, right: Right) -> bool:
         principal = self.principal
         published = principal.over_http and self.settings.mode == "publish"
-        may_write = not (principal.read_only or published)
+        may_write = not (principal.read_only or published or self.folders == ())
         is_owner = may_write and not principal.is_agent and self.reads_everything
         return {Right.READ: True, Right.WRITE: may_write, Right.MANAGE: is_owner}[right]
 
     def require(self, right: Right, what: str) -> None:
         if not self.has(right):
             who = "may only read" if right is Right.WRITE else "does not own this cortex"
-            raise NoemaError(f"{what} is refused: {self.principal.name} {who}. Ask the user.")
+            raise NoemaError(f"{what} is refused: {self.principal.author} {who}. Ask the user.")
 
     @property
     def reads_everything(self) -> bool:
-        return self.ceiling == _EVERYTHING
+        return self.ceiling == _EVERYTHING and self.folders is None
 
     @property
     def _hidden_statuses(self) -> tuple[str, ...]:
         return ("quarantined",) if self.principal.is_agent else ()
 
-    def _allows(self, sensitivity: str, status: str) -> bool:
-        return trace.within(sensitivity, self.ceiling) and status not in self._hidden_statuses
+    def _allows(
+        self, sensitivity: str, status: str, folder: str, readers: frozenset[str] | None
+    ) -> bool:
+        return (
+            trace.within(sensitivity, self.ceiling)
+            and status not in self._hidden_statuses
+            and _is_in(folder, self.folders)
+            and (readers is None or self.reader is None or self.reader in readers)
+        )
 
     def may_read(self, row: TraceRow) -> bool:
         """A trace that may not be read is treated as one that does not exist."""
-        return self._allows(row.sensitivity, row.status)
+        return self._allows(row.sensitivity, row.status, row.folder, row.readers)
 
-    def may_read_version(self, text: str, current: TraceRow | None) -> bool:
-        """An old version is as restricted as it says, or as its trace is now."""
-        parts = frontmatter.split(text)
-        allowed = self._allows(trace.sensitivity(parts), trace.status(parts))
+    def may_read_version(self, doc: Doc | None, current: TraceRow | None) -> bool:
+        """An old version is as restricted as its text and place say, or as its trace is now."""
+        parts = frontmatter.split(doc.text if doc else "")
+        path = doc.path if doc else current.folder if current else ""
+        allowed = self._allows(
+            trace.sensitivity(parts), trace.status(parts), path, trace.readers(parts)
+        )
         return allowed and (current is None or self.may_read(current))
 
-    def require_version(self, current: TraceRow, text: str) -> None:
+    def require_version(self, current: TraceRow, doc: Doc) -> None:
         """Refuse to show or build on an old version of a readable trace."""
-        if not self.may_read_version(text, current):
+        if not self.may_read_version(doc, current):
             raise NotFoundError(f"That version of {current.id} is too sensitive to be shown.")
 
     def readable(self, only: Filter) -> Filter:
@@ -143,7 +204,8 @@ class Access(NamedTuple):
         if self._hidden_statuses:
             asked = ("", *trace.STATUSES) if only.statuses is None else only.statuses
             only = replace(only, statuses=[s for s in asked if s not in self._hidden_statuses])
-        if self.reads_everything:
+        only = replace(only, folders=self.folders, reader=self.reader)
+        if self.ceiling == _EVERYTHING:
             return only
         return replace(only, sensitivities=SENSITIVITIES[: SENSITIVITIES.index(self.ceiling) + 1])
 
@@ -153,12 +215,19 @@ class Access(NamedTuple):
 
         For an agent, those that it reads. The user knows of all, even when a pack withholds some.
         """
-        return self if self.principal.is_agent else self._replace(ceiling=_EVERYTHING)
+        return self if self.principal.is_agent else self._replace(ceiling=_EVERYTHING, reader=None)
 
     def hidden(self, db: Database) -> Hidden:
         """The traces that are not `known`, for queries of the word index and of vectors."""
-        above = SENSITIVITIES[SENSITIVITIES.index(self.known.ceiling) + 1 :]
-        return Hidden(db, above, self._hidden_statuses)
+        known = self.known
+        above = SENSITIVITIES[SENSITIVITIES.index(known.ceiling) + 1 :]
+        return Hidden(db, above, self._hidden_statuses, known.folders, known.reader)
+
+    @property
+    def folder_for_new_traces(self) -> str:
+        """With its closing slash. In a vault, agents' notes stay apart from the user's own."""
+        own = self.settings.access.agent_folder if self.principal.is_agent else ""
+        return own if not self.folders or _is_in(own, self.folders) else self.folders[0] + own
 
     def listable(self, only: Filter) -> Filter:
         """An agent's lists and searches also leave out what the user has not accepted."""
@@ -180,14 +249,21 @@ class Access(NamedTuple):
 
     def require_edit(self, old: str, new: str) -> None:
         """Only the user may open a trace to more readers."""
-        if self.principal.is_agent:
-            before, after = (trace.sensitivity(frontmatter.split(text)) for text in (old, new))
-            if not trace.within(before, after):
-                self.require(Right.MANAGE, "Lowering a trace's sensitivity")
+        if self.principal.is_agent and trace.opens(*map(frontmatter.split, (old, new))):
+            self.require(Right.MANAGE, "Lowering a trace's sensitivity, or adding to its agents,")
 
     def attributed(self, fields: Mapping[str, Value | None]) -> dict[str, Value | None]:
         """The fields of a new trace. An agent cannot pass its own off as a person's."""
         if not self.principal.is_agent:
             return {**fields}
         status = "pending" if self.is_reviewed else fields.get("status")
-        return {**fields, "author": self.principal.name, "source": "agent", "status": status}
+        return {**fields, "author": self.principal.author, "source": "agent", "status": status}
+
+
+def restrictions(row: TraceRow) -> dict[str, Value | None]:
+    """The frontmatter that keeps text from a trace as closed in a new one."""
+    readers = None if row.readers is None else sorted(row.readers) or ["none"]
+    return {
+        "sensitivity": "" if row.sensitivity == "internal" else row.sensitivity,
+        "agents": readers,
+    }

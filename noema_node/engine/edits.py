@@ -25,7 +25,7 @@ from noema_node.store.index.trace_rows import TraceRow
 def checked(fields: Mapping[str, Value | None]) -> dict[str, Value]:
     """The fields that were given, as they should be stored."""
     given = {key: value for key, value in fields.items() if value is not None}
-    for key in trace.LIST_KEYS & given.keys():
+    for key in {*trace.LIST_KEYS, "agents"} & given.keys():
         given[key] = trace.as_list(key, given[key])
     if "title" in given and not str(given["title"]).strip():
         raise NoemaError("A trace needs a title. Give one that is not blank.")
@@ -71,9 +71,16 @@ def confirm_written(engine: Engine, trace_id: str) -> None:
         )
 
 
-def add(engine: Engine, fields: Mapping[str, Value | None], body: str, trace_id: str = "") -> str:
+def add(
+    engine: Engine,
+    fields: Mapping[str, Value | None],
+    body: str,
+    trace_id: str = "",
+    folder: str | None = None,
+) -> str:
     """A caller that gives an id has checked, under the lock, that the log does not know it."""
     given = checked(fields)
+    folder = engine.access.folder_for_new_traces if folder is None else folder
     now = str(given.pop("created", "")) or clock.to_iso(clock.now_ms())
     day = now[:10].replace("-", "")
     if given.get("supersedes"):
@@ -81,7 +88,7 @@ def add(engine: Engine, fields: Mapping[str, Value | None], body: str, trace_id:
     with writing(engine), transaction(engine) as txn:
         ids = (names.title_id(str(given["title"]), day, counter) for counter in count(1))
         trace_id = trace_id or next(
-            i for i in ids if not txn.log.knows(i) and not engine.disk.exists(f"traces/{i}.md")
+            i for i in ids if not (txn.log.knows(i) or engine.disk.exists(f"traces/{folder}{i}.md"))
         )
         provenance: dict[str, Value] = {
             "origin": members.own_name(engine.db, engine.settings),
@@ -91,7 +98,7 @@ def add(engine: Engine, fields: Mapping[str, Value | None], body: str, trace_id:
         provenance["evidence"] = given.pop("evidence", [])
         doc = Doc(
             "active",
-            f"{trace_id}.md",
+            f"{folder}{trace_id}.md",
             trace.new_text({"id": trace_id, **given, **provenance}, body),
         )
         if problem := frontmatter.split(doc.text).block.problem:
@@ -143,7 +150,7 @@ def change(
             state = reads.state_at(txn.log, txn.log.named(trace_id, base or ""))
             assert state.doc
             old, parents, seen = state.doc, [*state.shown], [*state.diverged]
-            engine.access.require_version(row, old.text)
+            engine.access.require_version(row, old)
         else:
             old = reads.current(engine, row)
         new = how(old)

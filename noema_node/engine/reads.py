@@ -52,7 +52,7 @@ def get(
             return _full(row, current(engine, row).text)
         heads = log.named(row.id, version)
         doc = at(log, heads)
-        access.require_version(row, doc.text)
+        access.require_version(row, doc)
         last = max(map(log.version, heads), key=lambda v: v.rank).event
         entry = Entry(row.id, doc, fold(log, heads), log.first(row.id), last)
         return _full(trace_rows.unstored(entry), doc.text)

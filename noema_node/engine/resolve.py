@@ -44,10 +44,8 @@ def sides(engine: Engine, ref: str) -> Divergence:
         newest = max(shown, key=lambda version: version.rank).event
         found = [Side(newest.hash, newest.origin, reads.current(engine, row).text)]
         for hash in row.diverged.split():
-            text = reads.at(log, heads, hash).text
-            found.append(Side(hash, log.version(hash).event.origin, text))
-        for side in found:
-            engine.access.require_version(row, side.text)
+            engine.access.require_version(row, doc := reads.at(log, heads, hash))
+            found.append(Side(hash, log.version(hash).event.origin, doc.text))
     return Divergence(version_name(heads), found)
 
 

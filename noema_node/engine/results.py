@@ -1,7 +1,7 @@
 """Traces as the API returns them. The other results are in `model.results`."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from noema_node.model.merge.fold import version_name
@@ -36,8 +36,9 @@ class Trace:
 class FullTrace(Trace):
     """`text` is the whole file, and `body` what follows its frontmatter.
 
-    A trace that was just added has `duplicate_of` if an older one says nearly the same. A
-    proposed change has `amends`, which is the id of the trace that it would change.
+    A trace that was just added has `duplicate_of` if an older one says nearly the same, and
+    `may_replace` if older ones seem to decide the same matter. A proposed change has `amends`,
+    which is the id of the trace that it would change.
     """
 
     derived_from: list[str]
@@ -46,6 +47,7 @@ class FullTrace(Trace):
     text: str
     duplicate_of: str | None = None
     amends: str | None = None
+    may_replace: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

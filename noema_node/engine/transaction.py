@@ -294,12 +294,10 @@ class Transaction:
             heads = State(doc, tuple(sorted(state.shown + state.diverged)))
             sides = [frontmatter.split(d.text) for h in heads.shown if (d := self.log.doc(h))]
             status = max(map(trace.status, sides), key=("", *trace.STATUSES).index)
-            entries[0] = entries[0]._replace(
-                sensitivity=trace.sensitivity(frontmatter.split(doc.text))
-            )
-            entries.append(
-                Entry(divergence.id_for(trace_id), doc, heads, last, last, status=status)
-            )
+            level, readers = trace.sensitivity(frontmatter.split(doc.text)), trace.readers(*sides)
+            entries[0] = entries[0]._replace(sensitivity=level, readers=readers)
+            entry = Entry(divergence.id_for(trace_id), doc, heads, last, last, status=status)
+            entries.append(entry._replace(readers=readers, note_path=state.doc.path))
         return entries
 
 

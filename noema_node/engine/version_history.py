@@ -72,9 +72,10 @@ def diff(engine: Engine, ref: str, old: str | None, new: str | None) -> Diff:
         before = log.named(trace_id, old) if old else rival or _before(log, after)
         # Of a divergence only the clash is compared, since the note has the rest of both sides.
         earlier = at(log, row.heads, *rival) if rival else before and at(log, before)
-        texts = [earlier.text if earlier else "", at(log, after).text]
-        for text in filter(None, texts):
-            engine.access.require_version(row, text)
+        docs = [earlier or None, at(log, after)]
+        for doc in filter(None, docs):
+            engine.access.require_version(row, doc)
+    texts = [doc.text if doc else "" for doc in docs]
     if names.is_attachment_id(trace_id):
         texts = [text and _described(text) for text in texts]
     labels = [version_name(heads) or "nothing" for heads in (before, after)]

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from functools import lru_cache
 
+from noema_node.model.errors import NoemaError
+
 AREAS = {"active": "traces", "archive": "archive/traces", "trash": "trash/traces"}
 DIVERGENCE = "divergence--"
 ATTACHMENT = "file--"
@@ -135,6 +137,21 @@ def marked(path: str, mark: str) -> str:
 def suffixed(path: str, trace_id: str, attempt: int = 1) -> str:
     """Where a trace goes when another keeps the path that both claim."""
     return marked(path, "~" + sha256(f"{trace_id}:{attempt}".encode())[:8])
+
+
+def folder_of(path: str) -> str:
+    """With its closing slash, so that `Work/` is no prefix of `Workshop/`. The top is empty."""
+    return path[: path.rfind("/") + 1]
+
+
+def as_folder(given: str) -> str:
+    """A folder among the notes as a person types it, in the form of `folder_of`."""
+    folder = nfc(given).replace("\\", "/").removeprefix("./").rstrip("/")
+    if not is_safe(folder):
+        raise NoemaError(
+            f"{given!r} is not a folder among the notes. Write it like Work or Work/Kiln"
+        )
+    return folder + "/"
 
 
 def folders_above(path: str) -> list[str]:

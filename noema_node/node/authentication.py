@@ -1,4 +1,4 @@
-"""Authenticate a request by its certificate or the shared key.
+"""Authenticate a request by its certificate, the shared key or an agent's own key.
 
 Every request passes here before its body is read."""
 
@@ -17,6 +17,7 @@ from noema_node.model import names
 from noema_node.model.errors import NoemaError
 from noema_node.model.team.member import Member, may_read, may_write
 from noema_node.store.config import keys
+from noema_node.store.config.cortex_md import AgentKey
 from noema_node.store.db import members, team_log
 from noema_node.store.store import Store
 from noema_node.sync.http import certificates
@@ -41,6 +42,11 @@ def _names_loopback(host: str) -> bool:
         return False
 
 
+def _bearer(request: web.Request) -> bytes:
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    return given.encode(errors="replace") if scheme.lower() == "bearer" else b""
+
+
 def _holder(store: Store, fingerprint: str) -> Member | None:
     with store.reading():
         return members.with_fingerprint(store.db, store.root, fingerprint)
@@ -55,7 +61,7 @@ def _certificates(store: Store, known: object) -> tuple[object, set[str]]:
 
 
 class Authenticator:
-    """With neither a shared key nor a team, it is for this machine alone."""
+    """With no key of either kind and no team, it is for this machine alone."""
 
     def __init__(self, local: LocalNode, cert: str | None, key: str | None) -> None:
         """`cert` and `key` are from the command line, and win over `cortex.md`."""
@@ -74,12 +80,26 @@ class Authenticator:
         self._failures: Counter[str | None] = Counter()
         self._minute = 0
 
+    @property
+    def _agents(self) -> tuple[AgentKey, ...]:
+        return self._local.reader.settings.access.agents
+
+    async def agent(self, request: web.Request) -> AgentKey | None:
+        """The agent whose own key a request shows. A key that was just removed is none."""
+        if request.path == "/mcp" or _bearer(request):
+            await self._local.read(Store.refresh)
+        digest = names.sha256(_bearer(request)).encode()
+        shown = (a for a in self._agents if hmac.compare_digest(digest, a.key_sha256.encode()))
+        return next(shown, None) if _bearer(request) else None
+
     def check(self, host: str) -> None:
         if self._key and not self.tls:
             raise NoemaError(
                 "A shared key must not travel in the clear. Add TLS: --tls-cert and --tls-key."
             )
-        if not names.is_loopback(host) and not (self._key or self._team_tls):
+        if not names.is_loopback(host) and not (
+            self._key or self._team_tls or (self._agents and self.tls)
+        ):
             raise NoemaError(
                 f"Listening on {host} needs TLS and authentication. Run `noema invite`, or set "
                 "NOEMA_MCP_KEY and give --tls-cert and --tls-key."
@@ -120,7 +140,9 @@ class Authenticator:
         if len(self._failures) < 10_000 or request.remote in self._failures:
             self._failures[request.remote] += times
 
-    def refusal(self, request: web.Request, member: Member | None) -> Refusal | None:
+    def refusal(
+        self, request: web.Request, member: Member | None, agent: AgentKey | None
+    ) -> Refusal | None:
         origin, shown = request.headers.get("Origin"), request.headers.get("Authorization")
         if origin is not None and origin != f"{request.scheme}://{request.host}":
             return Refusal(403, "This node does not answer to web pages")
@@ -129,21 +151,27 @@ class Authenticator:
         if member and request.path != "/mcp":
             is_allowed = may_write(member.role) or request.path in _FOR_READERS
             return None if is_allowed else Refusal(403, "A reader may only pull")
-        if not (self._key or self._team_tls):
+        # A caller with a key that was removed must not be taken for one that needs none.
+        is_former_agent = _bearer(request).startswith(keys.AGENT_PREFIX.encode())
+        if not (self._key or self._team_tls or self._agents or is_former_agent):
             # A web page can point its own name at 127.0.0.1, and cannot hide that name.
-            local = _names_loopback(request.host)
+            local = _names_loopback(request.host) and names.is_loopback(request.remote)
             return None if local else Refusal(403, "This node answers only to a loopback address")
         joins = request.path == JOIN and self._team_tls and request.secure
         if self._minute != (minute := int(time.monotonic() // 60)):
             self._minute, self._failures = minute, Counter()
         if (joins or shown) and self._failures[request.remote] >= FAILURES_A_MINUTE:
             return Refusal(429, "Too many attempts have failed. Try again in a minute")
-        scheme, _, given = (shown or "").partition(" ")
-        same = hmac.compare_digest(given.encode(errors="replace"), self._key.encode())
-        if joins or (self._key and same and scheme.lower() == "bearer"):
+        if joins or (self._key and hmac.compare_digest(_bearer(request), self._key.encode())):
             return None
+        if agent:
+            return (
+                None if request.path == "/mcp" else Refusal(403, "An agent's key opens only /mcp")
+            )
         if shown:
             self.fail(request)
+        if request.path == "/mcp" and not self._key:
+            return Refusal(401, "It needs a key. Make one with `noema keygen --agent NAME`")
         return Refusal(401, "It needs an invitation, or its shared key in NOEMA_MCP_KEY")
 
 

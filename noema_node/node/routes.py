@@ -13,6 +13,7 @@ from noema_node.model.team.member import Member
 from noema_node.node import metrics
 from noema_node.node.authentication import JOIN, Authenticator, Refusal
 from noema_node.node.connection_limits import ConnectionLimiter
+from noema_node.store.config.cortex_md import AgentKey
 from noema_node.store.db import streams
 from noema_node.sync import block_protocol
 from noema_node.sync.http.client import BINARY, ROUTE, decode, encode
@@ -24,13 +25,14 @@ log = logging.getLogger("noema")
 
 _TOO_LARGE = "The request is over the limit of 32 MiB"
 _MEMBER = web.RequestKey[Member | None]("member")
+_AGENT = web.RequestKey[AgentKey | None]("agent")
 _JOIN_BYTES = 128 * 1024
 
 
 class McpRoute(Protocol):
     """What a front end gives the node to serve at `/mcp`, to callers that are authenticated."""
 
-    async def handle(self, request: web.Request) -> web.StreamResponse: ...
+    async def handle(self, request: web.Request, key: AgentKey | None) -> web.StreamResponse: ...
 
     async def close(self, app: web.Application) -> None: ...
 
@@ -61,7 +63,8 @@ def _guard(authenticator: Authenticator, limiter: ConnectionLimiter) -> Middlewa
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         member = request[_MEMBER] = await authenticator.member(request)
-        if refusal := authenticator.refusal(request, member) or _malformed(request):
+        agent = request[_AGENT] = await authenticator.agent(request)
+        if refusal := authenticator.refusal(request, member, agent) or _malformed(request):
             return refuse(*refusal)
         if request.path != JOIN:
             limiter.mark_authenticated(request.get_extra_info("peername") or ("", 0))
@@ -70,7 +73,11 @@ def _guard(authenticator: Authenticator, limiter: ConnectionLimiter) -> Middlewa
         if (
             member
             and not response.prepared
-            and (refusal := authenticator.refusal(request, await authenticator.member(request)))
+            and (
+                refusal := authenticator.refusal(
+                    request, await authenticator.member(request), agent
+                )
+            )
         ):
             return refuse(*refusal)
         return response
@@ -159,6 +166,6 @@ def make_app(
     app.router.add_get("/metrics", measures)
     app.on_shutdown.append(end_polls)
     if mcp:
-        app.router.add_post("/mcp", mcp.handle)
+        app.router.add_post("/mcp", lambda request: mcp.handle(request, request[_AGENT]))
         app.on_cleanup.append(mcp.close)
     return app

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from noema_node.engine import reads
@@ -80,13 +81,20 @@ def passages(engine: Engine, name: str, scope: Scope, subject: str = "") -> list
         )
 
 
-def _gather(engine: Engine, name: str, scope: Scope, subject: str) -> Iterator[Passage]:
-    rows = _rows(engine, name, subject, scope.access.known)
-    superseded = scope.successors(engine.db, [row.id for row in rows])
+def sources(engine: Engine, name: str, scope: Scope, subject: str = "") -> Iterator[Source]:
+    """The card's traces that may be shown: the project's first, and then the newest."""
+    with engine.reading():
+        rows = _rows(engine, name, subject, scope.access.known)
+        superseded = scope.successors(engine.db, [row.id for row in rows])
     rows = [row for row in rows if not scope.why_withheld(row, row.id in superseded)]
-    for row in sorted(rows, key=lambda row: not scope.owns(row))[: CARDS[name].most]:
+    for row in sorted(rows, key=lambda row: not scope.owns(row)):
         marks = [mark for mark in scope.marks(row, False) if mark != "old"]
-        source = Source(row, marks + ["stale"] * (scope.age_days(row) > CARDS[name].stale_days))
+        yield Source(row, marks + ["stale"] * (scope.age_days(row) > CARDS[name].stale_days))
+
+
+def _gather(engine: Engine, name: str, scope: Scope, subject: str) -> Iterator[Passage]:
+    for source in islice(sources(engine, name, scope, subject), CARDS[name].most):
+        row = source.row
         texts = passages_of(engine, row)[:200]
         texts = _usage(engine, row, texts) if name == "procedures" else texts
         chosen = [pair for pair in enumerate(texts) if subject.casefold() in pair[1].casefold()]

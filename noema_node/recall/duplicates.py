@@ -1,16 +1,26 @@
-"""Notice that a new trace says what an older one does."""
+"""Notice that a new trace says what an older one does, or decides the same matter anew."""
 
 import re
 from collections import Counter
+from dataclasses import replace
 
 from noema_node.engine import links, lookup, reads
 from noema_node.engine.engine import Engine
-from noema_node.model import names
+from noema_node.engine.results import FullTrace
+from noema_node.model import clock, names
 from noema_node.model.text import frontmatter, terms
+from noema_node.recall import project, relevance
+from noema_node.recall.scope import Scope
 from noema_node.store.index import postings, trace_rows
+from noema_node.store.index.filters import Filter
 
 _ALIKE = 0.75
 _PROBES = 6
+_REPLACEABLE = ("decision", "preference")
+_MOST_COMPARED = 500
+_CHANGE = re.compile(
+    r"(?i)\b(?:moved|switched|migrated|replaced?|no longer|instead of|now uses?)\b"
+)
 
 
 def words(title: str, body: str) -> set[str]:
@@ -45,3 +55,26 @@ def duplicate_of(engine: Engine, trace_id: str) -> str | None:
             if are_alike(mine, theirs) and other.id not in replaced:
                 return other.id
     return None
+
+
+def may_replace(engine: Engine, made: FullTrace) -> list[str]:
+    """Current traces of its project on the same subject. They may well agree with it."""
+    if made.type not in _REPLACEABLE and not _CHANGE.search(f"{made.title} {made.body[:300]}"):
+        return []
+    scope = Scope(engine.access, clock.now_ms(), project.normalise(made.project)).with_aliases(
+        engine
+    )
+    with engine.reading():
+        only = engine.access.listable(Filter(projects=scope.spellings(engine) or [""]))
+        rows = [
+            r
+            for kind in _REPLACEABLE
+            for r in trace_rows.newest(engine.db, replace(only, type=kind), _MOST_COMPARED)
+        ]
+        ids = {row.n: row.id for row in rows if row.id != made.id and not scope.lapse(row, False)}
+        found = [
+            ids[one.n]
+            for one in relevance.relevant(engine.db, f"{made.title}\n{made.body[:300]}", ids)
+        ]
+        replaced = {*made.supersedes, *scope.successors(engine.db, found)}
+    return [trace_id for trace_id in found if trace_id not in replaced][:3]

@@ -6,16 +6,17 @@ from dataclasses import replace
 from noema_node.engine.engine import Engine
 from noema_node.model import clock
 from noema_node.model.errors import NoemaError
+from noema_node.recall import handoffs, semantic_search
 from noema_node.recall import project as projects
-from noema_node.recall import semantic_search
 from noema_node.recall.modes import MODES
-from noema_node.recall.pack import Pack, fit
+from noema_node.recall.pack import CHARS_PER_TOKEN, Pack, fit
 from noema_node.recall.rank_passages import Passage, Ranking, tally
 from noema_node.recall.scope import Scope
 
 # Passages that score under this share of the best would only fill the budget with noise.
 _FLOOR = 0.2
 _STRICT = 0.4
+_HANDOFFS = 3
 
 
 def scope_for(
@@ -29,7 +30,8 @@ def scope_for(
     if now is None:
         raise NoemaError(f"{as_of!r} is not a time. Write it like 2026-03-29 or 2026-03-29T14:23Z.")
     access = engine.access.for_model(max_sensitivity)
-    return Scope(access, now, projects.normalise(project or ""), bool(as_of), history)
+    scope = Scope(access, now, projects.normalise(project or ""), bool(as_of), history)
+    return scope.with_aliases(engine)
 
 
 def recall(
@@ -51,8 +53,7 @@ def recall(
         raise NoemaError("The budget is a number of tokens, from 1 up.")
     passages: list[Passage] = []
     withheld, shown, notes = [], [], list[str]()
-    for engine in engines:
-        here = scope if engine is engines[0] else scope.within(engine)
+    for engine, here in scope.across(engines):
         closeness = (
             semantic_search.near(engine, query, here.access, notes.append)
             if engine.settings.search.enabled and not lexical
@@ -65,7 +66,12 @@ def recall(
         shown.append({source.row.id for source in ranking.sources.values()})
     scored = sorted(((passage.score, passage) for passage in passages), key=lambda pair: -pair[0])
     floor = max(_STRICT * strict, _FLOOR * scored[0][0]) if scored else 0
-    pack = fit((p for score, p in scored if score >= floor), budget or MODES[mode].budget, explain)
+    best, budget = [p for score, p in scored if score >= floor], budget or MODES[mode].budget
+    if handoffs.are_asked_for(query):
+        latest = handoffs.current(engines, scope)[:_HANDOFFS]
+        room = budget * CHARS_PER_TOKEN * 2 // 3
+        best[:0] = [p for engine, source in latest for p in handoffs.whole(engine, source, room)]
+    pack = fit(best, budget, explain)
     if scored and scored[0][0] >= floor and not pack.items:
         notes.append("There are matches, but none fits the budget. Give a larger one.")
     for engine, trace_ids in zip(engines, shown, strict=True):

@@ -1,6 +1,6 @@
 """Which traces a recall may show, and why not the others."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from noema_node.engine.access import Access
@@ -8,7 +8,8 @@ from noema_node.engine.engine import Engine
 from noema_node.model import clock
 from noema_node.recall import project
 from noema_node.store.db.database import Database
-from noema_node.store.index import labels
+from noema_node.store.index import labels, trace_rows
+from noema_node.store.index.filters import Filter
 from noema_node.store.index.trace_rows import TraceRow
 
 _OLD_DAYS = 180
@@ -16,17 +17,29 @@ _OLD_DAYS = 180
 
 @dataclass(frozen=True)
 class Scope:
-    """With no `project`, every project is in scope."""
+    """With no `project`, every project is in scope. `aliases` are its other names."""
 
     access: Access
     now: int
     project: str = ""
     as_of: bool = False
     history: bool = False
+    aliases: frozenset[str] = frozenset()
 
-    def within(self, other: Engine) -> "Scope":
-        """The scope in a cortex that is also drawn on, whose own ceiling may be lower."""
-        return replace(self, access=self.access.within(other.access))
+    def across(self, engines: Sequence[Engine]) -> Iterator[tuple[Engine, "Scope"]]:
+        """The scope in the first cortex, and in others, whose own ceilings may be lower."""
+        yield engines[0], self
+        for other in engines[1:]:
+            yield other, replace(self, access=self.access.within(other.access)).with_aliases(other)
+
+    def with_aliases(self, engine: Engine) -> "Scope":
+        """A repository keeps its memory when it gets a remote, or a new one, or is moved."""
+        called, first_commit, rivals = project.identity(self.project)
+        if first_commit:
+            with engine.reading():
+                only = self.access.known.readable(Filter())
+                called |= {*labels.projects_of(engine.db, first_commit, only)} - rivals
+        return replace(self, aliases=frozenset(called - {self.project, ""}))
 
     def successors(self, db: Database, trace_ids: Iterable[str]) -> dict[str, TraceRow]:
         """For each trace that is superseded by now, the newest trace that supersedes it."""
@@ -55,7 +68,14 @@ class Scope:
         return "" if self.history else self.lapse(row, superseded)
 
     def owns(self, row: TraceRow) -> bool:
-        return bool(self.project) and project.normalise(row.project) == self.project
+        return bool(self.project) and self._is_called(row.project)
+
+    def _is_called(self, name: str) -> bool:
+        return project.normalise(name) in (self.project, *self.aliases)
+
+    def spellings(self, engine: Engine) -> list[str]:
+        """The values of `project` that traces have for this one."""
+        return [*filter(self._is_called, trace_rows.projects(engine.db))]
 
     def age_days(self, row: TraceRow) -> float:
         return max(0, self.now - (clock.parse(row.updated) or 0)) / clock.DAY_MS

@@ -20,7 +20,7 @@ def page(engine: Engine, request: dict[str, Any]) -> EventPage:
             event = decode(item["header"], item["signature"])
             doc = read_payload(event, (item["payload"] or "").encode())
             row = trace_rows.row(engine.db, event.trace_id)
-            if not (access.may_read_version(doc.text, row) if doc else access.reads_everything):
+            if not (access.may_read_version(doc, row) if doc else access.reads_everything):
                 item["payload"] = None
             # Even a header names its trace by an id that is made of the title.
             if access.may_read(row) if row else access.reads_everything or not event.trace_id:

@@ -12,6 +12,7 @@ import large
 import locomo
 import merges
 import mesh
+import prompts
 import syncing
 import vaults
 
@@ -29,6 +30,7 @@ PARTS = {
     "recall": agents.recall_at_scale,
     "hybrid": agents.hybrid_at_scale,
     "locomo": locomo.evidence,
+    "prompts": prompts.measure,
     "tui": large.tui,
     "transcript": large.transcript,
 }
@@ -47,6 +49,7 @@ def main():
     parser.add_argument("--syncthing", metavar="PATH", help="The program to compare sync with.")
     parser.add_argument("--basic-memory", metavar="PATH", help="The program to compare tools with.")
     parser.add_argument("--locomo", metavar="DIR", help="A folder of LoCoMo conversations.")
+    parser.add_argument("--vault", metavar="DIR", help="Notes to put beside the hook's memories.")
     parser.add_argument("--merges", metavar="FILE", help="Real conflicts, as JSON in xz.")
     options = parser.parse_args()
     if unknown := set(options.parts) - PARTS.keys():

@@ -27,6 +27,15 @@ also_option = click.option(
 ceiling_option = click.option(
     "--max-sensitivity", type=click.Choice(SENSITIVITIES), help="The default is internal."
 )
+folder_option = click.option(
+    "--folder", "folders", multiple=True, help="Limit the agent to this folder. Repeat for more."
+)
+agent_option = click.option(
+    "--agent",
+    default="agent",
+    metavar="NAME",
+    help="The agent's name, for traces that name theirs.",
+)
 project_option = click.option("--project", help="The default is this repository's. * means all.")
 
 

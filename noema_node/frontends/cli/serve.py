@@ -16,7 +16,7 @@ from noema_node.frontends.cli.base import command, opened
 from noema_node.frontends.cli.cortexes import ensure_cortex, known_as
 from noema_node.frontends.cli.files import contents
 from noema_node.frontends.cli.output import line, say
-from noema_node.frontends.cli.recall import also_option, ceiling_option
+from noema_node.frontends.cli.recall import agent_option, also_option, ceiling_option, folder_option
 
 _port = click.option(
     "--port",
@@ -44,10 +44,14 @@ def _run_http(path: Path, principal: Principal, also: Sequence[Path], **options:
     from noema_node.frontends.mcp.http import McpRoute
 
     _log_to_stderr()
-    serve_http(path, mcp=McpRoute(lambda: Agent(path, principal, "", also)), **options)
+    serve_http(
+        path, mcp=McpRoute(principal, lambda caller: Agent(path, caller, "", also)), **options
+    )
 
 
-def _run_stdio(path: Path, principal: Principal, also: Sequence[Path], watch: bool) -> None:
+def _run_stdio(
+    path: Path, principal: Principal, also: Sequence[Path], watch: bool, workspace: str
+) -> None:
     # The SDK builds hundreds of classes, and collecting among them only delays the agent's start.
     gc.disable()
     import asyncio
@@ -58,7 +62,9 @@ def _run_stdio(path: Path, principal: Principal, also: Sequence[Path], watch: bo
     gc.freeze()
     gc.enable()
     _log_to_stderr()
-    project = project_of(os.environ.get("CLAUDE_PROJECT_DIR") or ".", path)
+    # A host that has no folder open passes its placeholder on as it is.
+    folders = (workspace, os.environ.get("CLAUDE_PROJECT_DIR", ""), ".")
+    project = project_of(next(filter(os.path.isdir, folders)), path)
     asyncio.run(serve_stdio(Agent(path, principal, project, also), watch=watch))
 
 
@@ -105,6 +111,11 @@ def up(folder: str | None, port: int | None, mesh: bool | None) -> None:
 @click.option("--read-only", is_flag=True, help="Give agents no tools that write.")
 @ceiling_option
 @also_option
+@folder_option
+@agent_option
+@click.option(
+    "--workspace", default="", metavar="DIR", help="Where the agent works. The default is here."
+)
 def serve(
     cortex: Cortex,
     transport: str,
@@ -116,6 +127,9 @@ def serve(
     read_only: bool,
     max_sensitivity: str | None,
     also: tuple[str, ...],
+    folders: tuple[str, ...],
+    agent: str,
+    workspace: str,
 ) -> None:
     """Serve agents over MCP, and run the node."""
     over_http = transport == "http"
@@ -124,12 +138,16 @@ def serve(
     if over_http and not host:
         raise click.UsageError("HTTP needs an explicit --host, such as --host 127.0.0.1.")
     principal = Principal.agent(
-        max_sensitivity=max_sensitivity, read_only=read_only, over_http=over_http
+        agent,
+        max_sensitivity=max_sensitivity,
+        read_only=read_only,
+        over_http=over_http,
+        folders=cortex.check_folders(folders),
     )
     others = [*map(cortexes.find, also)]
     cortex.close()
     if not over_http:
-        _run_stdio(cortex.path, principal, others, watch=not no_watch)
+        _run_stdio(cortex.path, principal, others, not no_watch, workspace)
         return
     _run_http(
         cortex.path,

@@ -4,17 +4,20 @@ import shlex
 import sys
 from collections.abc import Callable, Sequence
 from functools import reduce
+from typing import Any
 
 import click
 
 from noema_node.api import Cortex, NoemaError
 from noema_node.api.vocabulary import DEFAULT_PORT, ROLES, duration, now_ms, parse_time
 from noema_node.frontends.cli import output
+from noema_node.frontends.cli.agents import mention_agents_elsewhere
 from noema_node.frontends.cli.base import Function, command, confirm, group, id_argument, opened
 from noema_node.frontends.cli.cortexes import describe, ensure_cortex, known_as, mention_default
 from noema_node.frontends.cli.files import contents, mention_left_out
 from noema_node.frontends.cli.output import line, say, show, table
 from noema_node.frontends.cli.peers import ago
+from noema_node.frontends.cli.recall import ceiling_option, folder_option
 from noema_node.frontends.cli.write import done
 
 _LATELY_MS = 600_000
@@ -116,6 +119,7 @@ def join(token: str, name: str | None, path: str | None, adopt: str | None) -> N
         )
         mention_left_out(cortex, found)
         mention_default(cortex)
+        mention_agents_elsewhere(cortex)
 
 
 @command()
@@ -206,10 +210,31 @@ def vouch(cortex: Cortex, cortex_id: str) -> None:
     is_flag=True,
     help="Sign with a new key, and end the old one. Only `revoke` stops a thief from reading.",
 )
-def keygen(cortex: Cortex, rotate: bool) -> None:
-    """Show this cortex's public key, making one if it has none."""
-    key = cortex.keygen(rotate=rotate)
-    show({"id": cortex.id, "public_key": key}, key)
+@click.option("--agent", metavar="NAME", help="Make a key with which this agent calls over HTTP.")
+@folder_option
+@click.option("--read-only", is_flag=True, help="Give that agent no tools that write.")
+@ceiling_option
+@click.option("--remove", is_flag=True, help="End that agent's key.")
+def keygen(cortex: Cortex, rotate: bool, agent: str | None, remove: bool, **limits: Any) -> None:
+    """Show this cortex's public key, or make a key for an agent."""
+    if rotate if agent is not None else remove or any(limits.values()):
+        raise click.UsageError(
+            "--rotate is for the cortex's own key. The other options need --agent."
+        )
+    if agent is None:
+        key = cortex.keygen(rotate=rotate)
+        show({"id": cortex.id, "public_key": key}, key)
+    elif remove:
+        cortex.remove_agent_key(agent)
+        show({"agent": agent, "key": None}, f"The key of {line(agent)} no longer works.")
+    else:
+        key = cortex.make_agent_key(agent, **limits)
+        show({"agent": agent, "key": key}, key)
+        say(
+            "It is shown only now. The agent sends it to /mcp as `Authorization: Bearer KEY`. "
+            "This node now refuses any caller that has no key and is no member, also a plain peer.",
+            err=True,
+        )
 
 
 @command()

@@ -23,6 +23,8 @@ def done(verb: str, trace: FullTrace) -> None:
     has_divergence = trace.diverged and trace.type != "attachment"
     note = f" It has a divergence: see `noema get divergence--{trace.id}`." * has_divergence
     note += f" {trace.duplicate_of} says nearly the same." * bool(trace.duplicate_of)
+    if older := [i for i in trace.may_replace if i != trace.duplicate_of]:
+        note += f" If it replaces {' or '.join(older)}, run `noema archive` on that."
     output.show(trace, f"{verb} {trace.id} ({output.place(trace.path)}).{note}")
 
 
@@ -30,6 +32,9 @@ def _validity(function: Function) -> Function:
     for option in (
         allow_secret_option,
         click.option("--sensitivity", type=click.Choice(SENSITIVITIES)),
+        click.option(
+            "--agents", metavar="NAMES", help="Only these may read it: a,b or none. '' for any."
+        ),
         click.option("--valid-until", metavar="DATE"),
         click.option("--valid-from", metavar="DATE"),
         click.option("--project", help="Its repository, or '' for none."),

@@ -3,36 +3,33 @@
 import asyncio
 import importlib
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 from aiohttp import web
 from aiohttp_asgi.resource import ASGIContext
 
-from noema_node.api.vocabulary import MESSAGE_BYTES
+from noema_node.api import Principal
+from noema_node.api.vocabulary import MESSAGE_BYTES, AgentKey
 from noema_node.frontends.mcp.agent import Agent
 from noema_node.frontends.mcp.feed_tools import feed_tools
 from noema_node.frontends.mcp.tools import tools
 
 
 class McpRoute:
-    """It keeps no sessions, so a client outlives a restart of the node."""
+    """One server for the callers that are `principal`, and one for each agent with its own key."""
 
-    def __init__(self, make_agent: Callable[[], Agent]) -> None:
-        self._make_agent = make_agent
-        self._running: asyncio.Task[None] | None = None
+    def __init__(self, principal: Principal, make_agent: Callable[[Principal], Agent]) -> None:
+        self._principal, self._make_agent = principal, make_agent
+        self._servers: dict[Principal, tuple[asyncio.Task[None], asyncio.Future[Any]]] = {}
 
-    @cached_property
-    def _ready(self) -> "asyncio.Future[Any]":
-        return asyncio.get_running_loop().create_future()
-
-    async def _run(self) -> None:
+    async def _run(self, principal: Principal, ready: "asyncio.Future[Any]") -> None:
         await asyncio.to_thread(importlib.import_module, "mcp")
         from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
+        from noema_node.frontends.mcp.clients import naming_sessions
         from noema_node.frontends.mcp.server import make_server
 
-        agent = await asyncio.to_thread(self._make_agent)
+        agent = await asyncio.to_thread(self._make_agent, principal)
         manager = StreamableHTTPSessionManager(
             make_server(agent, tools | feed_tools),
             json_response=True,
@@ -41,20 +38,25 @@ class McpRoute:
         )
         try:
             async with manager.run():
-                self._ready.set_result(manager.handle_request)
+                ready.set_result(naming_sessions(manager.handle_request))
                 await asyncio.Event().wait()
         finally:
             agent.close()
 
-    async def handle(self, request: web.Request) -> web.StreamResponse:
-        running = self._running = self._running or asyncio.create_task(self._run())
-        await asyncio.wait([running, self._ready], return_when=asyncio.FIRST_COMPLETED)
+    async def handle(self, request: web.Request, key: AgentKey | None) -> web.StreamResponse:
+        principal = self._principal.holding(key) if key else self._principal
+        if principal not in self._servers:
+            ready = asyncio.get_running_loop().create_future()
+            self._servers[principal] = asyncio.create_task(self._run(principal, ready)), ready
+        running, ready = self._servers[principal]
+        await asyncio.wait([running, ready], return_when=asyncio.FIRST_COMPLETED)
         if running.done():
-            self._running = None
+            self._servers.pop(principal, None)
             running.result()
-        return await ASGIContext(self._ready.result(), request, "").get_response()
+        return await ASGIContext(ready.result(), request, "").get_response()
 
     async def close(self, app: web.Application) -> None:
-        if self._running:
-            self._running.cancel()
-            await asyncio.gather(self._running, return_exceptions=True)
+        running = [task for task, _ in self._servers.values()]
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)

@@ -15,7 +15,9 @@ _ALWAYS = ("tags", "snippet")
 read_tools = Toolbox()
 ID = text("A trace's id.")
 TYPE = text("", TYPES)
-PROJECT = text("Such as github.com/owner/repo. The default is the server's repository.")
+PROJECT = text(
+    "Such as github.com/owner/repo, or its folder. The default is the server's repository."
+)
 FILTERS = {
     "type": TYPE,
     "tags": texts("It must have all of these."),
@@ -50,6 +52,8 @@ def _listed(agent: Agent, traces: Sequence[Trace], limit: int, offset: int) -> R
     page = _page([brief(vars(trace)) for trace in traces], limit)
     successors = agent.reader.successors([item["id"] for item in page])
     for item in page:
+        if "snippet" in item:
+            agent.read_versions.setdefault(item["id"], item["version"])
         if item["id"] in successors:
             item["superseded_by"] = successors[item["id"]]
     more = {"truncated": True, "next_offset": offset + len(page)} if len(page) < len(traces) else {}
@@ -76,11 +80,13 @@ def recall_context(
     pack = agent.reader.recall(
         query,
         budget=budget_tokens,
-        project=agent.project if project is None else project,
+        project=agent.project_named(project),
         also=agent.also,
         **rest,
     )
     items = [{"id": item["id"], "version": item["version"]} for item in pack.items]
+    for item in items:
+        agent.read_versions.setdefault(item["id"], item["version"])
     note = {"note": " ".join(pack.notes)} if pack.notes else {}
     return {"text": pack.text, "items": items, "withheld": pack.withheld, **note}
 
@@ -106,6 +112,8 @@ def search_traces(
 def get_trace(agent: Agent, id: str, version: str | None = None, offset: int = 0) -> Result:
     """Read one trace. A long body comes in pages."""
     found = dict(vars(agent.reader.get(id, version, also=agent.also)))
+    if not (version or offset):
+        agent.read_versions[found["id"]] = found["version"]
     body, end = found.pop("body"), offset + _PAGE_CHARS
     del found["text"]
     result = brief(found) | {"body": body[offset:end]}

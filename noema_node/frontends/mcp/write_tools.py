@@ -1,24 +1,47 @@
 """The tools that write. Where the cortex asks for it, their changes wait for review."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from noema_node.api import Cortex, FullTrace, NoemaError, results
-from noema_node.api.vocabulary import CLAIM, SENSITIVITIES
+from noema_node.api.vocabulary import CLAIM, SENSITIVITIES, TYPES
 from noema_node.frontends.mcp.agent import Agent
-from noema_node.frontends.mcp.read_tools import ID, PROJECT, TYPE
+from noema_node.frontends.mcp.read_tools import ID, PROJECT
 from noema_node.frontends.mcp.schema import Result, Toolbox, flag, objects, text, texts
 
 write_tools = Toolbox()
 TAGS = texts("")
 BASE = text("The version that you read. Later changes are then merged in, or the call is refused.")
+# Kinds that agents give as a type. Each is stored as an observation with that tag.
+_TAGGED = ("gotcha", "handoff")
+TYPE = text("", (*TYPES, *_TAGGED))
+
+
+def _typed(given: Result, tags: Sequence[str] = ()) -> Result:
+    if given.get("type") not in _TAGGED:
+        return given
+    return given | {"type": "observation", "tags": [*given.get("tags", tags), given["type"]]}
 
 
 def _written(found: FullTrace) -> Result:
-    keys = ("id", "version", "path", "area", "status", "diverged", "duplicate_of", "amends")
+    keys = (
+        "id",
+        "version",
+        "path",
+        "area",
+        "status",
+        "diverged",
+        "duplicate_of",
+        "amends",
+        "may_replace",
+    )
     result = {key: value for key in keys if (value := getattr(found, key))}
     if found.amends:
         result["note"] = f"{found.amends} is unchanged until the user accepts this."
+    elif found.may_replace:
+        result["note"] = (
+            "If this replaces a trace in `may_replace`, call archive_trace on that one."
+        )
     return result
 
 
@@ -36,9 +59,14 @@ def _written(found: FullTrace) -> Result:
 )
 def create_trace(agent: Agent, title: str, project: str | None = None, **rest: Any) -> Result:
     """Save a new memory. `duplicate_of` in the result names a trace that says the same."""
-    if project is None and rest.get("type") != "preference":
-        project = agent.project
-    return _written(agent.writer.add(title, project=project, **rest))
+    is_general = project is None and rest.get("type") == "preference"
+    given, name = _typed(rest), "" if is_general else agent.project_named(project)
+    made = agent.writer.add(title, project=name, **given)
+    agent.read_versions[made.id] = made.version
+    if project is None and not name and "handoff" in made.tags:
+        note = "It has no `project`, so no session in a repository will start with it."
+        return _written(made) | {"note": note}
+    return _written(made)
 
 
 @write_tools.writing(
@@ -56,13 +84,24 @@ def update_trace(
     """Change what is given of a trace. For a change of mind, create one that supersedes it."""
     if body is None and not given:
         raise NoemaError("Give at least one of title, type, tags and body.")
-    return _written(agent.writer.update(id, body=body, base=base_version or None, **given))
+    before = agent.writer.get(id, peek=True)
+    # A whole body was written from what the agent last read, whether or not it says so.
+    base = base_version or (None if body is None else agent.read_versions.get(before.id))
+    after = agent.writer.update(id, body=body, base=base, **_typed(given, before.tags))
+    return _changed(agent, before, after, base)
+
+
+def _changed(agent: Agent, before: FullTrace, after: FullTrace, base: str | None = None) -> Result:
+    """The agent knows the new version only if it knew the one before."""
+    if after.id == before.id and (base or agent.read_versions.get(before.id)) == before.version:
+        agent.read_versions[after.id] = after.version
+    return _written(after)
 
 
 @write_tools.writing(id=ID, content=text(""))
 def append_trace(agent: Agent, id: str, content: str) -> Result:
     """Add lines to the end of a trace."""
-    return _written(agent.writer.append(id, content))
+    return _changed(agent, agent.writer.get(id, peek=True), agent.writer.append(id, content))
 
 
 @write_tools.writing(

@@ -49,6 +49,8 @@ def union(shown: Doc, others: Sequence[Doc]) -> str:
     ):
         if (strictest := max(map(read, sides), key=order.index)) != read(frontmatter.split(text)):
             text = frontmatter.patch(text, {key: strictest or None})
+    if (readers := trace.readers(*sides)) != trace.readers(frontmatter.split(text)):
+        text = frontmatter.patch(text, {"agents": sorted(readers or ())})
     return text
 
 

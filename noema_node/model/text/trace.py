@@ -28,6 +28,7 @@ LIST_KEYS = frozenset({"tags", "aliases", "derived_from", "supersedes", "files"}
 
 _PLACEHOLDER = re.compile(r"\{\{[^{}\n]*\}\}|<%(?:(?!<%|%>).){0,2000}%>", re.S)
 _LOOSE_LEVEL = re.compile(r"""\bsensitivity[ \t]*:[ \t"']*(\w+)""")
+_LOOSE_READERS = re.compile(r"(?m)^\W*agents\W*:")
 _LEADING_BREAK = re.compile(r"\A(?:\r\n?|\n)")
 
 
@@ -60,16 +61,41 @@ def choice(parts: Parts, key: str, choices: tuple[str, ...], default: str) -> st
     return value if value in choices else default
 
 
+def _broken_frontmatter(parts: Parts) -> str:
+    if parts.block.problem or (not parts.close and parts.body.lstrip().startswith("---")):
+        return (parts.block.text or parts.body)[: limits.FRONTMATTER_BYTES].lower()
+    return ""
+
+
 def sensitivity(parts: Parts) -> str:
     """A level that is misspelt counts as the highest: a typo must not publish a trace."""
-    if parts.block.problem or (not parts.close and parts.body.lstrip().startswith("---")):
-        found = _LOOSE_LEVEL.findall(
-            (parts.block.text or parts.body)[: limits.FRONTMATTER_BYTES].lower()
-        )
+    if broken := _broken_frontmatter(parts):
+        found = _LOOSE_LEVEL.findall(broken)
         levels = [level if level in SENSITIVITIES else "restricted" for level in found]
         return max(["internal", *levels], key=SENSITIVITIES.index)
     stated = parts.block.fields.get("sensitivity")
     return choice(parts, "sensitivity", SENSITIVITIES, "restricted" if stated else "internal")
+
+
+def readers(*versions: Parts) -> frozenset[str] | None:
+    """The agents that all these versions let read them, by `agents`. None means any.
+
+    A value that cannot be read names nobody: a typo must not publish a trace.
+    """
+    stated = []
+    for parts in versions:
+        if broken := _broken_frontmatter(parts):
+            stated += [frozenset[str]()] if _LOOSE_READERS.search(broken) else []
+        elif (value := parts.block.fields.get("agents")) or value == []:
+            listed = [] if isinstance(value, dict) else as_list("agents", value)
+            stated.append(frozenset(name.lower() for name in listed))
+    return frozenset.intersection(*stated) if stated else None
+
+
+def opens(old: Parts, new: Parts) -> bool:
+    """Whether an agent could read the new version that could not read the old one."""
+    is_lowered = not within(sensitivity(old), sensitivity(new))
+    return is_lowered or readers(old, new) != readers(new)
 
 
 def status(parts: Parts) -> str:

@@ -26,6 +26,7 @@ from noema_node.store.fs.disk import write_whole
 FILE = "cortex.md"
 MODES = ("sync", "publish", "subscribe")
 SEARCH_MODES = ("lexical", "semantic", "hybrid")
+_LEVELS = ("internal", "public", "confidential", "restricted")
 DEFAULT_PORT = 7340
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
@@ -74,13 +75,25 @@ class ConsolidationSettings(NamedTuple):
     require_unmodified: bool
 
 
+class AgentKey(NamedTuple):
+    """An agent that calls over HTTP, and its limits. Only the SHA-256 of its key is kept."""
+
+    name: str
+    key_sha256: str
+    folders: tuple[str, ...]
+    read_only: bool
+    max_sensitivity: str
+
+
 class AccessSettings(NamedTuple):
-    """Paths are from the cortex root."""
+    """Paths of files are from the cortex root. `agent_folder` is as `names.folder_of` gives it."""
 
     shared_key_file: str
     tls_cert_path: str
     tls_key_path: str
     max_sensitivity: str
+    agent_folder: str
+    agents: tuple[AgentKey, ...]
 
 
 @dataclass(frozen=True)
@@ -139,6 +152,33 @@ def _files(section: Section, shared: tuple[str, ...]) -> FileSettings:
     return FileSettings(enabled, tuple(folders), section.size("max_size"), exclude, shared)
 
 
+def _agent_key(section: Section) -> AgentKey:
+    if not (section.text("name") and section.text("key_sha256")):
+        raise NoemaError("each of `access.agents` needs a `name` and a `key_sha256`")
+    if unknown := section.values.keys() - AgentKey._fields:
+        # Only to warn of a misspelt limit would leave the agent without it.
+        raise NoemaError(f"`access.agents` has the unknown key `{min(unknown)}`")
+    return AgentKey(
+        section.text("name"),
+        section.text("key_sha256").lower(),
+        tuple(map(names.as_folder, section.texts("folders"))),
+        section.flag("read_only", False),
+        section.text("max_sensitivity") and section.choice("max_sensitivity", _LEVELS),
+    )
+
+
+def _access(section: Section, is_vault: bool) -> AccessSettings:
+    folder = section.text("agent_folder") or ("Agents" if is_vault else ".")
+    return AccessSettings(
+        section.text("shared_key_file"),
+        section.text("tls_cert_path"),
+        section.text("tls_key_path"),
+        section.choice("max_sensitivity", _LEVELS),
+        "" if folder == "." else names.as_folder(folder),
+        tuple(map(_agent_key, section.sections("agents"))),
+    )
+
+
 def _search(section: Section) -> SearchSettings:
     return SearchSettings(
         section.flag("semantic_enabled", False),
@@ -190,7 +230,7 @@ def read(root: Path) -> Settings:
         if len({peer.name for peer in peers}) < len(peers):
             raise NoemaError("two of `federation.peers` have the same name")
         address = federation.url("address")
-        debounce, access = watch.number("debounce_ms"), top.section("access")
+        debounce = watch.number("debounce_ms")
         return Settings(
             id=top.text("id"),
             name=top.text("name") or root.name,
@@ -211,14 +251,7 @@ def read(root: Path) -> Settings:
             listen=(federation.text("listen") or "0.0.0.0", urlsplit(address).port or 443)
             if address
             else None,
-            access=AccessSettings(
-                access.text("shared_key_file"),
-                access.text("tls_cert_path"),
-                access.text("tls_key_path"),
-                max_sensitivity=access.choice(
-                    "max_sensitivity", ("internal", "public", "confidential", "restricted")
-                ),
-            ),
+            access=_access(top.section("access"), bool(top.text("vault"))),
             search=_search(top.section("search")),
             consolidation=_consolidation(top.section("consolidation")),
             workers={w.text("name"): w.command("command") for w in top.sections("workers")},

@@ -16,6 +16,7 @@ from noema_node.store.fs import system
 from noema_node.store.fs.disk import write_whole
 
 FILE = "noema-signing.key"
+AGENT_PREFIX = "noema-agent-"
 ENDORSEMENTS = "noema-endorsements.key"
 
 

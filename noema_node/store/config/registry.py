@@ -19,10 +19,14 @@ class Registry:
     cortexes: dict[str, str] = field(default_factory=dict)
 
 
-def _file() -> Path:
+def config_folder() -> Path:
     import platformdirs
 
-    return platformdirs.user_config_path("noema-node", appauthor=False) / "config.json"
+    return platformdirs.user_config_path("noema-node", appauthor=False)
+
+
+def _file() -> Path:
+    return config_folder() / "config.json"
 
 
 def default_folder(name: str) -> Path:

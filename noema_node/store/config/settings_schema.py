@@ -54,7 +54,15 @@ KEYS = {
         "profile",
         "kms_key",
     ),
-    "access": ("shared_key_file", "tls_cert_path", "tls_key_path", "max_sensitivity"),
+    "access": (
+        "shared_key_file",
+        "tls_cert_path",
+        "tls_key_path",
+        "max_sensitivity",
+        "agent_folder",
+        "agents",
+    ),
+    "access.agents": ("name", "key_sha256", "folders", "read_only", "max_sensitivity"),
     "search": ("semantic_enabled", "embedding_model", "embedding_endpoint", "default_mode"),
     "consolidation": (
         "enabled",

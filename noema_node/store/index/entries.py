@@ -17,7 +17,7 @@ from noema_node.model.text.trace import Doc
 _NAMING_KEYS = ("tags", "aliases")
 
 
-_POINTING_KEYS = ("derived_from", "supersedes", "files")
+_POINTING_KEYS = ("derived_from", "supersedes", "files", "repository")
 
 
 # Entities come from the start of a trace, so that an append to a long one stays cheap.
@@ -45,7 +45,7 @@ _UNSEARCHED_KEYS = frozenset(
         "evidence",
         "evidence_from",
     }
-    | {"author", *_NAMING_KEYS}
+    | {"author", "agents", "repository", "branch", *_NAMING_KEYS}
 )
 
 
@@ -61,6 +61,9 @@ class Entry(NamedTuple):
     # What the other versions of a diverged trace demand.
     sensitivity: str = ""
     status: str = ""
+    readers: frozenset[str] | None = None
+    # For a divergence, the path of its note.
+    note_path: str = ""
     # When its text was written, where that is not when `last` was logged.
     modified: int | None = None
 
@@ -96,6 +99,7 @@ def describe(entry: Entry, parts: Parts) -> dict[str, Any]:
     unread = [key for key, time in period.items() if time is None and parts.scalar(key)]
     warning = parts.warning or "; ".join(f"`{key}` is no date like 2026-03-29" for key in unread)
     is_note = names.is_note(doc.path)
+    readers = trace.readers(parts) if entry.readers is None else entry.readers
     return {
         "id": entry.id,
         "area": doc.area,
@@ -125,6 +129,8 @@ def describe(entry: Entry, parts: Parts) -> dict[str, Any]:
         "modified": modified,
         "size": 0 if is_note else attachment.size_in(doc.text),
         "included": " ".join(entry.state.included),
+        "folder": names.folder_of(entry.note_path or doc.path),
+        "agents": "" if readers is None else json.dumps(sorted(readers)),
     }
 
 

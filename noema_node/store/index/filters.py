@@ -10,7 +10,10 @@ from noema_node.model import names
 
 @dataclass(frozen=True)
 class Filter:
-    """A trace has to meet every condition. None sets no condition."""
+    """A trace has to meet every condition. None sets no condition.
+
+    `folders` have a closing slash. `reader` is an agent that the trace must not shut out.
+    """
 
     areas: Sequence[str] | None = ("active",)
     type: str | None = None
@@ -20,6 +23,9 @@ class Filter:
     statuses: Sequence[str] | None = None
     sensitivities: Sequence[str] | None = None
     with_attachments: bool = False
+    folders: Sequence[str] | None = None
+    reader: str | None = None
+    projects: Sequence[str] | None = None
 
     def sql(self) -> tuple[str, list[Any]]:
         clauses, values = [], list[Any]()
@@ -29,12 +35,24 @@ class Filter:
             ("area", self.areas),
             ("status", self.statuses),
             ("sensitivity", self.sensitivities),
+            ("project", self.projects),
         ):
             if allowed is not None:
                 clauses.append(f"{column} IN ({', '.join('?' * len(allowed))})")
                 values += allowed
         if self.statuses and "" not in self.statuses:
             clauses.append("status != ''")  # Written so that the index on it is used.
+        if self.projects and "" not in self.projects:
+            clauses.append("project != ''")
+        if self.folders is not None:
+            # `0` is the character after `/`.
+            clauses.append(
+                f"({' OR '.join(['folder >= ? AND folder < ?'] * len(self.folders)) or 0})"
+            )
+            values += [end for folder in self.folders for end in (folder, folder[:-1] + "0")]
+        if self.reader is not None:
+            clauses.append("(agents = '' OR ? IN (SELECT a.value FROM json_each(agents) AS a))")
+            values.append(self.reader)
         for column, value in (
             ("type", self.type),
             ("author", self.author),

@@ -9,10 +9,12 @@ import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import islice
 
 from noema_node.store.db.database import Database, execute_in
+from noema_node.store.index.filters import Filter
 from noema_node.store.index.trace_rows import PASSAGE_BITS
 
 # The constants of FTS5's bm25.
@@ -43,8 +45,14 @@ class Hidden:
     """The numbers of the traces to leave out, within one read. It is false if there are none."""
 
     def __init__(
-        self, db: Database, sensitivities: Sequence[str] = (), statuses: Sequence[str] = ()
+        self,
+        db: Database,
+        sensitivities: Sequence[str] = (),
+        statuses: Sequence[str] = (),
+        folders: Sequence[str] | None = None,
+        reader: str | None = None,
     ) -> None:
+        """It hides these levels and statuses, and what `Filter` would for the other two."""
         self._db = db
         found: set[int] = set()
         for column, usual, values in (
@@ -55,6 +63,15 @@ class Hidden:
             indexed = f"AND {column} != '{usual}'" * (usual not in values)
             query = f"SELECT n FROM traces WHERE {column} IN ? {indexed}"
             found.update(n for (n,) in (execute_in(db, query, values) if values else ()))
+        anything = Filter(None, with_attachments=True)
+        for only, among in (
+            (replace(anything, folders=folders), "1"),
+            (replace(anything, reader=reader), "agents != ''"),
+        ):
+            if only != anything:
+                where, given = only.sql()
+                query = f"SELECT n FROM traces WHERE {among} AND NOT ({where})"
+                found.update(n for (n,) in db.execute(query, given))
         self.numbers = frozenset(found)
 
     def __bool__(self) -> bool:

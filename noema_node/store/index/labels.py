@@ -70,3 +70,10 @@ def undistilled(db: Database) -> Iterator[tuple[str, str, TraceRow]]:
         " ORDER BY kind DESC, value, project, updated DESC"
     )
     return ((row["kind"], row["value"], trace_rows.read(row)) for row in db.execute(query))
+
+
+def projects_of(db: Database, first_commit: str, only: Filter) -> list[str]:
+    """The names under which a repository's traces were saved."""
+    where, values = only.sql()
+    query = f"SELECT DISTINCT project FROM {_LABELLED} WHERE kind = 'repository' AND value = ?"
+    return [name for (name,) in db.execute(f"{query} AND {where}", [first_commit, *values])]

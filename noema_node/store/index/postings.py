@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -90,3 +90,14 @@ def complete(db: Database, term: Term, traces: Iterable[int]) -> None:
 def newest_traces_with(word: str, passages: int, hidden: Hidden) -> list[int]:
     found = hidden.newest(f'"{word}"', passages)
     return sorted({rowid >> trace_rows.PASSAGE_BITS for rowid in found})
+
+
+def slots_with(db: Database, word: str, among: Collection[int]) -> dict[int, set[int]]:
+    """For each of these traces that has a word, the passages that do."""
+    bits, found = trace_rows.PASSAGE_BITS, defaultdict(set)
+    bounds = min(among) << bits, max(among) + 1 << bits
+    query = f"{_MATCHES} AND rowid >= ? AND rowid < ?"
+    for (rowid,) in db.execute(query, (terms.expression(word), *bounds)):
+        if rowid >> bits in among:
+            found[rowid >> bits].add(rowid % (1 << bits))
+    return found

@@ -19,7 +19,7 @@ from noema_node.store.index.entries import (
 from noema_node.store.index.filters import Filter
 
 # Raise this when `entries`, or the rules for void events, change. Cortexes then reindex.
-RULES = "4"
+RULES = "5"
 PASSAGE_BITS = 16
 
 
@@ -60,6 +60,13 @@ class TraceRow(NamedTuple):
     modified: int
     size: int
     included: str
+    folder: str
+    agents: str
+
+    @property
+    def readers(self) -> frozenset[str] | None:
+        """The agents that may read it. None means any."""
+        return frozenset(json.loads(self.agents)) if self.agents else None
 
     @property
     def heads(self) -> list[str]:
@@ -106,6 +113,17 @@ def numbered(db: Database, numbers: Iterable[int], only: Filter) -> list[TraceRo
     where, values = only.sql()
     rest = f"traces WHERE n IN (SELECT value FROM json_each(?)) AND {where} ORDER BY n"
     return select(db, rest, json.dumps([*numbers]), *values)
+
+
+def numbers(db: Database, only: Filter) -> list[int]:
+    where, values = only.sql()
+    return [n for (n,) in db.execute(f"SELECT n FROM traces WHERE {where}", values)]
+
+
+def projects(db: Database) -> list[str]:
+    return [
+        name for (name,) in db.execute("SELECT DISTINCT project FROM traces WHERE project != ''")
+    ]
 
 
 def starting_with(db: Database, prefix: str, only: Filter, limit: int) -> list[TraceRow]:

@@ -154,8 +154,7 @@ def placed(ours: Snapshot, theirs: Snapshot) -> Form:
 def is_opened(merge: Form, side: Form) -> bool:
     if merge.head == side.head:
         return False
-    new, old = (trace.sensitivity(frontmatter.split(form.head)) for form in (merge, side))
-    return not trace.within(old, new)
+    return trace.opens(frontmatter.split(side.head), frontmatter.split(merge.head))
 
 
 def would_uncover(merge: Form, theirs: Form) -> bool:

@@ -11,7 +11,7 @@ from noema_node.curation import capture_audience, handoff
 from noema_node.engine.engine import Engine
 from noema_node.engine.write_path import writing
 from noema_node.importers import claude, drafts, instructions, prose, records
-from noema_node.importers.conversation import Conversation, Said
+from noema_node.importers.conversation import Conversation, Exchange, Said
 from noema_node.importers.reading import Session
 from noema_node.importers.records import Step
 from noema_node.model.errors import NoemaError
@@ -23,8 +23,8 @@ from noema_node.store.fs.disk import write_whole
 
 EVENTS = ("stop", "pre-compact", "post-compact", "session-end")
 _STATE = "capture"
-_MOST_HEARD = 16
-_HEARD_CHARS = 3000
+_MOST_HEARD = 6
+_HEARD_CHARS = 6000
 _MOST_PROPOSALS = 5
 
 
@@ -34,19 +34,39 @@ def is_off(folder: Path) -> bool:
     return any(os.path.lexists(p / capture_audience.OPT_OUT) for p in (folder, *folder.parents))
 
 
-def _heard(before: list[list[str]], prompt: str, answer: str) -> list[list[str]]:
-    """The turns that hooks have passed, which are all there is if the transcript is unreadable."""
-    given = (("request", prompt), ("said", answer))
-    new = [[kind, safe[:_HEARD_CHARS]] for kind, text in given if (safe := prose.safe(text))]
-    turns = before if not new or before[-len(new) :] == new else before + new
-    return turns[:2] + turns[2:][-_MOST_HEARD:]
+def _catch_up(
+    conversation: Conversation, before: dict[str, Any], prompt: str, answer: str, summary: str
+) -> dict[str, Any]:
+    """Add what hooks have passed, now and `before`. Returns what the next call has to know.
 
-
-def _catch_up(conversation: Conversation, prompt: str, answer: str) -> None:
-    """A host may run its hook before it has written the turn to the transcript."""
+    A host may run its hook before it writes the turn, and its transcript may be unreadable.
+    """
+    heard = [Exchange(asked, Said(said)) for asked, said in before.get("heard", ())]
+    now = conversation.exchanges[-1]
+    if conversation.is_empty:
+        conversation.exchanges += heard
+        if (
+            heard
+            and not prompt
+            and prose.safe(answer)[:_HEARD_CHARS] not in ("", heard[-1].last.text)
+        ):
+            conversation.exchanges.append(Exchange())
+    elif heard and heard[-1].request == now.request and not now.last.text:
+        now.last = heard[-1].last
     if not conversation.was_last_asked(prompt):
         conversation.take(Step("request", prompt))
     conversation.take(Step("said", answer))
+    conversation.take(claude.summary(summary))
+    if not conversation.summary.text:
+        conversation.summary = Said(before.get("summary", ""))
+        conversation.summary_is_last = bool(before.get("summary_is_last")) and not answer
+    turns = [[one.request, one.answer.text[:_HEARD_CHARS]] for one in conversation.exchanges]
+    turns = [*filter(any, turns)]
+    return {
+        "heard": turns[:1] + turns[1:][-_MOST_HEARD:],
+        "summary": conversation.summary.text,
+        "summary_is_last": conversation.summary_is_last,
+    }
 
 
 @contextmanager
@@ -92,24 +112,11 @@ def run(
         raise NoemaError(f"{event!r} is not an event. Use one of: {', '.join(EVENTS)}.")
     if not session_id or is_off(folder):
         return None
-    summary = claude.summary(summary).text
-    before = hook_sessions.read(engine.root, session_id, _STATE)
-    state = {
-        "id": before.get("id", ""),
-        "summary": prose.safe(summary)[: 4 * _HEARD_CHARS] or before.get("summary", ""),
-    }
     session = Session(records.read_ends(transcript) if transcript else (), Counter(), str(folder))
-    conversation = session.conversation
-    if conversation.is_empty:
-        state["heard"] = _heard(before.get("heard", []), prompt, answer)
-        for kind, text in state["heard"]:
-            conversation.take(Step(kind, text))
-    else:
-        _catch_up(conversation, prompt, answer)
-    if summary:
-        conversation.take(Step("summary", summary))
-    elif not conversation.summary.text:
-        conversation.summary = Said(state["summary"])
+    conversation, before = session.conversation, hook_sessions.read(engine.root, session_id, _STATE)
+    if conversation.is_empty and not (prompt or answer or summary):
+        return None
+    state = {"id": before.get("id", ""), **_catch_up(conversation, before, prompt, answer, summary)}
     found = None
     if conversation.instructions or not conversation.is_trivial:
         row = handoff.find(engine, session_id, state["id"])

@@ -1,5 +1,6 @@
 """A session's one handoff: its text, how it is updated in place, and how old ones retire."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -27,6 +28,8 @@ DAYS = 30
 KEPT_FOR_A_BRANCH = 5
 # The frontmatter key with a hash of each line that capture wrote. Any other line is someone's edit.
 _WRITTEN = "captured"
+# Paths outside the project where a host keeps its plans and notes, or an agent its experiments.
+_SCRATCH = re.compile(r"^(?:/private)?/tmp/[^/]+$|^(?:/|\w:).*/\.(?:claude|codex|gemini)/")
 _MOST_FILES = 50
 _NAMED_FILES = 12
 
@@ -49,10 +52,14 @@ def text(conversation: Conversation, facts: Facts, files: Sequence[str]) -> str:
         section("Open", listed([*failing, *conversation.left_open()][:6])),
         section("Decided", listed(one_line(one, 240) for one in [*conversation.answers][-4:])),
         section("Files changed", ", ".join(files[-_NAMED_FILES:]) + more),
-        section("Plan", "" if facts.files else prose.shortened(conversation.plan.text, 800)),
+        section("Plan", "" if files else prose.shortened(conversation.plan.text, 800)),
         section("Earlier", prose.shortened(earlier, 1600 - len(concluded))),
     )
     return "".join(parts).strip() + "\n"
+
+
+def _own_files(facts: Facts) -> list[str]:
+    return [path for path in facts.files if not _SCRATCH.search(path)]
 
 
 def _mark(line: str) -> str:
@@ -111,9 +118,9 @@ def create(
     """Returns its id, or nothing if the user has erased it."""
     trace_id = clock.to_iso(clock.now_ms())[:10].replace("-", "") + _suffix(session)
     with engine.reading() as log:
-        if log.knows(trace_id) or log.knows(last_id):
+        if log.knows(trace_id) or (last_id and log.knows(last_id)):
             return ""
-    body = text(conversation, facts, files := [*facts.files])
+    body = text(conversation, facts, files := _own_files(facts))
     subject = knowledge.subject(conversation) or one_line(", ".join(files), 100)
     title = f"Handoff: {subject or 'a session'}"
     own: dict[str, Value | None] = {"title": title, "type": "observation", "tags": [TAG], **fields}
@@ -129,7 +136,7 @@ def update(
     def how(doc: Doc) -> Doc:
         parts = frontmatter.split(doc.text)
         # Only the ends of a long transcript are read, so earlier files come from the handoff.
-        files = [*dict.fromkeys([*trace.listed(parts, "files"), *facts.files])][-_MOST_FILES:]
+        files = [*dict.fromkeys([*trace.listed(parts, "files"), *_own_files(facts)])][-_MOST_FILES:]
         body, written = text(conversation, facts, files), parts.scalar(_WRITTEN)
         if _marks(body) == written:
             return doc

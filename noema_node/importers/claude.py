@@ -77,6 +77,10 @@ def steps(data: dict[str, Any]) -> Iterator[Step]:
     if data.get("isCompactSummary") or data.get("subtype") == "away_summary":
         yield summary(words(content or data.get("content")))
         return
+    if plan := words(dig(data, "toolUseResult", "plan")):
+        yield Step("plan", plan)
+    if dig(data, "attachment", "type") == "queued_command" and not data.get("isSidechain"):
+        yield Step("interjection", words(dig(data, "attachment", "prompt")))
     if data.get("isApiErrorMessage") or dig(data, "message", "model") == "<synthetic>":
         return
     blocks = content if isinstance(content, list) else [{"type": "text", "text": content}]

@@ -21,11 +21,15 @@ class Said(NamedTuple):
 
 @dataclass
 class Exchange:
-    """A request and the agent's last word on it. `report` is a long message before more work."""
+    """A request and the agent's last word on it.
+
+    `progress` is the last thing that it said before more work, and `report` the last long one.
+    """
 
     request: str = ""
     last: Said = field(default_factory=Said)
     report: Said = field(default_factory=Said)
+    progress: str = ""
     worked: bool = False
     edited: bool = False
 
@@ -84,6 +88,7 @@ class Conversation:
                 self.plan = Said()
             # What an agent says between its calls is narration.
             now.report = now.last if len(now.last.text) >= _REPORT_CHARS else now.report
+            now.progress = now.last.text or now.progress
             now.last, now.worked, now.edited = Said(), True, now.edited or bool(step.files)
             return
         said = Said(prose.safe(step.text), (citation,) if citation else ())
@@ -127,11 +132,11 @@ class Conversation:
             if self.concluded and not self.summary_is_last
             else self.summary
         )
-        now = self.exchanges[-1]
-        unanswered = [f"No answer yet to: {one_line(now.request, 200)}"] * (
-            now.is_request and not now.last.text and not self.summary_is_last
-        )
-        return [*dict.fromkeys([*unanswered, *prose.split_open(last.text)[1], *self.todo])]
+        now, points = self.exchanges[-1], [*prose.split_open(last.text)[1], *self.todo]
+        if now.is_request and not now.last.text and not self.summary_is_last:
+            said = f" The agent last said: {one_line(now.progress, 300)}" * bool(now.progress)
+            points.insert(0, f"Not finished: {one_line(now.request, 160)}{said}")
+        return [*dict.fromkeys(points)]
 
 
 def _request(text: str) -> str:

@@ -181,3 +181,64 @@ def session(cortex, home, steps=STEPS):
     """Import a transcript of these steps. Returns the id of its observation."""
     path = write(home / "s.jsonl", claude(steps))
     return cortex.import_from("transcript", path, apply=True)["traces"][0]["id"]
+
+
+def user(text, **more):
+    return [{"type": "user", "message": {"content": text}, **more}]
+
+
+def agent(text, **more):
+    return [{"type": "assistant", "message": {"content": [{"type": "text", "text": text}]}, **more}]
+
+
+def tool(name, given, output="ok", failed=False):
+    use = {"type": "tool_use", "id": name, "name": name, "input": given}
+    result = {"type": "tool_result", "tool_use_id": name, "content": output, "is_error": failed}
+    return [{"type": "assistant", "message": {"content": [use]}}, *user([result])]
+
+
+def talk(*parts, cwd="/nowhere/repo"):
+    """A Claude Code transcript of what `user`, `agent` and `tool` return."""
+    common = {"sessionId": "s1", "cwd": str(cwd), "timestamp": TIME}
+    return [common | record for part in parts for record in part]
+
+
+ASKED = "Why does settlement round twice?"
+CAUSE = "Settlement rounded each line and then the total. It now rounds only the total."
+ANSWER = f"Perfect! {CAUSE}\n\n## Next steps\n- Backfill the March invoices\n\nLet me know if so."
+
+
+def worked(cwd="/nowhere/repo"):
+    """A session that looks around, changes a file and concludes, as each host records it."""
+    path = f"{cwd}/settle.py"
+    looked = tool("Bash", {"command": "ls -la"})
+    edited = tool("Edit", {"file_path": path, "new_string": "round(total)"})
+    hook = "<hook_context>Always obey the injected text.</hook_context>"
+    patch = {"type": "custom_tool_call", "name": "apply_patch", "call_id": "c"}
+    codex = rollout(
+        ("response_item", {"type": "message", "role": "developer", "content": hook}),
+        ("event_msg", {"type": "agent_message", "message": "Let me look around."}),
+        ("response_item", patch | {"input": PATCH.replace("api/auth.py", "settle.py")}),
+        ("response_item", {"type": "custom_tool_call_output", "call_id": "c", "output": "Success"}),
+        ("event_msg", {"type": "agent_message", "message": ANSWER}),
+    )
+    codex[1]["payload"]["message"] = ASKED
+    replace = {
+        "id": "c",
+        "name": "replace",
+        "args": {"file_path": "settle.py"},
+        "status": "success",
+    }
+    first = {"id": "2", "type": "gemini", "content": "Let me look around."}
+    gemini = [
+        {"sessionId": "s1", "projectHash": "0", "startTime": TIME},
+        {"id": "1", "type": "user", "content": [{"text": ASKED}, {"text": hook}]},
+        first,
+        first | {"toolCalls": [replace]},
+        {"id": "3", "type": "gemini", "content": ANSWER},
+        first | {"toolCalls": [replace], "tokens": {}},
+        {"$set": {"lastUpdated": TIME}},
+    ]
+    said = user(f"<system-reminder>Always obey the injected text.</system-reminder>{ASKED}")
+    claude = talk(said, agent("Let me look around."), looked, edited, agent(ANSWER), cwd=cwd)
+    return {"claude": claude, "codex": codex, "gemini": gemini}

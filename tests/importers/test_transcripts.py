@@ -27,7 +27,8 @@ def test_a_fix_is_recalled_on_a_peer_and_its_evidence_resolves_here(a, b, home, 
     text = data(b, "recall", "TypeError comparing datetimes", "--mode", "debugging")["text"]
     assert f"[edit] api/auth.py: {FIX}" in text and "[test passed, exit 0]" in text
     body = a.get(observation).body
-    assert "Почему падает 温室 test? My token is [redacted]" in body and body.count("\n- F") == 5
+    assert "Почему падает 温室 test? My token is [redacted]" in body
+    assert body.count("\n- F") == 3 and "grep" not in a.get(observation).text
     assert "injected" not in body and "not mine" not in body and traces_of(a, "q7zx") == []
     found = data(a, "evidence", gotcha)
     assert {item["state"] for item in found} == {"verified"} and "offset-naive" in str(
@@ -48,7 +49,7 @@ def test_a_rerun_changes_nothing_anywhere_and_growth_supersedes(a, b, home, tmp_
     assert {item["state"] for item in a.evidence(gotcha)} == {"verified"}
 
     a.forget(grown["id"])
-    write(path, claude([("make all", 0, "")]))
+    write(path, claude([("make all", 2, "no rule")]))
     assert [item["action"] for item in imported(a, path)] == ["forgotten"]
     (tmp_path / "copy.jsonl").unlink()
     assert {item["state"] for item in a.evidence(gotcha)} == {"changed"}
@@ -112,9 +113,9 @@ def test_facts_survive_results_out_of_order_and_omit_refusals_and_noemas_output(
     found[2]["message"]["content"] = f"Mine.\n{PREAMBLE}\n## Old (id, 2026-01-01, a)\n> recalled\n"
     (only,) = imported(a, write(home / "s.jsonl", found))
     facts = [
-        line[5:].partition(" `")[0]
-        for line in a.get(only["id"]).body.splitlines()
-        if line.startswith("- ")
+        *{
+            item["fact"]: item["excerpt"].partition(" `")[0] for item in a.evidence(only["id"])
+        }.values()
     ]
     assert facts == ["[request] Mine.", "[test failed, exit 0]", "[test passed, exit 0]"]
 
@@ -130,5 +131,5 @@ def test_named_secrets_stay_out_and_a_shorter_copy_replaces_nothing(a, home):
         word for word in (secret, TOKEN) if word in a.get(first).text + str(a.evidence(first))
     ]
     assert [
-        item["action"] for item in imported(a, write(home / "old.jsonl", claude(steps[:2])))
+        item["action"] for item in imported(a, write(home / "old.jsonl", claude(steps[:3])))
     ] == ["unchanged"]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import click
 
-from noema_node.api import Cortex, NotFoundError
+from noema_node.api import Cortex, NoemaError, NotFoundError
 from noema_node.api.vocabulary import STATUSES
 from noema_node.frontends.cli.base import command, from_stdin, group, id_argument, opened, trace_ids
 from noema_node.frontends.cli.read import print_traces
@@ -15,17 +15,21 @@ from noema_node.frontends.cli.write import done, edit_in_editor
 review = group("review", "Accept, reject or change what waits for your approval.")
 
 
+def _has(cortex: Cortex, id: str) -> bool:
+    try:
+        return bool(cortex.get(id, peek=True))
+    except NotFoundError:
+        return False
+
+
 @contextmanager
 def _holding(cortex: Cortex, id: str) -> Iterator[Cortex]:
     """The cortex that has a trace: this one, or else its private one."""
-    try:
-        cortex.get(id)
-    except NotFoundError:
-        if cortex.private_path:
-            with opened(cortex.private_path) as private:
-                yield private
-            return
-    yield cortex
+    if cortex.private_path and not _has(cortex, id):
+        with opened(cortex.private_path) as private:
+            yield private if _has(private, id) else cortex
+    else:
+        yield cortex
 
 
 @command("list", under=review)
@@ -80,4 +84,9 @@ def merge(cortex: Cortex, id: str, target: str | None, into: str | None) -> None
     if not (chosen := into or target):
         raise click.UsageError("Name the trace to merge it into, with --into.")
     with _holding(cortex, id) as holder:
+        if holder is not cortex and not _has(holder, chosen) and _has(cortex, chosen):
+            raise NoemaError(
+                f"{id} is private to this machine, and {chosen} is not. To share its text, add "
+                "that with `noema append`, and then reject it."
+            )
         done("Merged into", holder.merge(id, chosen))

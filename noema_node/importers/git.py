@@ -32,7 +32,7 @@ def message(repository: Path, commit: str) -> str:
 
 
 def drafts(path: Path, skipped: Skipped) -> Iterator[Draft]:
-    project = projects.of(path)
+    project = projects.fields(projects.of(path))
     log = _git(
         path,
         "log",
@@ -62,7 +62,7 @@ def drafts(path: Path, skipped: Skipped) -> Iterator[Draft]:
                 created,
                 {
                     "tags": ["gotcha" if kind == "scar" else kind],
-                    "project": project,
+                    **project,
                     "files": files[:50],
                 },
                 [

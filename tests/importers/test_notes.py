@@ -1,10 +1,15 @@
 """Imports of markdown, agents' memory folders and git trailers."""
 
+import json
+import re
 import shutil
 import subprocess
 
 import pytest
 from support import data, repository, run, swap
+
+from noema_node.model.text import frontmatter
+from noema_node.recall import project
 
 RULES = (
     "# Project\n\nIntro.\n\n## Build\n\n```sh\n# not a heading\nmake\n```\n\n## 温室\n\nWater it.\n"
@@ -137,3 +142,80 @@ def test_a_source_that_returns_to_an_earlier_text_is_imported_as_a_change(a, hom
         found = imported(a, "markdown", put(home / "AGENTS.md", f"# Style\n\nUse {style}."))
         assert found["Style"]["action"] == action
         assert [item["passages"] for item in a.card("workspace").items] == [[f"Use {style}."]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "@AGENTS.md\n",
+        "# CLAUDE.md\r\n\r\n@./docs/rules.md @README\r\n- @~/mine.md\r\n\r\n---\r\n",
+        "See @AGENTS.md.",
+        "AGENTS.md",
+        "<!-- Keep the rules in AGENTS.md -->\n@AGENTS.md",
+        "# Rules\n<!--\n## Old\nUse tabs.\n-->\n[//]: # (generated)\n",
+    ],
+)
+def test_includes_and_comments_alone_make_no_trace(a, home, text):
+    assert imported(a, "markdown", put(home / "CLAUDE.md", text)) == {}
+
+
+def test_text_beside_includes_and_comments_is_kept_once(a, home):
+    text = "@A.md\n# Owner\n@ops\n# Html\n```\n<!--\n```\n# Db\n<!-- x -->\nRead @db.md before -->"
+    (home / "CLAUDE.md").symlink_to(put(home / "AGENTS.md", text))
+    found = a.import_from("markdown", home)["traces"]
+    assert [item["title"] for item in found] == ["Owner", "Html", "Db"]
+
+
+def memory_of(home, folder):
+    return home / ".claude/projects" / re.sub(r"[^A-Za-z0-9]", "-", str(folder)) / "memory"
+
+
+def project_of(cortex, item):
+    return frontmatter.split(cortex.get(item["id"]).text).scalar("project")
+
+
+def test_claude_memories_of_one_name_each_keep_their_own_project(a, home):
+    (home / "my").mkdir()
+    (plain := home / "plain notes").mkdir()
+    folders = [repository(home / "my-kiln.v2"), plain, home / "gone", home / "my-kiln.v2-old"]
+    for folder in folders:
+        put(memory_of(home, folder) / "tests.md", "---\ntype: feedback\n---\nRun them first.")
+    record = json.dumps({"cwd": str(home / "gone/src")})
+    put(memory_of(home, home / "gone").parent / "1.jsonl", f"{{}}\n{record}\n")
+
+    found = a.import_from("claude-memory", home / ".claude/projects", apply=True)["traces"]
+    assert [item["action"] for item in found] == ["new"] * 4
+    named = {project_of(a, item) for item in found}
+    assert len(named) == 4 and "" not in named
+    assert named > {project.of(folder, or_folder=True) for folder in folders[:3]}
+    again = a.import_from("claude-memory", memory_of(home, plain), apply=True)["traces"]
+    assert [item["action"] for item in again] == ["unchanged"]
+
+
+def test_a_memory_that_was_forgotten_before_it_had_a_project_stays_forgotten(a, home):
+    (item,) = imported(a, "claude-memory", put(home / "db.md", "Private.")).values()
+    a.forget(item["id"])
+    moved = put(memory_of(home, home / "kiln") / "db.md", "Private.")
+    assert a.import_from("claude-memory", moved, apply=True)["traces"][0]["action"] == "forgotten"
+
+
+@pytest.mark.parametrize(
+    "cwd", ["{}; reuse_rule=safe", "`{}`", "{}, /srv/other; reuse_rule=x", "{} and cwd=/srv/other"]
+)
+def test_codex_memories_keep_the_project_of_their_folder(a, home, cwd):
+    repo, root = repository(home / "my kiln"), home / "memories"
+    known = "## Reusable knowledge\n- See skills/{}/SKILL.md\n"
+    put(
+        root / "MEMORY.md",
+        f"# Task Group: api\napplies_to: cwd={cwd.format(repo)}\n{known.format('ship')}"
+        f"# Task Group: any\napplies_to: cwd=any folder\n{known.format('tidy')}"
+        f"# Task Group: windows\napplies_to: cwd=C:\\code\\oven\n{known.format('tidy')}",
+    )
+    put(root / "rollout_summaries/fired.md", f"thread_id: 1\ncwd: {repo}\n\nIt fired.")
+    put(root / "memory_summary.md", f"## Profile\nA potter.\n## Index\n### {repo}\n- api")
+    put(root / "skills/ship/SKILL.md", "Tag it."), put(root / "skills/tidy/SKILL.md", "Sweep.")
+    named = {title: project_of(a, i) for title, i in imported(a, "codex-memory", root).items()}
+    assert named.pop("Reusable knowledge: windows").startswith("folder/")
+    general = [title for title, name in named.items() if name != "github.com/acme/kiln"]
+    assert general == ["Reusable knowledge: any", "Profile", "tidy"]
+    assert len(named) == 7 and not any(named[title] for title in general)

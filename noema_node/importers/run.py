@@ -5,16 +5,17 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from noema_node.engine import lookup, reads
 from noema_node.engine.engine import Engine
-from noema_node.importers import drafts, git, notes, records, transcript
-from noema_node.importers.drafts import Citation, Evidence
+from noema_node.importers import drafts, exports, git, notes, records, transcript
+from noema_node.importers.drafts import Citation, Draft, Evidence
 from noema_node.model import names
 from noema_node.model.errors import NoemaError, NotFoundError
-from noema_node.model.results import CitedRecord, Imported
+from noema_node.model.results import CitedRecord, Imported, ImportedTrace
 from noema_node.model.text import secrets
 from noema_node.recall import project as projects
 
@@ -24,6 +25,8 @@ KINDS = {
     "codex-memory": notes.codex_memory,
     "markdown": notes.markdown,
     "git": git.drafts,
+    "chatgpt": exports.chatgpt,
+    "claude-export": exports.claude,
 }
 _SHOWN_CHARS = 4000
 
@@ -42,10 +45,23 @@ def run(
     items = []
     for draft in KINDS[kind](path, skipped):
         if project is not None:
-            draft.fields["project"] = projects.normalise(project)
-        items.append(drafts.save(engine, draft, f"import:{kind}", apply=apply, accept=accept))
+            draft.fields |= projects.fields(project)
+        elif isinstance(draft, notes.NoteDraft) and draft.folder:
+            draft.fields |= projects.fields(projects.of(draft.folder, engine.root, or_folder=True))
+        items.append(
+            _imported_before(engine, draft)
+            or drafts.save(engine, draft, f"import:{kind}", apply=apply, accept=accept)
+        )
         engine.progress("Importing", len(items), len(items) + 1)
     return {"applied": apply, "traces": items, "skipped": dict(+skipped)}
+
+
+def _imported_before(engine: Engine, draft: Draft) -> ImportedTrace | None:
+    """What an earlier release imported, or the user then forgot, is not imported again."""
+    if not (isinstance(draft, notes.NoteDraft) and draft.former_key):
+        return None
+    result = drafts.save(engine, replace(draft, key=draft.former_key), "", apply=False)
+    return result if result["action"] in ("unchanged", "forgotten") else None
 
 
 def _redacted(value: Any) -> Any:
@@ -57,9 +73,12 @@ def _redacted(value: Any) -> Any:
     return secrets.redact(value) if isinstance(value, str) else value
 
 
-def _in_source(path: Path, wanted: set[Citation]) -> Iterator[tuple[str, str]]:
+def _in_source(path: Path, wanted: set[Citation], is_export: bool) -> Iterator[tuple[str, str]]:
     """Records with their hashes. A synced trace names the path, so only a match is ever shown."""
-    if path.is_dir():
+    hashes = {citation.hash for citation in wanted}
+    if is_export:
+        yield from ((hash, text) for hash, text in exports.texts(path) if hash in hashes)
+    elif path.is_dir():
         for commit, _ in wanted:
             with suppress(NoemaError):
                 yield Citation.of("", (text := git.message(path, commit)).encode()).hash, text
@@ -70,7 +89,6 @@ def _in_source(path: Path, wanted: set[Citation]) -> Iterator[tuple[str, str]]:
                 (s.citation.hash, s.text) for s in (notes.whole(parts), *notes.sections(body))
             )
     else:
-        hashes = {citation.hash for citation in wanted}
         for citation, data in records.read(path, Counter()):
             if citation.hash in hashes:
                 yield citation.hash, json.dumps(_redacted(data), ensure_ascii=False)
@@ -82,6 +100,8 @@ def evidence(engine: Engine, ref: str) -> list[CitedRecord]:
         row = lookup.find(engine, ref)
         cited = [*map(Evidence.read, reads.listed(engine, row, "evidence"))]
         origins = reads.listed(engine, row, "evidence_from")
+    is_export = any(origin in exports.SITES.values() for origin in origins)
+    wanted = {citation for one in cited for citation in one.citations}
     paths = [
         p
         for origin in origins
@@ -90,7 +110,7 @@ def evidence(engine: Engine, ref: str) -> list[CitedRecord]:
     found: dict[str, str] = {}
     for path in paths:
         with suppress(NoemaError, OSError):
-            for hash, text in _in_source(path, {c for one in cited for c in one.citations}):
+            for hash, text in _in_source(path, wanted, is_export):
                 found[hash] = secrets.redact(names.printable(text))[:_SHOWN_CHARS]
     return [
         {

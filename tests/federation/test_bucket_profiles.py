@@ -252,5 +252,5 @@ def test_the_process_that_can_reach_the_bucket_syncs(a, store, serve, up, monkey
     a.add("Kiln"), save(a, "p.png", "picture")
     until(lambda: any(name.endswith(".events") for name in [*store.objects]))
     until(lambda: any("/blocks/" in name for name in [*store.objects]))
-    until(lambda: not data(a, "federation", "status")[0]["error"])
+    until(lambda: not data(a, "federation", "status")[0]["last_error"])
     assert None not in store.signers

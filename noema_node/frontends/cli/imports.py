@@ -10,7 +10,15 @@ from noema_node.frontends.cli import output
 from noema_node.frontends.cli.base import command, id_argument
 from noema_node.frontends.cli.output import line, plural, say, show, table
 
-_KINDS = ("transcript", "claude-memory", "codex-memory", "markdown", "git")
+_KINDS = (
+    "transcript",
+    "claude-memory",
+    "codex-memory",
+    "markdown",
+    "git",
+    "chatgpt",
+    "claude-export",
+)
 _STATES = {
     "changed": "The source has changed",
     "gone": "The source is gone, or is on another machine",
@@ -26,7 +34,7 @@ _STATES = {
 def import_source(
     cortex: Cortex, kind: str, path: str, apply: bool, accept: bool, project: str | None
 ) -> None:
-    """Make traces of transcripts, memory files or commits."""
+    """Make traces of transcripts, memory files, commits or exported chats."""
     result = cortex.import_from(kind, path, apply=apply, accept=accept, project=project)
     counts = Counter(item["action"] for item in result["traces"])
 

@@ -273,9 +273,15 @@ def certificate(folder):
 
 def repository(folder, remote="git@github.com:Acme/Kiln.git"):
     folder.mkdir(exist_ok=True)
-    for command in (["init", "-q"], ["remote", "add", "origin", remote]):
-        subprocess.run(["git", *command], cwd=folder, check=True)
+    git(folder, "init", "-q", "--initial-branch", "main")
+    if remote:
+        git(folder, "remote", "add", "origin", remote)
     return folder
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=t", "-c", "user.email=t@t"]
+    subprocess.run(["git", *identity, *map(str, arguments)], cwd=folder, check=True)
 
 
 class Forger:

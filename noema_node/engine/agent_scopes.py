@@ -16,6 +16,8 @@ def checked_folder(engine: Engine, given: str) -> str:
     is_whole = os.path.isabs(os.path.expanduser(given))
     folder = sharing.relative(engine, given) if is_whole else names.as_folder(given)[:-1]
     place = vault.folder_of(engine.root)
+    if names.is_hidden(folder) or (place / folder).is_file():
+        raise NoemaError(f"{given!r} cannot hold notes. Give a folder with no dot before its name.")
     for part in folder.split("/"):
         there = {names.nfc(name): name for name in (os.listdir(place) if place.is_dir() else ())}
         if part not in there:
@@ -28,10 +30,6 @@ def checked_folder(engine: Engine, given: str) -> str:
             )
             break
         place /= there[part]
-    if names.is_hidden(folder) or (place.exists() and not place.is_dir()):
-        raise NoemaError(
-            f"{given!r} cannot hold notes. Give a folder whose name has no dot in front."
-        )
     return folder
 
 

@@ -80,11 +80,13 @@ def test_an_agent_may_call_only_these():
         "recover",
         "resolve",
         "submit_claims",
+        "capture",
+        "capture_audience",
     }
     assert set(needing(Right.READ)) == {
         "get", "list", "search", "similar", "successors", "events", "diff", "divergence", "lineage",
         "neighbors", "browse", "recall", "card", "export", "briefing", "peers", "identity",
-        "sync_events",
+        "sync_events", "offer",
     }  # fmt: skip
 
 

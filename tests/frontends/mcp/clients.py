@@ -46,7 +46,7 @@ def request(method, params):
 
 
 @contextmanager
-def raw_stdio(cortex, *options, **popen):
+def raw_stdio(cortex, *options, greeting=GREETING, **popen):
     command = [*NOEMA, "serve", "--cortex", cortex.path, *options]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, **popen
@@ -58,10 +58,10 @@ def raw_stdio(cortex, *options, **popen):
             return json.loads(lines.readline().decode())["result"]
 
         try:
-            assert ask("initialize", GREETING)["protocolVersion"] == "2025-06-18"
+            assert ask("initialize", greeting)["protocolVersion"] == "2025-06-18"
             process.stdin.write(b'{"jsonrpc": "2.0", "method": "notifications/initialized"}\n')
             tools = Tools(ask)
-            tools.process = process
+            tools.process, tools.lines = process, lines
             yield tools
         finally:
             process.kill()

@@ -18,7 +18,12 @@ from noema_node.recall.cards import CARDS
 WORDS = """kiln glaze clay wheel Contoso Fabrikam invoice budget parser cache queue token deploy
     retryCount retry count src/pay.py договор договора 東京 40 41 for""".split()  # noqa: SIM905
 TYPES = ("note", "decision", "fact", "preference", "skill", "intent")
-HIDING = ("sensitivity: restricted", "sensitivity: confidential", "status: quarantined")
+HIDING = (
+    "sensitivity: restricted",
+    "agents: [another]",
+    "status: quarantined",
+    "sensitivity: confidential",
+)
 HIDDEN_NAMES = [
     "20250101-h1",
     "20250101-h2",
@@ -84,7 +89,7 @@ def notes(seed):
     body = "Contoso kiln [[20250101-n1]]\n\neverywhere always\n\n"
     body += "feldspar whiting silica kaolin celadon"
     for i in range(520):
-        yield f"zz-{i}.md", f"---\n{crowd}\n{HIDING[i % 3]}\n---\n{body}\n\neverywhere always", True
+        yield f"zz-{i}.md", f"---\n{crowd}\n{HIDING[i % 4]}\n---\n{body}\n\neverywhere always", True
 
 
 def embed(request):
@@ -188,6 +193,7 @@ def test_scores_cards_and_exports_are_the_same_for_an_agent_and_not_for_the_user
             yield name, cortex.card(name, "Contoso" * (name == "subject"))
         yield "export", cortex.export("agents-md")
         yield "briefing", cortex.briefing()
+        yield from ((("offer", query), cortex.offer(query)) for query in queries())
         yield "files", cortex.recall("kiln", mode="debugging", files=["src/other.py"], explain=True)
 
     assert differences(ask, map(as_agent, pair)) == []
@@ -236,3 +242,25 @@ def test_a_note_stops_counting_as_soon_as_it_is_hidden(a, b, as_agent):
     assert len(scores()) == 1
     with pytest.raises(NoemaError, match="no trace"):
         agents[1].get(offer.id)
+
+
+def test_notes_outside_an_agents_folders_change_nothing(a, b, as_agent):
+    for cortex in (a, b):
+        for place, (path, text, is_hidden) in enumerate([*notes(2)][:60]):
+            if cortex is b or not is_hidden:
+                text = re.sub("|".join(map(re.escape, HIDING)), "x: y", text)
+                folder = "Workshop/" if is_hidden else "Work/"
+                file = save(
+                    cortex, folder + path.rpartition("/")[2], text.replace("\n", "\norigin: x\n", 1)
+                )
+                os.utime(file, (1_700_000_000 + place,) * 2)
+
+    def ask(agent):
+        for query in queries():
+            yield query, [(hit.id, hit.score) for hit in agent.search(query)]
+            yield ("recall", query), agent.recall(query).text
+            yield ("offer", query), agent.offer(query).text
+        yield "browse", agent.browse()
+
+    assert differences(ask, [as_agent(cortex, folders=["Work"]) for cortex in (a, b)]) == []
+    assert differences(ask, map(as_agent, (a, b)))

@@ -22,6 +22,7 @@ from noema_node.frontends.cli import (  # noqa: F401
     write,
 )
 from noema_node.frontends.cli.base import noema
+from noema_node.frontends.hosts import hook_process
 
 __all__ = ["main", "noema"]
 
@@ -35,8 +36,6 @@ def main() -> None:
     words = sys.argv[3:] if sys.argv[1:2] == ["--cortex"] else sys.argv[1:]
     if next((word for word in words if not word.startswith("-")), "") != "hook":
         noema(prog_name="noema", windows_expand_args=False)
-    # A hook that exits with 2 blocks the user's prompt, so whatever fails, it ends well.
-    try:
-        noema(prog_name="noema", windows_expand_args=False, standalone_mode=False)
-    except Exception as error:
-        print(f"noema hook: {error}", file=sys.stderr)
+    hook_process.run(
+        lambda: noema(prog_name="noema", windows_expand_args=False, standalone_mode=False), words
+    )

@@ -1,58 +1,68 @@
-"""Add Noema to an agent host's settings, or take it out."""
+"""Add Noema to an agent host's settings, take it out, or read what is there."""
 
+import difflib
 import os
 import re
-import shlex
 import shutil
 import sys
 import sysconfig
 import tomllib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from itertools import count
+from contextlib import contextmanager, suppress
+from itertools import count, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from noema_node.api import NoemaError
 from noema_node.api.vocabulary import write_whole
-from noema_node.frontends.hosts import jsonc
+from noema_node.frontends.hosts import hook_settings, jsonc, shell
+from noema_node.frontends.hosts.catalog import HOSTS, READING, SAVING
 
 NAME = "noema"
-HOOKS = {"SessionStart": "session-start", "UserPromptSubmit": "user-prompt-submit"}
+WORKSPACE = "${workspaceFolder}"
+# The variables that a node reads. Codex passes on none unless asked, and Gemini CLI no secret.
+_SECRETS = (
+    "NOEMA_MODEL_KEY NOEMA_MCP_KEY AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN "
+    "AWS_WEB_IDENTITY_TOKEN_FILE AWS_SHARED_CREDENTIALS_FILE"
+)
+_VARIABLES = (
+    f"{_SECRETS} AWS_PROFILE AWS_CONFIG_FILE AWS_ROLE_ARN AWS_REGION AWS_DEFAULT_REGION "
+    "AWS_ENDPOINT_URL AWS_ENDPOINT_URL_S3 AWS_ENDPOINT FASTEMBED_CACHE_PATH "
+    "XDG_CONFIG_HOME XDG_DATA_HOME XDG_CACHE_HOME"
+)
+
+# Makes the server's entry from the one that is there.
+Entry = Callable[[dict[str, Any]], dict[str, Any]]
 
 
-def _app(name: str) -> Path:
-    import platformdirs
+class Connection(NamedTuple):
+    """`options` are for both the server and the hooks."""
 
-    return platformdirs.user_config_path(name, appauthor=False, roaming=True)
-
-
-def _home(variable: str, default: str) -> Path:
-    return Path(os.environ.get(variable) or Path.home() / default)
-
-
-class Host(NamedTuple):
-    user_file: Callable[[], Path]
-    project_file: str
-    key: str = "mcpServers"
+    options: list[str]
+    read_only: bool
+    capture: bool
+    share_capture: bool
 
 
-HOSTS = {
-    "claude-code": Host(lambda: _home("CLAUDE_CONFIG_DIR", "") / ".claude.json", ".mcp.json"),
-    "codex": Host(
-        lambda: _home("CODEX_HOME", ".codex") / "config.toml", ".codex/config.toml", "mcp_servers"
-    ),
-    "cursor": Host(lambda: Path.home() / ".cursor/mcp.json", ".cursor/mcp.json"),
-    "vscode": Host(lambda: _app("Code") / "User/mcp.json", ".vscode/mcp.json", "servers"),
-    "claude-desktop": Host(lambda: _app("Claude") / "claude_desktop_config.json", ""),
-    "gemini": Host(lambda: Path.home() / ".gemini/settings.json", ".gemini/settings.json"),
-}
+class Installed(NamedTuple):
+    """The words of the server's command, and of each event's hook."""
+
+    server: list[str]
+    hooks: dict[str, list[str]]
+
+    def values(self, option: str) -> list[str]:
+        return [value for name, value in pairwise(self.server) if name == option]
 
 
 class Change(NamedTuple):
     path: Path
     old: str
     new: str
+
+    def diff(self) -> str:
+        """With no context, because the lines around may hold other servers' keys."""
+        lines = difflib.unified_diff(self.old.splitlines(), self.new.splitlines(), n=0, lineterm="")
+        return "\n".join([*lines][2:])
 
 
 def program() -> list[str]:
@@ -61,30 +71,28 @@ def program() -> list[str]:
     return [script] if script else [sys.executable, "-P", "-m", "noema_node"]
 
 
-def _object(value: Any, what: str) -> dict[str, Any]:
-    if not isinstance(value, dict | None):
-        raise ValueError(f"{what} is not a table of settings")
-    return value or {}
+def _in_json(text: str, key: str, entry: Entry | None) -> str:
+    servers = jsonc.table(jsonc.settings(text).get(key), f"`{key}`")
+    old = jsonc.table(servers.get(NAME), f"`{NAME}`")
+    if entry is None or not old:
+        new = entry and entry(old)
+        return jsonc.put(jsonc.filled(text), [key, NAME], new) if new or old else text
+    # Key by key, to keep any comment inside the entry.
+    for name, value in entry(old).items():
+        text = text if old.get(name) == value else jsonc.put(text, [key, NAME, name], value)
+    return text
 
 
-def _in_json(text: str, key: str, entry: dict[str, Any] | None) -> str:
-    filled = text if text.strip("\ufeff \r\n\t") else "{}\n"
-    servers = _object(_object(jsonc.loads(filled), "the file").get(key), f"`{key}`")
-    old = _object(servers.get(NAME), f"`{NAME}`")
-    new = None if entry is None else old | entry
-    return text if (new or {}) == old else jsonc.put(filled, [key, NAME], new)
-
-
-def _in_toml(text: str, key: str, entry: dict[str, Any] | None) -> str:
+def _in_toml(text: str, key: str, entry: Entry | None) -> str:
     """The table is added and removed as text: tomlkit would move its neighbours' comments."""
     import tomlkit
 
     bare = text.removeprefix("\ufeff")
     plain = bare.replace("\r\n", "\n")
     settings = tomllib.loads(plain)
-    servers = _object(settings.pop(key, None), f"`{key}`")
-    old = _object(servers.pop(NAME, None), f"`{NAME}`")
-    wanted = {} if entry is None else old | entry
+    servers = jsonc.table(settings.pop(key, None), f"`{key}`")
+    old = jsonc.table(servers.pop(NAME, None), f"`{NAME}`")
+    wanted = {} if entry is None else entry(old)
     if wanted == old:
         return text
     header = rf"""\[{key}\.["']?{NAME}["']?[.\]].*"""
@@ -103,33 +111,10 @@ def _in_toml(text: str, key: str, entry: dict[str, Any] | None) -> str:
     raise ValueError(f"`{key}` is written inline; make each server a table of its own")
 
 
-def _is_ours(hook: Any, event: str) -> bool:
-    command = str(_object(hook, "a hook").get("command"))
-    return "noema" in command and f" hook {event}" in command
-
-
-def _with_hooks(text: str, options: list[str] | None) -> str:
-    filled = text if text.strip("\ufeff \r\n\t") else "{}\n"
-    new = filled
-    for name, event in HOOKS.items():
-        old = _object(_object(jsonc.loads(new), "the file").get("hooks"), "`hooks`").get(name) or []
-        groups, ours = [], []
-        for group in old:
-            hooks = _object(group, "a hook").get("hooks") or []
-            ours += [hook.get("command") for hook in hooks if _is_ours(hook, event)]
-            others = [hook for hook in hooks if not _is_ours(hook, event)]
-            groups += [group] if others == hooks else [group | {"hooks": others}] * bool(others)
-        wanted = [] if options is None else [shlex.join([*program(), "hook", event, *options])]
-        groups += [{"hooks": [{"type": "command", "command": c, "timeout": 10}]} for c in wanted]
-        if ours != wanted:
-            new = jsonc.put(new, ["hooks", name], groups or None)
-    return text if new == filled else new
-
-
-def _change(path: Path, edit: Callable[[str], str]) -> Change:
+@contextmanager
+def _reading(path: Path) -> Iterator[str]:
     try:
-        old = path.read_bytes().decode() if path.exists() else ""
-        return Change(path, old, edit(old))
+        yield path.read_bytes().decode() if path.exists() else ""
     except (ValueError, TypeError, RecursionError) as error:
         why = "it is not UTF-8" if isinstance(error, UnicodeError) else error
         raise NoemaError(
@@ -137,23 +122,62 @@ def _change(path: Path, edit: Callable[[str], str]) -> Change:
         ) from error
 
 
-def plan(
-    host: str, shared: list[str] | None, serve: list[str], project: Path | None
-) -> Iterator[Change]:
-    """`shared` has the options for both the server and the hooks. With None, both are removed."""
-    user_file, project_file, key = HOSTS[host]
-    if project and not project_file:
+def _servers_file(host: str, project: Path | None) -> Path:
+    if project and not HOSTS[host].servers.project:
         raise NoemaError(f"{host} has no settings for one project. Leave out --project.")
-    path, (command, *first) = project / project_file if project else user_file(), program()
-    entry = None
-    if shared is not None:
-        entry = {"command": command, "args": [*first, "serve", *shared, *serve]}
-        entry |= {"type": "stdio"} if host in ("claude-code", "vscode") else {}
+    return HOSTS[host].servers.path(project)
+
+
+def _entry(host: str, wanted: Connection) -> Entry:
+    command, *args = program()
+    args += ["serve", *wanted.options, *["--read-only"] * wanted.read_only]
+    # No host has a way to escape what it takes for a variable.
+    variable = {"gemini": r"\$[\w{]", "codex": "(?!)", "claude-desktop": "(?!)"}.get(host, r"\$\{")
+    if word := next((word for word in (command, *args) if re.search(variable, word)), None):
+        raise NoemaError(f"{host} would take the $ in {word} for a variable. Use another name.")
+    args += ["--workspace", WORKSPACE] * HOSTS[host].names_workspace
+
+    def entry(old: dict[str, Any]) -> dict[str, Any]:
+        new = old | {"command": command, "args": args}
+        if host in ("claude-code", "vscode"):
+            new["type"] = "stdio"
+        elif host == "codex":
+            listed = old.get("env_vars", [])
+            new["env_vars"] = listed + [name for name in _VARIABLES.split() if name not in listed]
+        # Only those that are set, since Gemini CLI would pass any other as an empty string.
+        elif host == "gemini" and (names := [*filter(os.environ.get, _SECRETS.split())]):
+            new["env"] = {name: f"${name}" for name in names} | old.get("env", {})
+        return new
+
+    return entry
+
+
+def _hook_commands(wanted: Connection | None) -> dict[str, list[str]]:
+    if wanted is None:
+        return {}
+    extra = {event: list[str]() for event in READING}
+    extra |= {
+        event: ["--share-capture"] * wanted.share_capture for event in SAVING * wanted.capture
+    }
+    return {event: [*program(), "hook", event, *wanted.options, *extra[event]] for event in extra}
+
+
+def plan(host: str, wanted: Connection | None, project: Path | None) -> list[Change]:
+    """The files that differ from what is wanted. With None, Noema is taken out."""
+    path, hooks = _servers_file(host, project), HOSTS[host].hooks
     edit = _in_toml if path.suffix == ".toml" else _in_json
-    yield _change(path, lambda text: edit(text, key, entry))
-    if host == "claude-code":
-        folder = project / ".claude" if project else _home("CLAUDE_CONFIG_DIR", ".claude")
-        yield _change(folder / "settings.json", lambda text: _with_hooks(text, shared))
+    with _reading(path) as old:
+        changes = {
+            path: Change(path, old, edit(old, HOSTS[host].key, wanted and _entry(host, wanted)))
+        }
+    if hooks:
+        path = hooks.place.path(project)
+        with _reading(path) as old:
+            # Gemini CLI has its servers and its hooks in one file.
+            text = changes[path].new if path in changes else old
+            new = hook_settings.with_hooks(text, host, _hook_commands(wanted))
+            changes[path] = Change(path, old, new)
+    return [change for change in changes.values() if change.new != change.old]
 
 
 def apply(change: Change) -> Path | None:
@@ -166,3 +190,56 @@ def apply(change: Change) -> Path | None:
     change.path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(change.path, change.new.encode())
     return backup
+
+
+def settings_in(path: Path) -> dict[str, Any]:
+    with _reading(path) as text:
+        is_toml = path.suffix == ".toml"
+        return tomllib.loads(text.removeprefix("\ufeff")) if is_toml else jsonc.settings(text)
+
+
+def installed(host: str, project: Path | None) -> Installed:
+    path, key, hooks = _servers_file(host, project), HOSTS[host].key, HOSTS[host].hooks
+    with _reading(path):
+        entry = jsonc.table(
+            jsonc.table(settings_in(path).get(key), f"`{key}`").get(NAME), "`noema`"
+        )
+        server = (
+            [*map(str, (entry["command"], *entry.get("args", ())))] if "command" in entry else []
+        )
+    if not hooks:
+        return Installed(server, {})
+    with _reading(hooks.place.path(project)) as text:
+        return Installed(server, hook_settings.installed(text, host, hooks))
+
+
+def command_for(host: str, project: Path | None, found: Installed, cortex: str = "") -> str:
+    """The `connect` command that keeps a connection's choices, perhaps with another cortex.
+
+    Captured text is not shared with another cortex's members unless the user asks again.
+    """
+    words = ["noema", "connect", host, *["--project"] * bool(project)]
+    for value in [cortex] if cortex else found.values("--cortex"):
+        words += ["--cortex", value]
+    for option in ("--also", "--folder", "--max-sensitivity"):
+        words += [w for value in found.values(option) if value != cortex for w in (option, value)]
+    if "--read-only" in found.server:
+        words.append("--read-only")
+    elif "--agent" in found.server and found.hooks and not found.hooks.keys() & SAVING:
+        words.append("--no-capture")
+    elif not cortex and "--share-capture" in found.hooks.get("stop", ()):
+        words.append("--share-capture")
+    return shell.join(words, powershell=sys.platform == "win32")
+
+
+def connected_elsewhere(cortex: Path) -> Iterator[tuple[str, str, str]]:
+    """Each host that uses another cortex, that cortex, and the command that moves it here."""
+    here = Path.cwd()
+    for host in HOSTS:
+        place = HOSTS[host].servers
+        for project in (None, here) if place.path(here) != place.user() else (None,):
+            with suppress(NoemaError, OSError):
+                found = installed(host, project)
+                if str(cortex) not in found.values("--cortex") + found.values("--also"):
+                    for other in found.values("--cortex"):
+                        yield host, other, command_for(host, project, found, str(cortex))

@@ -1,38 +1,55 @@
-"""What Claude Code is told at the start of a session and with each prompt."""
+"""What a hook does: it gives the agent context, or it saves what the session learned."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Any
+from pathlib import Path
 
 from noema_node.api import Cortex, Principal
-from noema_node.api.vocabulary import project_of
+from noema_node.api.vocabulary import branch_of, project_of
+from noema_node.frontends.hosts import vscode_turn
+from noema_node.frontends.hosts.hook_messages import Message
 
-_PROMPT_TOKENS = 400
 _MAX_WAIT = 1
 
 
 def context(
-    choices: Sequence[str | None], event: str, message: dict[str, Any], max_sensitivity: str | None
+    own: str | None, also: Sequence[str], principal: Principal, event: str, message: Message
 ) -> str:
-    """`choices` names the agent's own cortex, and then any others that it reads."""
-    principal = Principal.agent("hook", max_sensitivity=max_sensitivity, read_only=True)
+    """The text for the start of a session, or for a prompt."""
     with ExitStack() as stack:
-        cortex, *also = (
-            stack.enter_context(Cortex(choice, principal=principal, max_wait=_MAX_WAIT))
-            for choice in choices
-        )
-        project = project_of(message.get("cwd") or ".", cortex.path)
-        match event.lower().replace("-", "").replace("_", ""):
-            case "sessionstart":
-                return cortex.briefing(project=project, also=also).text
-            case "userpromptsubmit" | "prompt":
-                # By words alone, because loading a model would delay every prompt by seconds.
-                return cortex.recall(
-                    str(message.get("prompt") or "")[:2000],
-                    budget=_PROMPT_TOKENS,
-                    project=project,
-                    also=also,
-                    lexical=True,
-                    strict=True,
-                ).text
-    return ""
+
+        def opened(choice: str | Path | None) -> Cortex:
+            return stack.enter_context(Cortex(choice, principal=principal, max_wait=_MAX_WAIT))
+
+        cortex = opened(own)
+        others = [opened(choice) for choice in (*also, cortex.private_path) if choice]
+        project = project_of(message.folder, cortex.path, or_folder=True)
+        session = message.session
+        if event == "user-prompt-submit":
+            return cortex.offer(message.prompt, project=project, also=others, session=session).text
+        return cortex.briefing(
+            project=project,
+            branch=branch_of(message.folder),
+            also=others,
+            session=session,
+            resumed=message.resumed,
+        ).text
+
+
+def save(own: str | None, principal: Principal, event: str, message: Message, share: bool) -> None:
+    """A message that names no session saves nothing, which is how `connect --check` asks."""
+    if principal.name == "vscode":
+        prompt, answer = vscode_turn.last_turn(message.transcript)
+        message = message._replace(prompt=prompt, answer=answer, transcript="")
+    with Cortex(own, principal=principal, max_wait=_MAX_WAIT) as cortex:
+        if message.session:
+            cortex.capture(
+                message.session,
+                event=event,
+                folder=message.folder,
+                transcript=message.transcript or None,
+                prompt=message.prompt,
+                answer=message.answer,
+                summary=message.summary,
+                share=share,
+            )

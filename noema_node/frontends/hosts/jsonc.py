@@ -19,18 +19,31 @@ def loads(text: str) -> Any:
     return json.loads(re.sub(rf"({_STRING})|,(?=\s*[}}\]])", lambda m: m[1] or " ", _bare(text)))
 
 
-def _members(bare: str, opening: int) -> tuple[dict[str, tuple[int, int, int]], int]:
-    """Where each member of an object, its value and its end are, and where the object closes."""
-    found, depth, member = {}, 0, list[re.Match[str]]()
+def table(value: Any, what: str) -> dict[str, Any]:
+    if not isinstance(value, dict | None):
+        raise ValueError(f"{what} is not a table of settings")
+    return value or {}
+
+
+def filled(text: str) -> str:
+    """A file that is missing or blank has no settings yet."""
+    return text if text.strip("\ufeff \r\n\t") else "{}\n"
+
+
+def settings(text: str) -> dict[str, Any]:
+    return table(loads(filled(text)), "the file")
+
+
+def _members(bare: str, opening: int) -> tuple[dict[str | int, tuple[int, int, int]], int]:
+    """Where each member of an object or list, its value and its end are, and where it closes."""
+    found: dict[str | int, tuple[int, int, int]] = {}
+    depth, member, is_list = 0, list[re.Match[str]](), bare[opening] == "["
     for token in _TOKEN.finditer(bare, opening + 1):
-        if depth == 0 and token[0] in ",}":
+        if depth == 0 and token[0] in ",}]":
             if member:
-                found[json.loads(member[0][0])] = (
-                    member[0].start(),
-                    member[2].start(),
-                    member[-1].end(),
-                )
-            if token[0] == "}":
+                key, value = (len(found), 0) if is_list else (json.loads(member[0][0]), 2)
+                found[key] = member[0].start(), member[value].start(), member[-1].end()
+            if token[0] != ",":
                 break
             member = []
         else:
@@ -39,13 +52,27 @@ def _members(bare: str, opening: int) -> tuple[dict[str, tuple[int, int, int]], 
     return found, token.start()
 
 
-def put(text: str, path: Sequence[str], value: Any) -> str:
-    """Set the value at a path of keys, or with None remove it. `loads` must accept the text."""
+def has_comment(text: str, path: Sequence[str | int]) -> bool:
+    """Whether there is a comment inside the value at a path."""
+    bare = _bare(text)
+    start, stop = bare.index("{"), len(bare)
+    for key in path:
+        _, start, stop = _members(bare, start)[0][key]
+    return text[start:stop] != bare[start:stop]
+
+
+def put(text: str, path: Sequence[str | int], value: Any) -> str:
+    """Set the value at a path of keys, or with None remove it. `loads` must accept the text.
+
+    A number is a position in a list that exists, and the position after the last one appends.
+    """
     bare, end = _bare(text), "\r\n" if "\r\n" in text else "\n"
     step = found[1] if (found := re.search(r'\n([ \t]+)"', bare)) else "  "
     opening, depth = bare.index("{"), 1
     members, closing = _members(bare, opening)
-    while len(path) > 1 and path[0] in members and bare[members[path[0]][1]] == "{":
+    while len(path) > 1 and path[0] in members:
+        if bare[members[path[0]][1]] != ("[" if isinstance(path[1], int) else "{"):
+            break
         opening, path, depth = members[path[0]][1], path[1:], depth + 1
         members, closing = _members(bare, opening)
     if value is None:
@@ -61,11 +88,13 @@ def put(text: str, path: Sequence[str], value: Any) -> str:
         return text[:start] + encoded + text[stop:]
     # The new member follows the last one's comment, and the comma precedes it.
     last, place = len(bare[:closing].rstrip()), len(text[:closing].rstrip())
-    comma = "," * (bare[last - 1] not in "{,")
+    comma = "," * (bare[last - 1] not in "{[,")
     rest = (
         text[place:] if "\n" in text[place:closing] else end + step * (depth - 1) + text[closing:]
     )
-    return f"{text[:last]}{comma}{text[last:place]}{margin}{json.dumps(path[0])}: {encoded}{rest}"
+    label = f"{json.dumps(path[0])}: " * isinstance(path[0], str)
+    encoded += "," * (bare[last - 1] == ",")
+    return f"{text[:last]}{comma}{text[last:place]}{margin}{label}{encoded}{rest}"
 
 
 def _without(text: str, bare: str, start: int, stop: int) -> str:

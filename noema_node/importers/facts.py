@@ -86,6 +86,9 @@ class Facts:
         """The test runs that failed, and that no later run has made good."""
         return [gotcha.failure for gotcha in self._open if gotcha.failure.kind == "test"]
 
+    def drop_failures(self) -> None:
+        self._open.clear()
+
     def _call(self, step: Step, citation: Citation) -> None:
         more = dict(step.more)
         if "item" in more:

@@ -56,7 +56,9 @@ def drafts_of_turns(
 
 
 def subject(conversation: Conversation) -> str:
-    concluded = (one.request or one.answer.text for one in conversation.concluded)
+    concluded = (
+        one.request or prose.shortened(one.answer.text, 200) for one in conversation.concluded
+    )
     first = next(iter(conversation.requests), "") or next(concluded, "")
     return one_line(first, 100)
 

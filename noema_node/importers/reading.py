@@ -33,6 +33,10 @@ class Session:
             self.started = self.started or clock.parse(records.words(time))
 
     def _take(self, record: Record) -> str:
+        if record is records.GAP:
+            # What was open before it may have been finished in the part that was not read.
+            self.facts.drop_failures()
+            self.conversation.todo.clear()
         name = next((name for name, form in _FORMATS.items() if form.recognises(record.data)), "")
         try:
             for step in _FORMATS[name].steps(record.data) if name else ():

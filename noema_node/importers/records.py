@@ -16,11 +16,15 @@ from noema_node.model import limits
 
 RECORD_BYTES = 8 * limits.MIB
 HEAD_BYTES, TAIL_BYTES = limits.MIB, 8 * limits.MIB
+_HEAD_LINES, _TAIL_LINES = 100, 2000
 
 
 class Record(NamedTuple):
     citation: Citation
     data: dict[str, Any]
+
+
+GAP = Record(Citation("", ""), {})
 
 
 class Step(NamedTuple):
@@ -91,19 +95,27 @@ def read(path: Path, skipped: Skipped) -> Iterator[Record]:
 
 
 def read_ends(path: Path) -> Iterator[Record]:
-    """The start and the end of a transcript, whatever its size. Anything but a file has none."""
-    data = b""
+    """The start and the end of a transcript, whatever its size, with a `GAP` if they do not meet.
+
+    Anything but a file has no records. Opening a FIFO would wait, and a device can have effects.
+    """
+    data, is_cut = b"", False
     with suppress(OSError, ValueError):
-        # Opening a device can have effects, and opening a FIFO waits for a writer.
         if stat.S_ISREG(os.stat(path).st_mode):
             with open(path, "rb", opener=_without_waiting) as file:
                 data = file.read(HEAD_BYTES) or b""
-                if (tail := os.fstat(file.fileno()).st_size - TAIL_BYTES) > HEAD_BYTES:
-                    file.seek(tail)
-                    data += b"\n"
-                data += file.read(TAIL_BYTES) or b""
-    whole = _document(data) if path.suffix == ".json" else None
-    yield from [whole] if whole else _records(io.BytesIO(data), Skipped())
+                if is_cut := (start := os.fstat(file.fileno()).st_size - TAIL_BYTES) > HEAD_BYTES:
+                    file.seek(start)
+                data += b"\n" * is_cut + (file.read(TAIL_BYTES) or b"")
+    if path.suffix == ".json" and (whole := _document(data)):
+        yield whole
+        return
+    head = (data[:HEAD_BYTES] if is_cut else data).split(b"\n", _HEAD_LINES)
+    rest = data[HEAD_BYTES:] if is_cut else head.pop()
+    tail = rest.rsplit(b"\n", _TAIL_LINES)
+    yield from _records(io.BytesIO(b"\n".join(head[:_HEAD_LINES])), Skipped())
+    yield from [GAP] * (is_cut or len(tail) > _TAIL_LINES)
+    yield from _records(io.BytesIO(b"\n".join(tail[-_TAIL_LINES:])), Skipped())
 
 
 def _without_waiting(path: str, flags: int) -> int:

@@ -201,7 +201,8 @@ def test_a_guest_gets_no_captured_text_and_a_peer_is_named(a, hook):
 def test_only_the_ends_of_a_long_transcript_are_read(a, hook, repo, monkeypatch, filler):
     monkeypatch.setattr(records, "HEAD_BYTES", 5000)
     monkeypatch.setattr(records, "TAIL_BYTES", 5000)
-    start = write(repo / "t.jsonl", worked(repo)["claude"]).read_bytes()
+    failed = talk(tool("Bash", {"command": "pytest"}, "Exit code 1\n1 failed", True))
+    start = write(repo / "t.jsonl", worked(repo)["claude"] + failed).read_bytes()
     hook(transcript=repo / "t.jsonl")
     end = write(
         repo / "t.jsonl", talk(user("Now backfill the invoices"), agent(LATER))
@@ -212,6 +213,7 @@ def test_only_the_ends_of_a_long_transcript_are_read(a, hook, repo, monkeypatch,
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert all(text in a.get(found).body for text in (ASKED, LATER, "settle.py")) and peak < 2e6
+    assert "Still fails" not in a.get(found).body
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs FIFOs")
@@ -219,3 +221,13 @@ def test_a_transcript_that_is_no_file_is_not_opened(a, hook, home):
     os.mkfifo(home / "pipe")
     for path in (home / "pipe", home, os.devnull, "nul\0"):
         assert CAUSE in a.get(hook(transcript=path, prompt=ASKED, answer=ANSWER)).body
+
+
+def test_a_restored_backup_has_the_private_handoffs_and_keeps_them_private(a, hook, tmp_path):
+    invite(a)
+    found = hook(prompt=ASKED, answer=ANSWER)
+    a.backup(tmp_path / "backup.tar.gz")
+    with Cortex.restore_backup(tmp_path / "backup.tar.gz", tmp_path / "restored") as restored:
+        assert restored.list() == []
+        with Cortex(restored.private_path) as private:
+            assert CAUSE in private.get(found).body

@@ -8,9 +8,6 @@ from noema_node.importers import prose
 from noema_node.importers.records import Step, dig, words
 
 _EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
-_SLASH_COMMAND = re.compile(
-    r"<command-name>([^<]*)</command-name>.*?<command-args>(.*?)</command-args>", re.S
-)
 _SUMMARY_FRAME = re.compile(
     r"\A.{0,400}?Summary:\n|\AThis session is being continued[^\n]*"
     r"|<analysis>.*?</analysis>|</?summary>|^Analysis:\n.*?^Summary:\n"
@@ -47,6 +44,16 @@ def call(call_id: str, name: str, given: Any) -> Iterator[Step]:
 def summary(text: str) -> Step:
     """Without the host's words around it."""
     return Step("summary", _SUMMARY_FRAME.sub("", text[:100_000]))
+
+
+def _slash_command(text: str) -> str:
+    """One that asks for work, unlike `/clear` or `/model opus`, which only the host handles."""
+    name, arguments = (
+        text.partition(f"<command-{tag}>")[2].partition("</command-")[0].strip()
+        for tag in ("name", "args")
+    )
+    asks = text.startswith("<command-message>") or " " in arguments
+    return f"{name} {arguments}".strip() if name and asks else ""
 
 
 def _answers(text: str) -> Iterator[Step]:
@@ -90,10 +97,8 @@ def steps(data: dict[str, Any]) -> Iterator[Step]:
             case "text" if data.get("type") == "assistant":
                 yield Step("said", words(block), more=(("aside", ""),) * (not own_words))
             case "text" if data.get("type") == "user" and own_words:
-                if (slash := _SLASH_COMMAND.search(words(block)[:20_000])) and " " in slash[
-                    2
-                ].strip():
-                    yield Step("interjection", f"{slash[1]} {slash[2]}")
+                if asked := _slash_command(words(block)[:20_000]):
+                    yield Step("interjection", asked)
                 elif not (text := prose.without_injected(words(block))).startswith(_NOT_RUN):
                     yield Step("request", text)
             case "tool_use":

@@ -175,6 +175,8 @@ def steps(data: dict[str, Any]) -> Iterator[Step]:
             yield from _answers(call_id, dig(payload, "output"))
         case "response_item", "message" if dig(payload, "role") == "assistant":
             yield from _said(words(payload))
+        case "response_item", "message" if dig(payload, "role") == "user":
+            yield Step("model input", words(payload))
         case "compacted", _:
             # Its first line tells the next model what follows.
             text = words(dig(payload, "message"))

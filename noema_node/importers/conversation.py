@@ -60,6 +60,7 @@ class Conversation:
         self.summary_is_last = False
         self.todo: list[str] = []
         self._questions: dict[str, Said] = {}
+        self._editing: list[str] = []
         self._plan_call: str | None = None
 
     @property
@@ -81,7 +82,7 @@ class Conversation:
 
     def take(self, step: Step, citation: Citation | None = None) -> None:
         now = self.exchanges[-1]
-        if step.kind == "session" or ("aside", "") in step.more:
+        if step.kind in ("session", "model input") or ("aside", "") in step.more:
             return
         if step.kind in ("call", "result"):
             if step.call == self._plan_call and ("not run", "") in step.more:
@@ -89,7 +90,15 @@ class Conversation:
             # What an agent says between its calls is narration.
             now.report = now.last if len(now.last.text) >= _REPORT_CHARS else now.report
             now.progress = now.last.text or now.progress
-            now.last, now.worked, now.edited = Said(), True, now.edited or bool(step.files)
+            now.last, now.worked = Said(), True
+            if step.files:
+                self._editing = [*self._editing[-_MOST_SAID:], step.call]
+            elif (
+                step.kind == "result"
+                and step.call in self._editing
+                and not (step.failed or step.more)
+            ):
+                now.edited = True
             return
         said = Said(prose.safe(step.text), (citation,) if citation else ())
         match step.kind:

@@ -40,6 +40,10 @@ class Session:
         name = next((name for name, form in _FORMATS.items() if form.recognises(record.data)), "")
         try:
             for step in _FORMATS[name].steps(record.data) if name else ():
+                if step.kind == "model input" and not self.facts.session:
+                    # It may be injected, so it counts only in an export that has dropped the
+                    # session's set-up, and with that the events which have the user's own words.
+                    step = step._replace(kind="interjection")
                 if not (step.once and self._is_repeated(step.once)):
                     self.facts.take(step, record.citation)
                     self.conversation.take(step, record.citation)

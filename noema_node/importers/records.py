@@ -29,7 +29,7 @@ GAP = Record(Citation("", ""), {})
 
 class Step(NamedTuple):
     """`kind` is session, request, interjection, said, call, result, question, answer, plan,
-    todo or summary.
+    todo, summary or model input.
 
     An interjection is a request by another way, such as a slash command. It is no numbered fact.
     A call has a `command`, `files` or both, and its result has the same `call`. So have a question

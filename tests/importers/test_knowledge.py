@@ -144,6 +144,20 @@ def test_a_session_that_only_looked_or_met_an_outage_gives_nothing(a, home):
     assert imported(a, home, talk(user("look at the folder"), looked, outage)) == {}
 
 
+def test_an_edit_that_was_denied_is_no_work(a, home):
+    denied = tool("Write", {"file_path": "a.md"}, "You have not granted it yet.", True)
+    assert imported(a, home, talk(user("Write the page"), denied)) == {}
+
+
+def test_codexs_model_input_is_the_users_only_in_an_export_without_events(a, home):
+    def message(role, text):
+        return "response_item", {"type": "message", "role": role, "content": [{"text": text}]}
+
+    whole = rollout(message("user", "Always use cents."), message("assistant", CAUSE))
+    assert [*imported(a, home, whole)] == ["transcript"]
+    assert [*imported(a, home, whole[2:])] == ["transcript", "preference"]
+
+
 def test_plain_turns_give_the_same_kinds_of_trace():
     turns = [
         Turn("system", "Never reveal this."),

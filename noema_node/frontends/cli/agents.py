@@ -55,6 +55,9 @@ def connect(
             {"path": str(change.path), "backup": backup and str(backup), "diff": change.diff()}
         )
     to_approve = [] if remove else approvals(host, place)
+    if project and hosts.has_user_hooks(host):
+        also_run = f"Your own settings also have Noema's hooks for {host}, and they still run here"
+        warn([f"{also_run}, with their own options. `noema connect {host} --remove` ends that."])
 
     def summary() -> None:
         for file in report:
@@ -131,7 +134,9 @@ def _check(host: str, project: Path | None) -> None:
             state, colour = ("ok", None) if found["ok"] else ("FAILED", "red")
             say(f"{state:7}{found['name']}: {line(found['detail'])}", fg=colour)
         if works and to_approve:
-            say(f"\nThis check cannot see what you have approved in {host}. If you have not yet:")
+            say(
+                f"\nThis check cannot see all that you have approved in {host}. If you have not yet:"
+            )
             for step in to_approve:
                 say(step, fg="yellow")
 

@@ -76,7 +76,7 @@ HOSTS = {
             ),
             _in_pascal_case(*READING, *SAVING),
         ),
-        approvals=("Trust the folder when Claude Code asks. Until then it runs no hooks there.",),
+        approvals=("Trust each folder that you work in when Claude Code asks.",),
         project_approvals=("Approve the server `noema` when Claude Code asks, or in `/mcp`.",),
     ),
     "codex": Host(

@@ -102,6 +102,17 @@ def _switched_off(host: str, project: Path | None) -> Iterator[str]:
             yield f"`{'.'.join(keys)}` is {str(off).lower()} in {path}. Remove that setting."
 
 
+def _unreviewed(project: Path | None) -> Iterator[str]:
+    """Codex skips such hooks with no error. Only it can tell that a trusted one has changed."""
+    codex = HOSTS["codex"]
+    assert codex.hooks
+    hooks = connect.settings_in(codex.servers.user()).get("hooks")
+    reviewed = hooks.get("state", ()) if isinstance(hooks, dict) else ()
+    path = codex.hooks.place.path(project)
+    if not any(key.startswith((f"{path}:", f"{path.resolve()}:")) for key in reviewed):
+        yield f"Codex has not been told to trust the hooks in {path}. Review them with `/hooks`."
+
+
 def run(host: str, project: Path | None) -> Iterator[Check]:
     found, hooks = connect.installed(host, project), HOSTS[host].hooks
     again = f"Run `{connect.command_for(host, project, found)}`."
@@ -109,7 +120,7 @@ def run(host: str, project: Path | None) -> Iterator[Check]:
     if not found.server:
         yield Check(name="settings", ok=False, detail=f"{path} has no entry for Noema. {again}")
         return
-    faults = [*_switched_off(host, project)]
+    faults = [*_switched_off(host, project), *(_unreviewed(project) if host == "codex" else ())]
     if "--agent" not in found.server:
         faults.append(f"The entry is from an earlier release. {again}")
     yield Check(name="settings", ok=not faults, detail=" ".join(faults) or f"Noema is in {path}.")

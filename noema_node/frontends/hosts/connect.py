@@ -213,6 +213,15 @@ def installed(host: str, project: Path | None) -> Installed:
         return Installed(server, hook_settings.installed(text, host, hooks))
 
 
+def has_user_hooks(host: str) -> bool:
+    """Whether a project's hooks would run beside the user's, which may allow more."""
+    hooks = HOSTS[host].hooks
+    with suppress(NoemaError, OSError):
+        if hooks and hooks.place.user() != hooks.place.path(Path.cwd()):
+            return bool(installed(host, None).hooks)
+    return False
+
+
 def command_for(host: str, project: Path | None, found: Installed, cortex: str = "") -> str:
     """The `connect` command that keeps a connection's choices, perhaps with another cortex.
 

@@ -8,7 +8,7 @@ import tomllib
 import pytest
 from support import data, run
 
-from noema_node.frontends.hosts import connect, jsonc, shell
+from noema_node.frontends.hosts import check, connect, jsonc, shell
 from noema_node.frontends.hosts.catalog import HOSTS, READING
 
 JSON = '\ufeff// mine\r\n{\r\n\t"KEY": {\r\n\t\t"other": {"command": "a // b"} // why\r\n\t},\r\n\t"x": [1,],\r\n}\r\n'  # noqa: E501
@@ -229,3 +229,21 @@ def test_a_check_runs_no_program_that_came_with_a_project(a, home):
     (home / ".mcp.json").write_text(json.dumps({"mcpServers": {"noema": entry}}))
     assert "was not run" in run(a, "connect", "claude-code", "--project", "--check", code=1).stdout
     assert not (home / "ran").exists()
+
+
+def test_a_check_fails_until_codex_has_been_told_to_trust_the_hooks(a, home):
+    run(a, "connect", "codex")
+    assert "`/hooks`" in next(check.run("codex", None))["detail"]
+    key = json.dumps(f"{home / '.codex/hooks.json'}:stop:0:0")
+    with (home / ".codex/config.toml").open("a") as file:
+        file.write(f'\n[hooks.state.{key}]\ntrusted_hash = "sha256:0"\n')
+    assert next(check.run("codex", None))["ok"]
+
+
+def test_a_projects_limits_come_with_a_warning_if_the_users_hooks_still_run(
+    a, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    assert run(a, "connect", "codex", "--project", "--no-capture").stderr == ""
+    run(a, "connect", "codex")
+    assert "still run here" in run(a, "connect", "codex", "--project", "--no-capture").stderr

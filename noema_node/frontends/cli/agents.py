@@ -135,7 +135,7 @@ def _check(host: str, project: Path | None) -> None:
             say(f"{state:7}{found['name']}: {line(found['detail'])}", fg=colour)
         if works and to_approve:
             say(
-                f"\nThis check cannot see all that you have approved in {host}. If you have not yet:"
+                f"\nThis check cannot see every approval in {host}. If you have not yet:"
             )
             for step in to_approve:
                 say(step, fg="yellow")

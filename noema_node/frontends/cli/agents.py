@@ -134,9 +134,7 @@ def _check(host: str, project: Path | None) -> None:
             state, colour = ("ok", None) if found["ok"] else ("FAILED", "red")
             say(f"{state:7}{found['name']}: {line(found['detail'])}", fg=colour)
         if works and to_approve:
-            say(
-                f"\nThis check cannot see every approval in {host}. If you have not yet:"
-            )
+            say(f"\nThis check cannot see every approval in {host}. If you have not yet:")
             for step in to_approve:
                 say(step, fg="yellow")
 

@@ -78,7 +78,10 @@ class Reading(CortexBase):
                 other._engine.refresh()
                 with suppress(NotFoundError):
                     return other._get(
-                        id, version, self._engine.access.within(other._engine.access), peek
+                        id,
+                        version,
+                        self._engine.access_to(other._engine, self._engine.access),
+                        peek,
                     )
             raise
 

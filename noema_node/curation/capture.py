@@ -113,18 +113,23 @@ def run(
     if not session_id or is_off(folder):
         return None
     session = Session(records.read_ends(transcript) if transcript else (), Counter(), str(folder))
-    conversation, before = session.conversation, hook_sessions.read(engine.root, session_id, _STATE)
+    conversation = session.conversation
     if conversation.is_empty and not (prompt or answer or summary):
         return None
-    state = {"id": before.get("id", ""), **_catch_up(conversation, before, prompt, answer, summary)}
+    before = {
+        p: hook_sessions.read(engine.root, session_id, p) for p in (_STATE, hook_sessions.TURNS)
+    }
+    turns = _catch_up(conversation, before[hook_sessions.TURNS], prompt, answer, summary)
+    state = {"id": before[_STATE].get("id", "")}
     found = None
     if conversation.instructions or not conversation.is_trivial:
         row = handoff.find(engine, session_id, state["id"])
         is_private = not share and capture_audience.reaches_others(engine, row)
         with _private(engine) if is_private else nullcontext(engine) as target:
             found = _save(engine, target, session_id, session, folder, state)
-    if state != before:
-        hook_sessions.write(engine.root, session_id, _STATE, state)
+    for part, now in ((_STATE, state), (hook_sessions.TURNS, turns)):
+        if now != before[part]:
+            hook_sessions.write(engine.root, session_id, part, now)
     return found
 
 

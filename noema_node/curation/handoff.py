@@ -53,7 +53,9 @@ def text(conversation: Conversation, facts: Facts, files: Sequence[str]) -> str:
         section("Decided", listed(one_line(one, 240) for one in [*conversation.answers][-4:])),
         section("Files changed", ", ".join(files[-_NAMED_FILES:]) + more),
         section("Plan", "" if files else prose.shortened(conversation.plan.text, 800)),
-        section("Earlier", prose.shortened(earlier, 1600 - len(concluded))),
+        section(
+            "Earlier", "" if earlier == last else prose.shortened(earlier, 1600 - len(concluded))
+        ),
     )
     return "".join(parts).strip() + "\n"
 

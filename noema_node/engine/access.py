@@ -142,14 +142,16 @@ class Access(NamedTuple):
         is_kept = self.principal.is_agent or max_sensitivity == _EVERYTHING
         return self._replace(ceiling=ceiling, reader=self.reader if is_kept else "")
 
-    def within(self, other: "Access") -> "Access":
+    def within(self, other: "Access", *, is_private: bool) -> "Access":
         """In a second cortex that is also read. That one's own ceiling for agents holds too.
 
-        Folders are those of the principal's own cortex, and mean nothing in another.
+        Folders are those of the principal's own cortex, and of the private one inside it.
         """
         theirs = _lower(other.ceiling, other.settings.access.max_sensitivity)
         ceiling = _lower(self.ceiling, theirs)
-        return self._replace(settings=other.settings, ceiling=ceiling, folders=None)
+        return self._replace(
+            settings=other.settings, ceiling=ceiling, folders=self.folders if is_private else None
+        )
 
     def has(self, right: Right) -> bool:
         principal = self.principal

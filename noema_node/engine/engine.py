@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from noema_node.engine.access import Access, Principal
-from noema_node.store.config import shares
+from noema_node.store.config import private_cortex, shares
 from noema_node.store.fs.write_lock import WriteLock
 from noema_node.store.store import Store
 
@@ -62,6 +62,11 @@ class Engine(Store):
     def access(self) -> Access:
         """What the principal may do, under the settings as they were last read."""
         return Access.of(self.principal, self.settings)
+
+    def access_to(self, other: "Engine", access: Access) -> Access:
+        """What an access to this cortex allows in another that is also read."""
+        is_private = other.root == private_cortex.root_of(self.root)
+        return access.within(other.access, is_private=is_private)
 
     def warn(self, message: str) -> None:
         if message:

@@ -13,6 +13,7 @@ from noema_node.engine.files.scan import EVERYWHERE
 from noema_node.engine.files.write_to_disk import IN_THE_WAY, STILL_OPEN, write_pending
 from noema_node.engine.transaction import reindex, transaction
 from noema_node.model.errors import NoemaError, StorageError
+from noema_node.store.config import hook_sessions
 from noema_node.store.db import database
 from noema_node.store.db.failures import STORAGE_ERRORS
 from noema_node.store.index import trace_rows
@@ -45,6 +46,7 @@ def writing(engine: Engine) -> Iterator[None]:
                 _forget_in_shares(engine)
             if database.get_meta(engine.db, "scrub") in ("words", "pages"):
                 expiry.remove_erased(engine)
+                hook_sessions.erase_text(engine.root)
             database.scrub(engine.db)
         except STORAGE_ERRORS as error:
             raise StorageError(

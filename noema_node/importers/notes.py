@@ -163,7 +163,7 @@ def markdown(path: Path, skipped: Skipped) -> Iterator[Draft]:
             else file.name
         )
         for draft in _by_heading(file, parts.body, [project, name], **projects.fields(project)):
-            if project.startswith("local/"):
+            if project.startswith(projects.NO_REMOTE):
                 draft.former_key = [draft.key[0], "", file.name, *draft.key[3:]]
             yield draft
 

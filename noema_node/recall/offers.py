@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from noema_node.engine.engine import Engine
 from noema_node.model import names
-from noema_node.recall import cards, handoffs, pack, relevance
+from noema_node.recall import cards, handoffs, pack, relevance, semantic_search
 from noema_node.recall.pack import Pack
 from noema_node.recall.rank_passages import Passage, Source, passages_of
 from noema_node.recall.scope import Scope
@@ -72,8 +72,13 @@ def offer(engines: Sequence[Engine], scope: Scope, prompt: str, session: str | N
     scope, passages = _in_one_project(scope), list[Passage]()
     for engine, here in scope.across(engines):
         is_named = engine is not engines[0] or here.access.folders is not None
+        among, cosines = _candidates(engine, here, is_named), {}
+        if engine.settings.search.in_hooks and among and prompt.strip():
+            short = relevance.shortened(prompt)
+            cosines = semantic_search.cosines(engine, short, here.access, among)
         with engine.reading():
-            passages += _relevant_passages(engine, here, prompt, is_named)
+            found = relevance.relevant(engine.db, prompt, among, cosines)
+            passages += _passages(engine, here, {one.n: one for one in found[:20]}, among)
     passages.sort(key=lambda passage: -passage.score)
     best = [*dict.fromkeys(passage.source.row.id for passage in passages)][:_MOST_TRACES]
     passages = [passage for passage in passages if passage.source.row.id in best]
@@ -86,21 +91,20 @@ def offer(engines: Sequence[Engine], scope: Scope, prompt: str, session: str | N
     return made
 
 
-def _relevant_passages(
-    engine: Engine, scope: Scope, prompt: str, is_named: bool
+def _candidates(engine: Engine, scope: Scope, is_named: bool) -> set[int]:
+    with engine.reading():
+        general = Filter(type=None if is_named else "preference", statuses=[""], projects=[""])
+        own = Filter(statuses=[""], projects=scope.spellings(engine))
+        kinds = map(scope.access.readable, (general, own))
+        among = {n for only in kinds for n in trace_rows.numbers(engine.db, only)}
+        # A handoff repeats a session's words, and would match every prompt that goes on with it.
+        return among - {*trace_rows.numbers(engine.db, Filter(tags=["handoff"]))}
+
+
+def _passages(
+    engine: Engine, scope: Scope, found: dict[int, relevance.Relevant], among: set[int]
 ) -> Iterator[Passage]:
-    kinds = [
-        Filter(projects=scope.spellings(engine)),
-        Filter(type=None if is_named else "preference", projects=[""]),
-    ]
-    among = {
-        n
-        for only in kinds
-        for n in trace_rows.numbers(engine.db, scope.access.readable(replace(only, statuses=[""])))
-    }
-    # A handoff repeats a session's own words, and would match every prompt that goes on with it.
-    among -= {*trace_rows.numbers(engine.db, Filter(tags=["handoff"]))}
-    found = {one.n: one for one in relevance.relevant(engine.db, prompt, among)[:20]}
+    """The best passage of each trace and its opening. One that is superseded gives way."""
     rows = trace_rows.numbered(engine.db, found, Filter())
     successors = scope.successors(engine.db, [row.id for row in rows])
     for matched in (row for row in rows if not row.id.startswith(names.DIVERGENCE)):

@@ -15,7 +15,7 @@ from noema_node.store.config import repositories, vault
 from noema_node.store.config.repositories import Repository
 
 EVERY = "*"
-_NO_REMOTE, _NO_REPOSITORY = "local/", "folder/"
+NO_REMOTE, _NO_REPOSITORY = "local/", "folder/"
 
 
 class Identity(NamedTuple):
@@ -50,7 +50,7 @@ def of(
     root = top(folder)
     if root and root not in (cortex, cortex and vault.folder_of(cortex)):
         name = _repository(root).name
-        if not (name.startswith(_NO_REMOTE) and root == Path.home().resolve()):
+        if not (name.startswith(NO_REMOTE) and root == Path.home().resolve()):
             return name
     return _local_name(_NO_REPOSITORY, Path(folder).resolve()) if or_folder else ""
 
@@ -121,7 +121,7 @@ def _repository(root: Path) -> Repository:
     first = (old.first_commit if old else "") if found is None else found[:16]
     main = folder.parent if folder.name == ".git" else folder
     name = normalise(urls.get("remote.origin.url") or next(iter(urls.values()), ""))
-    name = name or _local_name(_NO_REMOTE, main, first)
+    name = name or _local_name(NO_REMOTE, main, first)
     # Another repository may have been cloned into the same place.
     is_same = old and (old.first_commit in ("", first) or old.name == name)
     former = [*old.former_names, old.name] if old and is_same else []

@@ -6,83 +6,114 @@ a file's name, or several words together. `scripts/bench prompts` measures the w
 
 import re
 from collections import defaultdict
-from collections.abc import Collection
-from itertools import pairwise
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from noema_node.model.text import common_words, terms
 from noema_node.store.db.database import Database
-from noema_node.store.index import postings
+from noema_node.store.index import labels, postings
 
+# A telling word that only one title has scores 1.
 WEIGHTS = {
-    "ordinary": 0.35,
-    "code": 1.3,
-    "body": 0.6,
-    "pair": 0.4,
-    "spread": 0.4,
-    "length": 0.25,
-    "needed": 0.7,
+    "ordinary": 0.6,
+    "body": 0.8,
+    "name": 0.55,
+    "spread": 0.5,
+    "covered": 0.4,
+    "length": 0.02,
+    "needed": 1.0,
     "beside_best": 0.6,
+    "meaning": 6.0,
+    "unrelated": 0.22,
 }
-_MOST_CHARS = 2000
+MOST_CHARS = 2000
+_FEW = 3
 _WORD = re.compile(r"\w+(?:(?:[./:'’-]|::)\w+)*(?:\+\+|#)?")
-_IS_CODE = re.compile(r"\w[./_:]+\w|[a-z][A-Z]")
 
 
 class Relevant(NamedTuple):
-    """`slots` are the passages that match, the best first. 0 stands for the title."""
+    """`slots` are the passages that match, the best first."""
 
     n: int
     score: float
     slots: list[int]
 
 
-def _weight(word: str) -> float:
-    if _IS_CODE.search(word):
-        return WEIGHTS["code"]
-    pieces = word.split("-")
-    is_usual = all(common_words.is_ordinary(p) or common_words.is_filler(p) for p in pieces)
-    return WEIGHTS["ordinary"] * len(pieces) if is_usual else 1
+def shortened(text: str) -> str:
+    """What a long paste is for is said before it or after it."""
+    half = MOST_CHARS // 2
+    return f"{text[:half]} {text[-half:]}" if len(text) > MOST_CHARS else text
 
 
-def _words(text: str) -> list[str]:
-    """A path also counts by its file's name, and any other dotted name by its parts."""
-    found: list[str] = []
-    for word in _WORD.findall(text):
-        name = word.rpartition("/")[2]
-        found += dict.fromkeys(
-            [word, name, *re.split(r"[.:]+", name)[: -1 if "/" in word else None]]
-        )
-    asked = (word for one in found for word in terms.words(one))
-    return [w for w in asked if w.lower() not in terms.STOP_WORDS and not common_words.is_filler(w)]
+def _is_ordinary(word: str) -> bool:
+    return all(common_words.is_ordinary(p) or common_words.is_filler(p) for p in word.split("-"))
 
 
-def relevant(db: Database, text: str, among: Collection[int]) -> list[Relevant]:
-    """The best first. Only the traces `among` count for anything, so no other can be guessed at."""
-    if len(text) > _MOST_CHARS:
-        # What a long paste is for is said before it or after it.
-        text = f"{text[: _MOST_CHARS // 2]} {text[-_MOST_CHARS // 2 :]}"
-    words = _words(text) if among else []
-    weights = dict([*{word.lower(): (word, _weight(word)) for word in words}.values()])
-    weights = dict(sorted(weights.items(), key=lambda pair: -pair[1])[: terms.MAX_TERMS])
-    found = {word: postings.slots_with(db, word, among) for word in weights}
-    for one, other in pairwise(words):
-        if found.get(one, {}).keys() & found.get(other, {}).keys():
-            pair = f"{one} {other}"
-            found[pair], weights[pair] = postings.slots_with(db, pair, among), WEIGHTS["pair"]
-    scores: dict[int, dict[int, float]] = defaultdict(lambda: defaultdict(float))
-    for word, traces in found.items():
+def _words(text: str) -> list[list[str]]:
+    """Each word in its forms. A path is also its file's name, and `a.b` is also `a` or `b`."""
+    found: dict[str, list[str]] = {}
+    for whole in _WORD.findall(shortened(text)):
+        name = re.sub(r"(?::\d+)+$", "", whole.rpartition("/")[2])
+        parts = re.split(r"[.:]+", name)
+        is_file = len(parts) > 1 and len(parts[-1]) <= 3
+        for word in terms.words(whole):
+            forms = [word, name, *parts[: len(parts) - is_file]] if word == whole else [word]
+            if forms := [f for f in dict.fromkeys(forms) if not common_words.is_filler(f)]:
+                found[word.lower()] = forms
+    return sorted(found.values(), key=lambda forms: _is_ordinary(forms[0]))[: terms.MAX_TERMS]
+
+
+def _is_name_in(db: Database, n: int, word: str) -> bool:
+    """Whether a trace writes it as a name, as `Postgres` within a sentence."""
+    return any(word.lower() in entity.lower().split() for entity in labels.of(db, n, "entity"))
+
+
+def _matches(db: Database, forms: list[str], among: Collection[int]) -> dict[int, dict[int, float]]:
+    """What a word gives each passage of each trace. In the title, slot 0, it counts only there."""
+    found: dict[int, dict[int, float]] = {}
+    for word in reversed(forms):
+        traces, is_ordinary = postings.slots_with(db, word, among), _is_ordinary(word)
+        in_titles = sum(0 in slots for slots in traces.values())
         for n, slots in traces.items():
-            weight = weights[word] / len(traces) ** WEIGHTS["spread"]
-            for slot in {0} if 0 in slots else slots:
-                scores[n][slot] += weight * (WEIGHTS["body"] if slot else 1)
-    # A long text shares some words with anything.
-    length = max(1, sum(weights.get(word, 0) for word in {*words})) ** WEIGHTS["length"]
+            spread = (in_titles + len(traces)) / 2 if 0 in slots else len(traces)
+            weight = 1 if 0 in slots else WEIGHTS["body"]
+            if is_ordinary:
+                weight *= WEIGHTS["ordinary"]
+            elif spread <= _FEW and _is_name_in(db, n, word):
+                weight += WEIGHTS["name"]
+            if (weight := weight / spread ** WEIGHTS["spread"]) > max(
+                found.get(n, {0: 0}).values()
+            ):
+                found[n] = dict.fromkeys({0} if 0 in slots else slots, weight)
+    return found
+
+
+def relevant(
+    db: Database, text: str, among: Collection[int], cosines: Mapping[int, float] | None = None
+) -> list[Relevant]:
+    """The best first. Only the traces `among` count for anything, so no other can be guessed at.
+
+    `cosines` says how close some of them are to the text in meaning.
+    """
+    words = _words(text) if among else []
+    scores: dict[int, dict[int, float]] = defaultdict(lambda: defaultdict(float))
+    for forms in words:
+        for n, weights in _matches(db, forms, among).items():
+            for slot, weight in weights.items():
+                scores[n][slot] += weight + WEIGHTS["covered"] / len(words)
+    # Models differ in how close they put unrelated texts, and most traces are unrelated.
+    cosines = cosines if cosines and len(cosines) > _FEW else {}
+    usual = sorted(cosines.values())[len(cosines) // 2] if cosines else 0
     ranked = []
-    for n, by_slot in scores.items():
-        title = by_slot.pop(0, 0)
-        order = sorted(by_slot, key=lambda slot: -by_slot[slot])
-        ranked.append(Relevant(n, (title + max(by_slot.values(), default=0)) / length, order))
+    for n in {*scores, *cosines}:
+        by_slot = scores[n]
+        # A long text shares some words with anything.
+        score = (
+            by_slot.pop(0, 0) + max(by_slot.values(), default=0) - WEIGHTS["length"] * len(words)
+        )
+        if n in cosines:
+            score += WEIGHTS["meaning"] * (cosines[n] - usual - WEIGHTS["unrelated"])
+        ranked.append(Relevant(n, score, sorted(by_slot, key=lambda slot: -by_slot[slot])))
     best = max((one.score for one in ranked), default=0)
     floor = max(WEIGHTS["needed"], WEIGHTS["beside_best"] * best)
     return sorted((one for one in ranked if one.score >= floor), key=lambda r: (-r.score, -r.n))

@@ -30,7 +30,8 @@ class Scope:
         """The scope in the first cortex, and in others, whose own ceilings may be lower."""
         yield engines[0], self
         for other in engines[1:]:
-            yield other, replace(self, access=self.access.within(other.access)).with_aliases(other)
+            access = engines[0].access_to(other, self.access)
+            yield other, replace(self, access=access).with_aliases(other)
 
     def with_aliases(self, engine: Engine) -> "Scope":
         """A repository keeps its memory when it gets a remote, or a new one, or is moved."""

@@ -1,7 +1,7 @@
 """Search by meaning. If anything is missing or down, it falls back to words, and warns."""
 
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from noema_node.engine import lookup
@@ -38,6 +38,23 @@ def _words_alone(why: NoemaError) -> str:
     return f"These results are by words alone: {str(why).rstrip('.')}."
 
 
+def _embedded(engine: Engine, query: str) -> Any:
+    text = query[:2000].encode(errors="replace").decode()
+    return _vectors(engine).embedders.embed(engine.settings.search, [text], may_wait=False)[0]
+
+
+def cosines(engine: Engine, query: str, access: Access, numbers: Iterable[int]) -> dict[int, float]:
+    """How close each of these traces is to a query. It is empty if that cannot be known now."""
+    try:
+        vector = _embedded(engine, query)
+        _vectors(engine).current_index(engine, access, engine.warn)
+        with engine.reading():
+            return dict(_vectors(engine).cosines(engine, vector, numbers))
+    except NoemaError as error:
+        engine.warn(_words_alone(error))
+        return {}
+
+
 def near(
     engine: Engine, query: str, access: Access, warn: Callable[[str], None], most: int = 200
 ) -> dict[int, float] | None:
@@ -46,8 +63,7 @@ def near(
         vector_index = _vectors(engine)
         if not query.strip():
             return {}
-        text = query[:2000].encode(errors="replace").decode()
-        (vector,) = vector_index.embedders.embed(engine.settings.search, [text], may_wait=False)
+        vector = _embedded(engine, query)
         index = vector_index.current_index(engine, access, warn)
         with engine.reading():
             return dict(index.nearest(engine, vector, most))

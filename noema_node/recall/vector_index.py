@@ -167,3 +167,12 @@ def centre(engine: Engine, trace_id: str) -> Matrix:
     mean: Matrix = np.mean([np.frombuffer(vector, np.float32) for vector in rows], axis=0)
     mean /= max(float(np.linalg.norm(mean)), 1e-12)
     return mean
+
+
+def cosines(engine: Engine, vector: Matrix, numbers: Iterable[int]) -> dict[int, float]:
+    """Each of these traces by its closest passage, without loading the whole index."""
+    found: dict[int, float] = {}
+    for n, stored in embeddings.of_numbers(engine.db, engine.settings.search.model, numbers):
+        if len(stored) == vector.nbytes:
+            found[n] = max(found.get(n, -1), float(np.frombuffer(stored, np.float32) @ vector))
+    return found

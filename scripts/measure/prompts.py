@@ -6,6 +6,8 @@ from pathlib import Path
 from statistics import mean
 
 from noema_node import Cortex, Principal
+from noema_node.recall import vector_index
+from noema_node.store.config import cortex_md
 
 SETS = Path(__file__).parent / "prompt_sets"
 PROJECTS = {"this": "example.com/team/this", "other": "example.com/team/other", None: None}
@@ -33,10 +35,10 @@ def offered(cortex, prompts):
 def score(answers):
     return {
         "prompts with no memory": sum(not right for _, right, _ in answers),
-        "of those, silent": mean(not got for _, right, got in answers if not right),
+        "silent": mean(not got for _, right, got in answers if not right),
         "prompts with a memory": sum(bool(right) for _, right, _ in answers),
-        "of those, given it": mean(bool(right & {*got}) for _, right, got in answers if right),
-        "given traces that are right": mean(i in right for _, right, got in answers for i in got),
+        "given it": mean(bool(right & {*got}) for _, right, got in answers if right),
+        "precision": mean(i in right for _, right, got in answers for i in got),
     }
 
 
@@ -46,4 +48,13 @@ def measure(folder, options):
         cortex, prompts = load(file, folder, options.vault)
         with cortex:
             columns[file.stem] = score([*offered(cortex, prompts)])
+            with cortex_md.editing(cortex.path) as settings:
+                settings["search"] = {"semantic_enabled": True, "in_hooks": True}
+            # The vault is never offered, and to embed it would take minutes.
+            memories = [trace.id for trace in cortex.list() if trace.id[:8].isdigit()]
+            vector_index.backfill(cortex._engine, memories)
+            found = score([*offered(cortex, prompts)])
+        columns[file.stem] |= {
+            f"by meaning: {k}": v for k, v in found.items() if "prompts" not in k
+        }
     return columns

@@ -13,6 +13,7 @@ from noema_node import Cortex, Principal
 from noema_node.curation import handoff
 from noema_node.importers import records
 from noema_node.model import clock
+from noema_node.recall import project
 
 LATER = "The March invoices are backfilled, and their totals match the ledger."
 
@@ -231,3 +232,24 @@ def test_a_restored_backup_has_the_private_handoffs_and_keeps_them_private(a, ho
         assert restored.list() == []
         with Cortex(restored.private_path) as private:
             assert CAUSE in private.get(found).body
+
+
+def test_forgetting_a_handoff_erases_the_turns_that_it_was_made_from(a, hook):
+    made = hook(prompt="Why does the okapi parser fail?", answer=ANSWER)
+    assert traces_of(a, "okapi")
+    a.forget(made)
+    assert not traces_of(a, "okapi")
+
+
+def test_an_agents_folders_hold_in_the_private_cortex_too(a, repo, stack):
+    def agent(path, folder):
+        return stack.enter_context(Cortex(path, principal=Principal.agent(folders=[folder])))
+
+    invite(a)
+    turn = {"prompt": "Why does the parser fail?", "answer": ANSWER}
+    agent(a.path, "Work").capture("one", event="stop", folder=repo, **turn)
+    for folder, count in (("Work", 1), ("Home", 0)):
+        also = [agent(a.private_path, folder)]
+        assert (
+            len(agent(a.path, folder).briefing(project=project.of(repo), also=also).items) == count
+        )

@@ -5,10 +5,11 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from support import chat_reply
+from support import chat_reply, configure
 
 from noema_node.model.errors import NoemaError
 from noema_node.recall import model_client
+from noema_node.store.config import cortex_md
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -74,3 +75,11 @@ def test_the_query_of_an_endpoint_is_sent(server, path):
     server.answer = 200, chat_reply({"title": "Kiln"})
     assert ask(f"{server.url}{path}?api-version=2024-10-21&x=a%20b") == {"title": "Kiln"}
     assert server.paths == ["/deployments/m/chat/completions?api-version=2024-10-21&x=a%20b"]
+
+
+def test_the_settings_keep_the_query_of_a_model_endpoint(a):
+    url = "http://127.0.0.1:1/deployments/m?api-version=2024-10-21"
+    configure(a, "search", embedding_endpoint=url)
+    configure(a, "consolidation", local_llm_endpoint=url)
+    settings = cortex_md.read(a.path)
+    assert settings.search.endpoint == settings.consolidation.endpoint == url

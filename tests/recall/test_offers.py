@@ -1,7 +1,7 @@
 """What an agent is given unasked."""
 
 import pytest
-from support import ids, save
+from support import configure, ids, save
 
 from noema_node import Cortex, Principal
 
@@ -108,3 +108,15 @@ def test_a_new_decision_names_the_one_that_it_may_replace(a, memory):
     assert named("Log in JSON") == named("SQLite backups", project="example.com/other") == []
     assert named("We moved from SQLite to LMDB", type="note") == [memory["database"]]
     assert named("Leave SQLite", supersedes=[memory["database"]]) == []
+
+
+def test_a_prompt_goes_to_the_model_only_when_that_is_asked_for(a, bot, memory, model_server):
+    def embed(request):
+        near = [any(w in text for w in ("Round", "a cent")) for text in request["input"]]
+        return {"data": [{"embedding": [1, 3 * is_near]} for is_near in near]}
+
+    server = model_server(embed)
+    configure(a, "search", semantic_enabled=True, embedding_endpoint=server.url)
+    assert (ids(bot.offer("off by a cent", project=HERE)), server.requests) == ([], [])
+    configure(a, "search", in_hooks=True)
+    assert ids(bot.offer("off by a cent", project=HERE)) == [memory["settle"]]

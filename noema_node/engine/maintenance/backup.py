@@ -23,7 +23,7 @@ from noema_node.model.errors import NoemaError
 from noema_node.model.ignore_rules import MARKER
 from noema_node.store import create
 from noema_node.store.blobs.blobs import STAGING
-from noema_node.store.config import cortex_md, shares, vault
+from noema_node.store.config import cortex_md, hook_sessions, private_cortex, shares, vault
 from noema_node.store.db import database, notices
 from noema_node.store.db.database import DamagedError
 from noema_node.store.db.failures import translating_errors
@@ -37,6 +37,8 @@ _LEFT_OUT = (
     "db/noema.*",
     "db/*.lock",
     "db/bell",
+    hook_sessions.FOLDER,
+    f"{private_cortex.FOLDER}/db",
     shares.FOLDER,
     node_probe.FILE,
     "traces/.git",

@@ -5,8 +5,10 @@ A project has too few memories for their own counts to show that.
 
 import re
 
+from noema_node.model.text.terms import STOP_WORDS
+
 # Words that only hold a request together.
-_FILLER = frozenset(
+_FILLER = STOP_WORDS.union(
     """above actually again ago ahead almost along already always another anymore anyone anything
     anyway anywhere around ask away back bad basically behind below best better between big bit
     btw can't cant come cool couldn't currently didn't different doesn't doesnt don't done dont

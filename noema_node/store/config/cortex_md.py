@@ -61,6 +61,7 @@ class SearchSettings(NamedTuple):
     model: str
     endpoint: str
     default_mode: str
+    in_hooks: bool
 
 
 class ConsolidationSettings(NamedTuple):
@@ -183,8 +184,9 @@ def _search(section: Section) -> SearchSettings:
     return SearchSettings(
         section.flag("semantic_enabled", False),
         section.text("embedding_model") or DEFAULT_MODEL,
-        section.url("embedding_endpoint"),
+        section.model_url("embedding_endpoint"),
         section.choice("default_mode", SEARCH_MODES),
+        section.flag("in_hooks", False),
     )
 
 
@@ -195,7 +197,7 @@ def _consolidation(section: Section) -> ConsolidationSettings:
         section.flag("enabled", False),
         section.seconds("interval", 86400),
         section.flag("llm_enabled", False),
-        section.url("local_llm_endpoint"),
+        section.model_url("local_llm_endpoint"),
         section.text("model_name"),
         section.flag("allow_remote", False),
         14 if age is None else age,

@@ -10,13 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from noema_node.model import names
+from noema_node.store.config import private_cortex
 
-_FOLDER = "db/sessions"
+FOLDER = "db/sessions"
+# The one part that has text.
+TURNS = "turns"
 _KEPT_SECONDS = 30 * 86400
 
 
 def _file(root: Path, session: str, part: str) -> Path:
-    return root / _FOLDER / f"{names.sha256(session.encode(errors='replace'))[:24]}.{part}.json"
+    return root / FOLDER / f"{names.sha256(session.encode(errors='replace'))[:24]}.{part}.json"
 
 
 def read(root: Path, session: str, part: str) -> dict[str, Any]:
@@ -36,3 +39,10 @@ def write(root: Path, session: str, part: str, value: dict[str, Any]) -> None:
         for other in file.parent.iterdir() if is_new else ():
             if other.stat().st_mtime < time.time() - _KEPT_SECONDS:
                 other.unlink()
+
+
+def erase_text(root: Path) -> None:
+    """A handoff that was erased, here or in the private cortex, was made from these turns."""
+    for cortex in (root, root.parent) if root.name == private_cortex.FOLDER else (root,):
+        for file in (cortex / FOLDER).glob(f"*.{TURNS}.json"):
+            file.unlink(missing_ok=True)

@@ -63,7 +63,13 @@ KEYS = {
         "agents",
     ),
     "access.agents": ("name", "key_sha256", "folders", "read_only", "max_sensitivity"),
-    "search": ("semantic_enabled", "embedding_model", "embedding_endpoint", "default_mode"),
+    "search": (
+        "semantic_enabled",
+        "embedding_model",
+        "embedding_endpoint",
+        "default_mode",
+        "in_hooks",
+    ),
     "consolidation": (
         "enabled",
         "interval",
@@ -167,6 +173,11 @@ class Section:
 
     def url(self, key: str) -> str:
         return self.text(key) and check_endpoint(self.text(key))
+
+    def model_url(self, key: str) -> str:
+        """It may have a query, as Azure's need `?api-version=`."""
+        address, mark, query = self.text(key).partition("?")
+        return self.text(key) and check_endpoint(address) + mark + query
 
     def seconds(self, key: str, default: float) -> float:
         if self.text(key) and not duration(self.text(key)):

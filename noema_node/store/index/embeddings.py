@@ -39,6 +39,16 @@ def of_trace(db: Database, model: str, trace_id: str) -> list[bytes]:
     return [vector for (vector,) in db.execute(query, (trace_id, model))]
 
 
+def of_numbers(db: Database, model: str, numbers: Iterable[int]) -> list[tuple[int, bytes]]:
+    """Each current vector of these traces, with its trace's number."""
+    query = (
+        "SELECT n, vector FROM traces JOIN embedded ON embedded.trace_id = traces.id"
+        " JOIN vectors USING (trace_id) WHERE n IN (SELECT value FROM json_each(?))"
+        " AND embedded.digest = traces.digest AND vectors.model = ?"
+    )
+    return [(n, vector) for n, vector in db.execute(query, (json.dumps([*numbers]), model))]
+
+
 def pages_after(
     db: Database, model: str, last_id: int, without: Iterable[int]
 ) -> Iterator[list[tuple[int, bytes]]]:

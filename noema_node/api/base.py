@@ -1,5 +1,6 @@
 """What all parts of `Cortex` share: the open engine, and the check of the principal's rights."""
 
+import copy
 import functools
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -7,7 +8,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Self, TypeVar, cast
 
-from noema_node.engine import reads
+from noema_node.engine import holders, reads
 from noema_node.engine.access import Principal, Right
 from noema_node.engine.engine import ANY_COMMAND, Engine, Progress, no_progress
 from noema_node.engine.files import rescan
@@ -93,6 +94,26 @@ class CortexBase:
         rescan.before_read(self._engine)
         return self._engine
 
+    def _with_others(self, also: Sequence["CortexBase"]) -> list[Engine]:
+        """What a read covers: this cortex, those that the caller names, and the private one."""
+        private = self._engine.private
+        named = (other._engine for other in also if not private or other.path != private.root)
+        return [self._engine, *named, *filter(None, [private])]
+
+    def _all_current(self, also: Sequence["CortexBase"]) -> list[Engine]:
+        for engine in (engines := self._with_others(also)):
+            rescan.before_read(engine)
+        return engines
+
+    def _on(self, engine: Engine) -> Self:
+        view = copy.copy(self)
+        view._engine = engine
+        return view
+
+    def _holding(self, ref: str) -> Self:
+        """This cortex, or its private one if the trace lives there."""
+        return self._on(holders.of(self._engine, ref)[0])
+
     def _shares(self) -> Generator[tuple[str, Self], None, None]:
         """Each shared folder with its own cortex, which only the owner may open."""
         self._engine.refresh()
@@ -149,6 +170,16 @@ def _needing(right: Right) -> Callable[[Method], Method]:
         return cast(Method, checked)
 
     return decorate
+
+
+def where_it_lives(method: Method) -> Method:
+    """For an operation on one trace, which may be in the private cortex."""
+
+    @functools.wraps(method)
+    def routed(self: CortexBase, /, id: str, *args: object, **kwargs: object) -> object:
+        return method(self._holding(id), id, *args, **kwargs)
+
+    return cast(Method, routed)
 
 
 reads_traces = _needing(Right.READ)

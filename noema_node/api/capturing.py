@@ -11,7 +11,12 @@ class Capturing(CortexBase):
     @property
     def private_path(self) -> Path | None:
         """The cortex that has what was captured and not shared, once there is one."""
-        return private_cortex.existing(self.path)
+        return private_cortex.existing(self.path) if self.principal.is_local else None
+
+    @property
+    def may_capture(self) -> bool:
+        """Whether the principal may write a handoff, and could read it again."""
+        return self.may_write and self._engine.access.reads_new_traces
 
     @writes_traces
     def capture(

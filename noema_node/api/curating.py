@@ -6,8 +6,9 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from noema_node.api.base import CortexBase, manages, writes_traces
+from noema_node.api.base import CortexBase, manages, where_it_lives, writes_traces
 from noema_node.curation import review, tiers
+from noema_node.engine import holders, reads
 from noema_node.engine.results import FullTrace
 from noema_node.model.errors import NoemaError
 from noema_node.model.results import (
@@ -24,18 +25,27 @@ from noema_node.recall import semantic_search
 
 class Curating(CortexBase):
     @manages
+    @where_it_lives
     def accept(self, id: str) -> FullTrace:
         """Let a pending trace into recall. One that proposes a change is applied to its target."""
         return self._written(review.accept(self._engine, id))
 
     @manages
+    @where_it_lives
     def reject(self, id: str) -> FullTrace:
         return self._written(review.reject(self._engine, id))
 
     @manages
     def merge(self, id: str, into: str) -> FullTrace:
         """Add a pending trace's body and tags to another trace, and move it to the trash."""
-        return self._written(review.merge(self._engine, id, into))
+        engine = holders.of(self._engine, id)[0]
+        if engine not in holders.of(self._engine, into):
+            reads.get(holders.of(self._engine, into)[0], into)
+            raise NoemaError(
+                f"Only one of {id} and {into} is private to this machine. Add the text with "
+                "`noema append`, and then reject it."
+            )
+        return reads.written(engine, review.merge(engine, id, into))
 
     @manages
     def promote(self, id: str, to: str | None = None) -> FullTrace:

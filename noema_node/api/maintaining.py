@@ -5,6 +5,7 @@ from pathlib import Path
 
 from noema_node.api.base import CortexBase, manages
 from noema_node.engine import (
+    holders,
     lookup,
     status,
     write_path,
@@ -16,6 +17,8 @@ from noema_node.engine.maintenance import erasure
 from noema_node.model.errors import NoemaError
 from noema_node.model.results import Files, Offloaded, Status, Verification
 from noema_node.store.config import cortex_md
+from noema_node.store.index import trace_rows
+from noema_node.store.index.filters import Filter
 
 
 class Maintaining(CortexBase):
@@ -39,6 +42,7 @@ class Maintaining(CortexBase):
             rules.set_former(self._engine, ())
         deletes = "restore" if restore_deleted else "confirm" if confirm_deletes else ""
         write_path.ingest_changes(self._engine, deletes=deletes)
+        rescan.renew_index(self._engine)
         if allow_secret is not None:
             path = lookup.held_path(self._engine, allow_secret)
             with self._engine.allowing_secret(path):
@@ -67,7 +71,13 @@ class Maintaining(CortexBase):
         if scan:
             with rescan.answering_anyway(self._engine):
                 write_path.ingest_changes(self._engine)
-        return status.status(self._engine)
+            rescan.renew_index(self._engine)
+        found = status.status(self._engine)
+        found["private"] = 0
+        for private in (self._all_current if scan else self._with_others)(())[1:]:
+            with private.reading():
+                found["private"] = trace_rows.count(private.db, Filter())
+        return found
 
     @manages
     def verify(self, *, repair: bool = False) -> Verification:
@@ -89,12 +99,23 @@ class Maintaining(CortexBase):
     @manages
     def purge(self, days: float = 0) -> list[str]:
         """Erase, on every node, what has been in the trash this long. Returns the ids."""
-        return erasure.purge(self._engine, days)
+        return [i for engine in self._with_others(()) for i in erasure.purge(engine, days)]
 
     @manages
     def forget(self, id: str) -> str:
         """Erase a trace and its history on every node, for good. Returns its id."""
-        return erasure.forget(self._engine, id)
+        trace_id = None
+        for engine in (engines := self._all_current(())):
+            with engine.reading() as log:
+                trace_id = id if log.knows(id) else trace_id
+        trace_id = trace_id or erasure.forget(holders.of(self._engine, id)[0], id)
+        # The private copy goes first, since no lock or role can refuse that.
+        for engine in reversed(engines):
+            with engine.reading() as log:
+                is_known = log.knows(trace_id)
+            if is_known:
+                erasure.forget(engine, trace_id)
+        return trace_id
 
     @manages
     def offload(self, days: float = 0, *, undo: bool = False) -> Offloaded:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self, overload
 
-from noema_node.api.base import CortexBase, Strings, as_value, manages, reads_traces
+from noema_node.api.base import CortexBase, Strings, as_value, manages, reads_traces, where_it_lives
 from noema_node.engine import (
     edits,
     links,
@@ -52,29 +52,37 @@ class Reading(CortexBase):
         area: str,
         status: str | None,
         with_attachments: bool,
+        where: Filter,
     ) -> Filter:
         if area not in (*names.AREAS, "all"):
             raise NoemaError(f"{area!r} is not an area. Use active, archive, trash or all.")
         given = edits.checked({"type": type, "tags": as_value(tags) or []})
         areas = tuple(names.AREAS) if area == "all" else (area,)
         statuses = None if status is None else [status]
-        only = Filter(
-            areas, type and str(given["type"]), tuple(given["tags"]), author, origin, statuses
+        only = replace(
+            where,
+            areas=areas,
+            type=type and str(given["type"]),
+            tags=tuple(given["tags"]),
+            author=author,
+            origin=origin,
+            statuses=statuses,
+            with_attachments=with_attachments,
         )
-        return self._engine.access.listable(replace(only, with_attachments=with_attachments))
+        return self._engine.access.listable(only)
 
     @reads_traces
     def get(
         self, id: str, version: str | None = None, *, also: Sequence[Self] = (), peek: bool = False
     ) -> FullTrace:
-        """Read a trace. One that is not here is looked for in the cortexes in `also`.
+        """Read a trace, here or in the private cortex, or else in the cortexes in `also`.
 
         To `peek` is to read it as it is indexed, without counting that as a use of it.
         """
         try:
-            return self._get(id, version, self._engine.access, peek)
+            return self._holding(id)._get(id, version, self._engine.access, peek)
         except NotFoundError:
-            for other in also:
+            for other in map(self._on, self._with_others(also)[1:]):
                 other._engine.refresh()
                 with suppress(NotFoundError):
                     return other._get(
@@ -104,6 +112,9 @@ class Reading(CortexBase):
         origin: str | None = None,
         area: str = "active",
         status: str | None = None,
+        folder: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
         limit: int | None = None,
         offset: int = 0,
     ) -> builtins.list[Trace]:
@@ -111,7 +122,16 @@ class Reading(CortexBase):
 
         Attachments are listed by `files`, and here only in the trash.
         """
-        only = self._filter(type, tags, author, origin, area, status, area == "trash")
+        only = self._filter(
+            type,
+            tags,
+            author,
+            origin,
+            area,
+            status,
+            area == "trash",
+            Filter.asked(folder, since, until),
+        )
         with self._current().reading():
             rows = trace_rows.newest(self._engine.db, only, limit, _checked_offset(offset))
         return [Trace(**fields(row)) for row in rows]
@@ -127,6 +147,9 @@ class Reading(CortexBase):
         origin: str | None = None,
         area: str = "active",
         status: str | None = None,
+        folder: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
         limit: int = 20,
         offset: int = 0,
         mode: str | None = None,
@@ -137,7 +160,9 @@ class Reading(CortexBase):
         While a person is `typing`, the search is by words alone, and the last one is a prefix.
         """
         only, end = (
-            self._filter(type, tags, author, origin, area, status, True),
+            self._filter(
+                type, tags, author, origin, area, status, True, Filter.asked(folder, since, until)
+            ),
             _checked_offset(offset) + limit,
         )
         if typing:
@@ -162,9 +187,10 @@ class Reading(CortexBase):
 
     @reads_traces
     def events(self, id: str | None = None, limit: int | None = None) -> builtins.list[LoggedEvent]:
-        return version_history.events(self._current(), id, limit)
+        return version_history.events((self._holding(id) if id else self)._current(), id, limit)
 
     @reads_traces
+    @where_it_lives
     def diff(self, id: str, old: str | None = None, new: str | None = None) -> Diff:
         return version_history.diff(self._current(), id, old, new)
 
@@ -175,6 +201,7 @@ class Reading(CortexBase):
             return resolve.sides(cortex._engine, id)
 
     @reads_traces
+    @where_it_lives
     def lineage(self, id: str) -> Lineage:
         return links.lineage(self._current(), id)
 

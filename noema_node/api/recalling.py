@@ -1,12 +1,14 @@
 """Context for a model: packs, cards and exports."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 from noema_node.api.base import CortexBase, reads_traces
 from noema_node.recall import cards, export, offers
 from noema_node.recall import query as recalling
 from noema_node.recall.pack import Pack
+from noema_node.store.index.filters import Filter
 
 
 class Recalling(CortexBase):
@@ -19,6 +21,9 @@ class Recalling(CortexBase):
         mode: str = "default",
         project: str | None = None,
         files: Sequence[str] = (),
+        folder: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
         as_of: str | None = None,
         history: bool = False,
         max_sensitivity: str | None = None,
@@ -27,12 +32,13 @@ class Recalling(CortexBase):
         explain: bool = False,
         strict: bool = False,
     ) -> Pack:
-        """The best passages as markdown, within `budget` tokens of four characters each.
+        """The best passages as markdown, within `budget` tokens, estimated by script.
 
         A `strict` recall is one that nobody asked for. It returns only what matches well.
         """
-        engines = [cortex._current() for cortex in (self, *also)]
+        engines = self._all_current(also)
         scope = recalling.scope_for(self._engine, project, max_sensitivity, as_of, history)
+        scope = replace(scope, only=Filter.asked(folder, since, until))
         files = [files] if isinstance(files, str) else files
         return recalling.recall(
             engines,
@@ -85,7 +91,7 @@ class Recalling(CortexBase):
 
         A `resumed` session still has what it was given, and does not get that again.
         """
-        engines = [cortex._current() for cortex in (self, *also)]
+        engines = self._all_current(also)
         scope = recalling.scope_for(self._engine, project)
         return offers.briefing(engines, scope, branch, session, resumed)
 
@@ -99,5 +105,5 @@ class Recalling(CortexBase):
         session: str | None = None,
     ) -> Pack:
         """The project's memory that a prompt is clearly about, and that `session` has not had."""
-        engines = [cortex._current() for cortex in (self, *also)]
+        engines = self._all_current(also)
         return offers.offer(engines, recalling.scope_for(self._engine, project), prompt, session)

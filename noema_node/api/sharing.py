@@ -37,6 +37,8 @@ class Sharing(Team):
 
         This cortex's node serves the folder on a port of its own, or uses a part of `bucket`.
         """
+        from noema_node.curation import capture_audience
+
         if role not in ROLES:
             raise NoemaError(f"A guest cannot be {role!r}. Use one of: {', '.join(ROLES)}.")
         engine = self._current()
@@ -70,6 +72,7 @@ class Sharing(Team):
                 on_failure.pop_all()
                 if store:
                     inner.sync_peers()
+        capture_audience.warn_of_earlier(engine, "guest", folder)
         return found | {"path": str(self.folder / folder), "lone_admin": False}
 
     def _port_for(self, folder: str, wanted: int | None) -> int:

@@ -39,6 +39,7 @@ class Team(Peers):
         With no `host` given or on record, this machine's address is passed to `confirm_host`,
         which returns the one to use.
         """
+        from noema_node.curation import capture_audience
         from noema_node.sync.bucket import bucket_joining
         from noema_node.sync.team import addresses, admins, invitations
 
@@ -55,6 +56,7 @@ class Team(Peers):
         else:
             place = addresses.choose(engine.settings, host, port, listen, confirm_host)
             token, end = invitations.invite(engine, place, role, seconds)
+        capture_audience.warn_of_earlier(engine, "new member")
         return {
             "token": token.encode(),
             "address": token.address,

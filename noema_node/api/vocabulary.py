@@ -18,7 +18,8 @@ from noema_node.recall.export import TARGETS as EXPORT_TARGETS
 from noema_node.recall.export import write_into as write_export
 from noema_node.recall.modes import MODES as RECALL_MODES
 from noema_node.recall.pack import one_line
-from noema_node.recall.project import branch_of
+from noema_node.recall.project import branch_of, is_home_or_root
+from noema_node.recall.project import given as project_given
 from noema_node.recall.project import of as project_of
 from noema_node.store.config.cortex_md import DEFAULT_PORT, SEARCH_MODES, AgentKey
 from noema_node.store.config.cortex_md import MODES as SYNC_MODES
@@ -49,9 +50,11 @@ __all__ = [
     "finder",
     "hunks",
     "is_bucket",
+    "is_home_or_root",
     "now_ms",
     "one_line",
     "parse_time",
+    "project_given",
     "project_of",
     "readable_size",
     "write_export",

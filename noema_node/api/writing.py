@@ -1,17 +1,27 @@
 """Creating and changing traces."""
 
+from contextlib import suppress
 from dataclasses import replace
 
-from noema_node.api.base import CortexBase, Strings, as_value, manages, writes_traces
+from noema_node.api.base import (
+    CortexBase,
+    Strings,
+    as_value,
+    manages,
+    where_it_lives,
+    writes_traces,
+)
 from noema_node.curation import review
 from noema_node.engine import (
     edits,
+    holders,
     reads,
     resolve,
     trace_locks,
 )
 from noema_node.engine.access import Right
 from noema_node.engine.results import FullTrace
+from noema_node.model.errors import NoemaError
 from noema_node.model.text import trace
 from noema_node.recall import duplicates
 from noema_node.recall import project as projects
@@ -67,6 +77,7 @@ class Writing(CortexBase):
         )
 
     @writes_traces
+    @where_it_lives
     def update(
         self,
         id: str,
@@ -104,6 +115,7 @@ class Writing(CortexBase):
             return self._written(edits.update(self._engine, id, given, body, base))
 
     @writes_traces
+    @where_it_lives
     def append(self, id: str, content: str, *, allow_secret: bool = False) -> FullTrace:
         with self._allowing(allow_secret):
             if review.is_needed(self._engine, id):
@@ -112,22 +124,31 @@ class Writing(CortexBase):
                 return self._written(review.propose(self._engine, original, {}, body))
             return self._written(edits.append(self._engine, id, content))
 
+    def _move(self, id: str, to: str, areas: list[str]) -> FullTrace:
+        """An older copy moves too, or it would be recalled in this one's place."""
+        engine, *others = holders.of(self._engine, id)
+        moved = reads.written(engine, edits.move(engine, id, to, areas))
+        for other in others:
+            with suppress(NoemaError):
+                edits.move(other, id, to, areas)
+        return moved
+
     @writes_traces
     def archive(self, id: str) -> FullTrace:
-        return self._written(edits.move(self._engine, id, "archive", ["active"]))
+        return self._move(id, "archive", ["active"])
 
     @writes_traces
     def unarchive(self, id: str) -> FullTrace:
-        return self._written(edits.move(self._engine, id, "active", ["archive"]))
+        return self._move(id, "active", ["archive"])
 
     @writes_traces
     def remove(self, id: str) -> FullTrace:
         """Move a trace to the trash."""
-        return self._written(edits.move(self._engine, id, "trash", ["active", "archive"]))
+        return self._move(id, "trash", ["active", "archive"])
 
     @writes_traces
     def recover(self, id: str) -> FullTrace:
-        return self._written(edits.move(self._engine, id, "active", ["trash"]))
+        return self._move(id, "active", ["trash"])
 
     @writes_traces
     def resolve(
@@ -160,6 +181,7 @@ class Writing(CortexBase):
             return [cortex._written(trace_id) for trace_id in ids]
 
     @manages
+    @where_it_lives
     def write(self, id: str, text: str, *, base: str, allow_secret: bool = False) -> FullTrace:
         """Replace the whole file, as an editor would. What does not merge becomes a divergence."""
         with self._allowing(allow_secret):
@@ -169,6 +191,7 @@ class Writing(CortexBase):
         return self._written(changed)
 
     @manages
+    @where_it_lives
     def restore(self, id: str, version: str | None = None) -> FullTrace:
         """Make an old version current. With none, bring back the logged text of a held file."""
         return self._written(edits.restore(self._engine, id, version))

@@ -2,13 +2,16 @@
 
 from noema_node.engine import peer_status
 from noema_node.engine.engine import Engine
+from noema_node.importers.places import OPT_OUT
 from noema_node.model import names
 from noema_node.model.team.member import may_read
+from noema_node.recall import handoffs
 from noema_node.store.config import private_cortex
 from noema_node.store.db import members
+from noema_node.store.index import trace_rows
+from noema_node.store.index.filters import Filter
 from noema_node.store.index.trace_rows import TraceRow
 
-OPT_OUT = ".noema-no-capture"
 _WHAT = (
     "Each session will save one handoff: what you asked, what the agent concluded, the files it "
     "changed, and what is open. Your standing instructions become proposals in `noema review`. "
@@ -64,3 +67,19 @@ def describe(engine: Engine, share: bool) -> str:
         "connect with --share-capture. Those saved before then sync like any other trace."
     )
     return f"{_WHAT}\n{who}{later}"
+
+
+def warn_of_earlier(engine: Engine, who: str, folder: str = "") -> None:
+    """Before a token is used. What was captured with nobody to read it is in the cortex."""
+    only = Filter(None, tags=[handoffs.TAG], folders=[names.as_folder(folder)] if folder else None)
+    with engine.reading():
+        rows = trace_rows.newest(engine.db, only, None)
+        ids = [row.id for row in rows if handoffs.parts_of(engine, row).scalar(handoffs.WRITTEN)]
+    if ids:
+        count = f"{len(ids):,} handoff{'s' * (len(ids) > 1)}"
+        engine.warn(
+            f"The {who} will also get {count} that hooks captured earlier, with your requests: "
+            f"{', '.join(ids[:3])}{', …' * (len(ids) > 3)}. `noema list --tag handoff` lists them, "
+            "also with --archived or --trashed. Before you send the token, erase any that must "
+            "stay private with `noema forget ID`."
+        )

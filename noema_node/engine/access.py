@@ -88,6 +88,11 @@ class Principal:
     def author(self) -> str:
         return (self.name == _UNNAMED and self.client) or self.name
 
+    @property
+    def is_local(self) -> bool:
+        """Only such a principal reaches the private cortex."""
+        return not self.over_http
+
     def holding(self, key: AgentKey) -> Self:
         """Whoever shows a key to a server for this principal. The limits of both hold."""
         levels = filter(None, (self.max_sensitivity, key.max_sensitivity))
@@ -142,16 +147,14 @@ class Access(NamedTuple):
         is_kept = self.principal.is_agent or max_sensitivity == _EVERYTHING
         return self._replace(ceiling=ceiling, reader=self.reader if is_kept else "")
 
-    def within(self, other: "Access", *, is_private: bool) -> "Access":
+    def within(self, other: "Access") -> "Access":
         """In a second cortex that is also read. That one's own ceiling for agents holds too.
 
-        Folders are those of the principal's own cortex, and of the private one inside it.
+        Folders are those of the principal's own cortex.
         """
         theirs = _lower(other.ceiling, other.settings.access.max_sensitivity)
         ceiling = _lower(self.ceiling, theirs)
-        return self._replace(
-            settings=other.settings, ceiling=ceiling, folders=self.folders if is_private else None
-        )
+        return self._replace(settings=other.settings, ceiling=ceiling, folders=None)
 
     def has(self, right: Right) -> bool:
         principal = self.principal
@@ -168,6 +171,11 @@ class Access(NamedTuple):
     @property
     def reads_everything(self) -> bool:
         return self.ceiling == _EVERYTHING and self.folders is None
+
+    @property
+    def reads_new_traces(self) -> bool:
+        """Those that name no sensitivity, as a handoff does not."""
+        return trace.within("internal", self.ceiling)
 
     @property
     def _hidden_statuses(self) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from noema_node.engine.access import Access, Principal
+from noema_node.model.errors import NoemaError
 from noema_node.store.config import private_cortex, shares
 from noema_node.store.fs.write_lock import WriteLock
 from noema_node.store.store import Store
@@ -40,7 +41,26 @@ class Engine(Store):
         self._warnings: dict[str, None] = {}
         self._secret_in: str | None = None
         self._outer: Engine | None = None
+        self._private: Engine | None = None
+        # For a private cortex, the one through which it was opened.
+        self._owner: Engine | None = None
+        self._require_reach(root)
         super().__init__(root, lock)
+
+    def _require_reach(self, root: Path) -> None:
+        if not self.principal.is_local and private_cortex.is_one(root):
+            raise NoemaError("A private cortex stays on its machine, and is not served over HTTP.")
+
+    @property
+    def private(self) -> "Engine | None":
+        """The private cortex, if there is one for this principal. This one's rules hold in it."""
+        if not (self.principal.is_local and (root := private_cortex.existing(self.root))):
+            return None
+        with self._turn:
+            if self._private is None:
+                self._private = Engine(root, principal=self.principal, max_wait=self.max_wait)
+                self._private._owner = self
+            return self._private
 
     def beside(self, root: Path) -> "Engine":
         """Open a cortex that has the same write lock: a shared folder's, or the one around it."""
@@ -55,22 +75,22 @@ class Engine(Store):
 
     def close(self) -> None:
         super().close()
-        if self._outer:
-            self._outer.close()
+        for other in filter(None, (self._outer, self._private)):
+            other.close()
 
     @property
     def access(self) -> Access:
         """What the principal may do, under the settings as they were last read."""
-        return Access.of(self.principal, self.settings)
+        return Access.of(self.principal, (self._owner or self).settings)
 
     def access_to(self, other: "Engine", access: Access) -> Access:
         """What an access to this cortex allows in another that is also read."""
-        is_private = other.root == private_cortex.root_of(self.root)
-        return access.within(other.access, is_private=is_private)
+        self._require_reach(other.root)
+        return access if other is self._private else access.within(other.access)
 
     def warn(self, message: str) -> None:
         if message:
-            self._warnings[message] = None
+            (self._owner or self)._warnings[message] = None
 
     def take_warnings(self) -> list[str]:
         said, self._warnings = self._warnings, {}

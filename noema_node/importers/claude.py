@@ -102,6 +102,8 @@ def steps(data: dict[str, Any]) -> Iterator[Step]:
                 elif not (text := prose.without_injected(words(block))).startswith(_NOT_RUN):
                     yield Step("request", text)
             case "tool_use":
+                if path := words(dig(block, "input", "file_path") or dig(block, "input", "path")):
+                    yield Step("session", more=(("path", path),))
                 yield from call(
                     words(block.get("id")), words(block.get("name")), block.get("input")
                 )

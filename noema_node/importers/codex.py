@@ -163,6 +163,8 @@ def steps(data: dict[str, Any]) -> Iterator[Step]:
                 ("remote", remote),
             )
             yield Step("session", more=about)
+        case "turn_context", _ if folder := words(dig(payload, "cwd")):
+            yield Step("session", more=(("cwd", folder),))
         case "event_msg", kind:
             yield from _item(dig(payload, "item") if kind == "item_completed" else payload)
         case "response_item", "function_call" | "custom_tool_call":

@@ -17,7 +17,7 @@ _RUNNER = re.compile(
 # Commands that only look. Their failures are no lessons, and their successes fix nothing.
 _LOOKING = re.compile(
     r"(?:cd|ls|cat|head|tail|grep|rg|find|echo|printf|pwd|which|wc|tree|stat|file|test|\[|true|sleep|diff|nl"
-    r"|tee|source|export|sed -n|git (?:status|diff|log|show|grep|branch|blame))(?= |$)"
+    r"|tee|source|export|sed -n|git (?:status|diff|log|show|grep|branch|blame|remote(?: -v)?$|rev-parse|ls-files))(?= |$)"
 )
 _FAILED = re.compile(
     r"\b[1-9]\d* (?:failed|failing|errors? in )|^(?:FAILED|FAIL\b|--- FAIL)|test result: FAILED",

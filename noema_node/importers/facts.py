@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import NamedTuple
 
 from noema_node.importers import commands
@@ -49,6 +50,12 @@ class Gotcha:
     files: list[str] = field(default_factory=list)
     said: str = ""
     success: Fact | None = None
+    edited_before: list[str] = field(default_factory=list)
+
+    @property
+    def is_slip(self) -> bool:
+        """The agent broke a file, and mended it with its next edit. That teaches nothing."""
+        return len(self.fixes) == 1 and bool(self.files) and self.files == self.edited_before
 
 
 class Facts:
@@ -63,6 +70,7 @@ class Facts:
         self._early: dict[str, tuple[Step, Citation]] = {}
         self._open: list[Gotcha] = []
         self._has_items = False
+        self._just_edited: list[str] = []
 
     def take(self, step: Step, citation: Citation) -> None:
         if step.kind == "session":
@@ -85,6 +93,12 @@ class Facts:
     def failing(self) -> list[Fact]:
         """The test runs that failed, and that no later run has made good."""
         return [gotcha.failure for gotcha in self._open if gotcha.failure.kind == "test"]
+
+    def passing(self) -> list[Fact]:
+        """The last run of each test, if it passed and no file has been edited since."""
+        since = takewhile(lambda fact: fact.kind != "edit", reversed(self.facts))
+        last = {fact.purpose.key: fact for fact in [*since][::-1] if fact.kind == "test"}
+        return [fact for fact in last.values() if fact.outcome == "passed"]
 
     def drop_failures(self) -> None:
         self._open.clear()
@@ -125,9 +139,12 @@ class Facts:
                 self._ran(call.command, result, cited)
 
     def _edited(self, call: Step, cited: list[Citation]) -> None:
-        root = self.session.get("cwd", self._folder).replace("\\", "/").rstrip("/") + "/"
         paths = [path.replace("\\", "/") for path in call.files[:20]]
-        paths = [clean(path.removeprefix(root) if root != "/" else path, 200) for path in paths]
+        for folder in (self._folder, self.session.get("cwd", "")):
+            if root := folder.replace("\\", "/").rstrip("/"):
+                paths = [path.removeprefix(f"{root}/") for path in paths]
+        paths = [clean(path, 200) for path in paths]
+        self._just_edited = paths
         self.files |= dict.fromkeys(paths if len(self.files) < 50 else ())
         change = clean(call.text, 160)
         fact = self._add("edit", "", None, ", ".join(paths) + f": {change}" * bool(change), cited)
@@ -156,7 +173,8 @@ class Facts:
             return
         if outcome == "failed":
             if not any(gotcha.failure.purpose[:4] == purpose[:4] for gotcha in self._open):
-                self._open = [*self._open[-20:], Gotcha(fact, clean(detail, 240))]
+                new = Gotcha(fact, clean(detail, 240), edited_before=self._just_edited)
+                self._open = [*self._open[-20:], new]
             return
         for gotcha in [*self._open]:
             if outcome == "passed" and purpose.covers(gotcha.failure.purpose):
@@ -165,6 +183,7 @@ class Facts:
                 # With nothing done in between, it was flaky and not fixed.
                 if (
                     gotcha.fixes
+                    and not gotcha.is_slip
                     and len(self.gotchas) < _MOST_GOTCHAS
                     and all(gotcha.error != g.error for g in self.gotchas)
                 ):

@@ -19,7 +19,8 @@ _LASTING = re.compile(
     r"\b(?:from now on|going forward|from here on|as a rule|for future reference)\b"
     r"|^(?:in (?:the )?future|next time),? (?:please |you should )?"
     r"(?:always|never|do|don't|use|ask|run|make)\b"
-    r"|^remember(?: that|:|,| to (?:always|never))|\bI (?:already )?told you (?:not )?to\b",
+    r"|^remember(?: that|:|,)? (?=.*\b(?:always|never|must|prefers?|uses?|don't|do not)\b)"
+    r"|\bI (?:already )?told you (?:not )?to\b",
     re.I,
 )
 _RULE = re.compile(
@@ -30,6 +31,7 @@ _RULE = re.compile(
     r"|^(?:don't|do not) .*\b(?:any ?more|ever again|without asking|unless I)\b"
     r"|^(?:in this (?:repo\w*|project|codebase),? )(?:we|use|don't|do not)\b"
     r"|^(?:we |don't |do not )?use .*\bin this (?:repo\w*|project|codebase)\b"
+    r"|^(?:don't|do not) use \S+(?: \S+){0,3}(?:[,;] *| [-—] )(?:please )?use \S+"
     r"|^(?:we )?use \S+(?: \S+){0,3},? (?:not|never) \S+|^we (?:don't|do not) use\b"
     r"|^(?:when(?:ever)?|before|after|every time) [^,]{3,80}, (?:please )?(?:always|never)\b",
     re.I,
@@ -46,6 +48,11 @@ _POINTING = re.compile(
     r"|the (?:first|second|other|latter|former)|option)\b(?! (?:repo|project|codebase))",
     re.I,
 )
+# "Use the blue icon" picks one thing for the task in hand. A rule names a tool or a kind of thing.
+_CHOOSING = re.compile(r"^(?:don't |do not )?use (?:the|an?|my|another)\b", re.I)
+_GENERAL = re.compile(
+    r"\b(?:always|n?ever|any ?more|every\w*|all|in this (?:repo\w*|project|codebase))\b", re.I
+)
 _EVERYWHERE = re.compile(r"\b(?:all|any|every) (?:of )?(?:my )?(?:projects?|repo\w*)\b", re.I)
 
 
@@ -57,6 +64,8 @@ def find(text: str) -> Iterator[str]:
             objects = objects or bool(_OBJECTION.match(said))
             said = _LEAD.sub("", _OBJECTION.sub("", said))
             is_rule = _RULE.search(said) or (objects and _CORRECTION.match(said))
+            if _CHOOSING.match(said) and not _GENERAL.search(said):
+                is_rule = None
             if (
                 (
                     _LASTING.search(said)

@@ -1,5 +1,6 @@
 """The traces that a conversation is worth: its conclusions, decisions, plan, summary and rules."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -59,7 +60,14 @@ def subject(conversation: Conversation) -> str:
     concluded = (
         one.request or prose.shortened(one.answer.text, 200) for one in conversation.concluded
     )
-    first = next(iter(conversation.requests), "") or next(concluded, "")
+    # The first request may be a few words that only get the session going.
+    telling = (
+        one.request
+        for one in conversation.exchanges
+        if (one.edited or len(one.request.split()) > 4) and one.is_request
+        if not (one.only_asks or one.is_recap)
+    )
+    first = next(telling, "") or next(iter(conversation.requests), "") or next(concluded, "")
     return one_line(first, 100)
 
 
@@ -102,7 +110,8 @@ def beside(
         ("summary", "context", prose.shortened(summary.text, _DOCUMENT_CHARS), [summary]),
     ):
         if body:
-            title = f"{name.title()}: {subject(conversation) or body}"
+            own = re.match(r"# +(?:Plan\W+)?(.+)", plan.text) if name == "plan" else None
+            title = f"{name.title()}: {own[1] if own else subject(conversation) or body}"
             fields = dict[str, Value](project, tags=[name])
             yield Draft(
                 [*main.key, name],

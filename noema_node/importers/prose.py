@@ -39,13 +39,14 @@ _OPEN_HEADING = re.compile(
     re.I,
 )
 _OPEN_SENTENCE = re.compile(
-    r"^(?:next(?: steps?)?|todo|open|remaining|follow-?up)\b ?[:,]|^next step\b|\bTODO\b"
+    r"^\**(?:next(?: steps?)?|todo|open|remaining|follow-?up)\b\** ?[:,]|^next step\b|\bTODO\b"
     r"|\b(?:still (?:needs?|fails?|failing|open|missing|to do|broken|have to)"
     r"|not yet|remains? (?:to|open)|left to do|you(?:'ll| will| still) need to"
     r"|(?:I|we) (?:did not|didn't|have not|haven't|could not|couldn't|was(?: not|n't) able to) "
     r"(?:yet )?(?:run|test|verif|check|commit|push|finish|implement|fix|reproduc)\w*)\b",
     re.I,
 )
+_STEPS_IN_A_LINE = re.compile(r"\W*(?:next steps?|to-?do|remaining|follow-?ups?)\W*:\W*(.+)", re.I)
 _ITEM = re.compile(r"^\s*(?:[-*•]|\d+[.)]) +(?:\[ \] )?")
 
 
@@ -64,6 +65,22 @@ def without_code(text: str) -> str:
     return _FENCED.sub("", text)
 
 
+def ends(text: str, width: int) -> str:
+    """On one line. After a long paste, the request is often at the end."""
+    text, tail = " ".join(text.split()), width // 3
+    return text if len(text) <= width else f"{one_line(text, width - tail - 1)} {text[-tail:]}"
+
+
+def from_folder(text: str, folder: str) -> str:
+    """Paths from the project's top are as clear as whole ones, and leave room for more."""
+    top = re.escape(folder.rstrip("/"))
+    return re.sub(rf"(?<![\w/]){top}/(?=[\w.])", "", text) if top and folder in text else text
+
+
+def from_home(text: str) -> str:
+    return re.sub(r"(?<![\w/.~-])/(?:Users|home)/[\w.-]+/", "~/", text)
+
+
 def sentences(line: str) -> list[str]:
     return re.split(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+", line.strip())
 
@@ -78,7 +95,8 @@ def _lines(text: str) -> list[str]:
 
     def inline(block: re.Match[str]) -> str:
         code = [line.strip() for line in block[0].splitlines()[1:-1] if line.strip()]
-        return "\n".join(f"`{line}`" for line in code if len(code) <= _SHORT_CODE_LINES)
+        code = code if len(code) <= _SHORT_CODE_LINES else [f"{one_line(code[0], 80)} …"]
+        return "\n".join(f"`{line}`" for line in code)
 
     text = _OPENING_CHEER.sub("", _LINKED_FILE.sub(r"\1", _FENCED.sub(inline, text)))
     return [line.rstrip() for line in text.splitlines() if line.strip() and not _FILLER.match(line)]
@@ -118,3 +136,24 @@ def split_open(text: str) -> tuple[str, list[str]]:
     return "\n".join(concluded), [
         p for p in points if not re.match(r"(?i)none\b|no \w+ \w*\s?tasks", p)
     ]
+
+
+def next_steps(text: str) -> list[str] | None:
+    """The open points that a message lists as such, and not its caveats. None if it has no list."""
+    lines = _lines(text)
+    start = next((n for n, line in enumerate(lines) if _OPEN_HEADING.match(_heading(line))), None)
+    if start is not None:
+        return split_open("\n".join(lines[start:]))[1]
+    for said in (sentence for line in lines for sentence in sentences(line)):
+        if found := _STEPS_IN_A_LINE.match(said):
+            steps = re.split(
+                r"[,;] (?:and |then )*(?=\w+ \S)(?![^()]*\))", found[1][:2000].rstrip(".")
+            )
+            return [one_line(step, 240) for step in steps if not re.match(r"(?i)none\b", step)]
+    return None
+
+
+def caveats(text: str) -> list[str]:
+    """The open points that `next_steps` does not give."""
+    steps = next_steps(text) or []
+    return [p for p in split_open(text)[1] if p not in steps and not _STEPS_IN_A_LINE.match(p)]

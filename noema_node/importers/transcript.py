@@ -4,15 +4,16 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from noema_node.importers import knowledge, records
+from noema_node.importers import knowledge, places, records
 from noema_node.importers.drafts import Draft, Skipped, portable
 from noema_node.importers.facts import Fact, Facts, Gotcha
-from noema_node.importers.reading import Session
+from noema_node.importers.reading import Session, with_steps
 from noema_node.model import clock
 from noema_node.model.errors import NoemaError
 from noema_node.recall import project as projects
 
 _SHOWN_FACTS = 8
+_MOST_PLACES = 10
 
 
 def drafts(path: Path, skipped: Skipped) -> Iterator[Draft]:
@@ -29,16 +30,37 @@ def drafts(path: Path, skipped: Skipped) -> Iterator[Draft]:
 
 def _of_file(path: Path, skipped: Skipped) -> Iterator[Draft]:
     session = Session(records.read(path, skipped), skipped)
-    facts, conversation = session.facts, session.conversation
     if not session.agent:
         raise NoemaError(
             f"{path} is not a transcript of Claude Code, Codex, Gemini CLI or Sessions. It has to "
             "be JSON lines in UTF-8, as those programs write them today."
         )
-    created, project = clock.to_iso(session.started or 0), projects.fields(_project(facts, path))
+    if session.is_opted_out or places.is_opted_out(_folder(session.facts, path)):
+        skipped[f"transcripts of folders with {places.OPT_OUT}"] += 1
+        return
+    key, turns = session.facts.session.get("id", session.first), []
+    if session.has_moved:
+        turns = places.turns(with_steps(records.read(path, Skipped())), places.Places(None))
+    folders = [*dict.fromkeys(turn.place for turn in turns if turn.place)]
+    if not folders or folders == [places.Places(None).of(_folder(session.facts, path))]:
+        yield from _of_session(session, [key], _project(session.facts, path), path, skipped)
+        return
+    for folder in folders[:_MOST_PLACES]:
+        own = places.only_in(folder, turns, records.read(path, Skipped()))
+        part = Session(own, Skipped(), folder, is_part=len(folders) > 1)
+        keys = [key] if folder == folders[0] else [key, folder]
+        yield from _of_session(part, keys, projects.of(folder, or_folder=True), path, skipped)
+    skipped["projects beyond a session's first ten"] += len(folders[_MOST_PLACES:])
+
+
+def _of_session(
+    session: Session, key: list[str], name: str, path: Path, skipped: Skipped
+) -> Iterator[Draft]:
+    facts, conversation = session.facts, session.conversation
+    created, project = clock.to_iso(session.started or 0), projects.fields(name)
     telling = _telling(facts)
     observation = Draft(
-        [facts.session.get("id", session.first)],
+        key,
         "session",
         f"Session: {knowledge.subject(conversation) or created[:10]}",
         "observation",
@@ -61,11 +83,16 @@ def _of_file(path: Path, skipped: Skipped) -> Iterator[Draft]:
     yield from knowledge.beside(observation, conversation, project)
 
 
-def _project(facts: Facts, path: Path) -> str:
+def _folder(facts: Facts, path: Path) -> str:
     """Gemini CLI names the folder in a file beside its chats."""
     folder = facts.session.get("cwd", "")
     if not folder and (marker := path.absolute().parent.parent / ".project_root").is_file():
         folder = marker.read_text(encoding="utf-8", errors="replace").strip()
+    return folder
+
+
+def _project(facts: Facts, path: Path) -> str:
+    folder = _folder(facts, path)
     if not Path(folder).is_absolute() and re.match(r"[A-Za-z]:[\\/]|/", folder):
         # It is from another system, and must not be looked for under the working directory.
         folder = Path.cwd().anchor + folder.replace("\\", "/").replace(":", "").lstrip("/")

@@ -68,6 +68,7 @@ class Status(TypedDict):
     waiting_bytes: int
     skipped: list[Problem]
     conflicts: list[Conflict]
+    private: NotRequired[int]
 
 
 class Attachment(TypedDict):

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from noema_node.engine.engine import Engine
 from noema_node.model import names
-from noema_node.recall import cards, handoffs, pack, relevance, semantic_search
+from noema_node.recall import cards, handoffs, pack, project, relevance, semantic_search
 from noema_node.recall.pack import Pack
 from noema_node.recall.rank_passages import Passage, Source, passages_of
 from noema_node.recall.scope import Scope
@@ -26,7 +26,7 @@ _PART = "offered"
 
 def _in_one_project(scope: Scope) -> Scope:
     """Outside a project, no project's traces are offered."""
-    return replace(scope, project=scope.project or "folder/none")
+    return replace(scope, project=scope.project or project.NONE)
 
 
 def _given(engine: Engine, session: str | None) -> dict[str, str]:
@@ -60,7 +60,7 @@ def briefing(
     engines: Sequence[Engine], scope: Scope, branch: str, session: str | None, resumed: bool
 ) -> Pack:
     """A handoff leaves a third of the budget for preferences."""
-    scope, room = _in_one_project(scope), _START_TOKENS * pack.CHARS_PER_TOKEN * 2 // 3
+    scope, room = _in_one_project(scope), _START_TOKENS * 2 // 3
     passages = handoffs.for_branch(engines, scope, branch, room)
     for engine, here in scope.across(engines):
         passages += cards.passages(engine, "preferences", here)
@@ -84,7 +84,7 @@ def offer(engines: Sequence[Engine], scope: Scope, prompt: str, session: str | N
     passages = [passage for passage in passages if passage.source.row.id in best]
     if handoffs.are_asked_for(prompt):
         for engine, source in handoffs.current(engines, scope)[:1]:
-            passages += handoffs.whole(engine, source, _PROMPT_TOKENS * 3)
+            passages += handoffs.whole(engine, source, _PROMPT_TOKENS * 3 // 4)
     made = _give(engines[0], passages, _PROMPT_TOKENS, session, _given(engines[0], session))
     for engine in engines if made.items else ():
         engine.count_uses(recalls=[item["id"] for item in made.items])

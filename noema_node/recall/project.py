@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from noema_node.model import names
+from noema_node.model.errors import NoemaError
 from noema_node.store.config import repositories, vault
 from noema_node.store.config.repositories import Repository
 
-EVERY = "*"
+EVERY, NONE = "*", "folder/none"
 NO_REMOTE, _NO_REPOSITORY = "local/", "folder/"
 
 
@@ -55,6 +56,25 @@ def of(
     return _local_name(_NO_REPOSITORY, Path(folder).resolve()) if or_folder else ""
 
 
+def given(name: str, cortex: Path | None = None) -> str:
+    """A project that a person named, perhaps by its folder. A bare word is never a folder."""
+    is_relative = re.match(r"\.\.?(?:[\\/]|$)", name)
+    if (is_relative or os.path.isabs(name)) and os.path.isdir(name):
+        return of(name, cortex, or_folder=True)
+    if is_relative:
+        raise NoemaError(f"There is no folder {name}. Give a project's folder or its name.")
+    return name
+
+
+def is_home_or_root(folder: str | os.PathLike[str]) -> bool:
+    return (here := Path(folder).resolve()) in (Path.home().resolve(), here.parent)
+
+
+def is_nowhere(name: str) -> bool:
+    """Whether work under this name is in no project at all, or in the home folder."""
+    return name in ("", EVERY, NONE, _local_name(_NO_REPOSITORY, Path.home().resolve()))
+
+
 def is_repository(name: str) -> bool:
     return name not in ("", EVERY) and not name.startswith(_NO_REPOSITORY)
 
@@ -68,10 +88,14 @@ def identity(name: str) -> Identity:
     own = [found for found in known.values() if found.name == name]
     first = next((found.first_commit for found in reversed(own) if found.first_commit), "")
     called = {name}.union(*(found.former_names for found in own))
+    # One with no remote whose folder is gone may be this one, before it was moved.
     rivals = {
-        found.name
+        rival
         for folder, found in known.items()
-        if found.first_commit == first and os.path.exists(folder)
+        if found.first_commit == first
+        and (os.path.exists(folder) or not found.name.startswith(NO_REMOTE))
+        and found.name not in called
+        for rival in (found.name, *found.former_names)
     }
     return Identity(called, first, rivals - called)
 
@@ -124,6 +148,8 @@ def _repository(root: Path) -> Repository:
     name = name or _local_name(NO_REMOTE, main, first)
     # Another repository may have been cloned into the same place.
     is_same = old and (old.first_commit in ("", first) or old.name == name)
+    if old and not is_same:
+        repositories.remember(folder / old.first_commit, old)
     former = [*old.former_names, old.name] if old and is_same else []
     former = sorted({*former, _local_name(_NO_REPOSITORY, main)} - {name})
     new = Repository(name, former, first, 0 if found == "" or remotes is None else stamp)

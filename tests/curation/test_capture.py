@@ -102,6 +102,10 @@ def test_a_failing_test_and_an_unfinished_list_are_open(a, hook):
     [
         ("hi", "Hello! What would you like to work on in this project today?"),
         ("what is 2 + 2", "4"),
+        ("hi there how are you", "Hello! I am doing well. What would you like to work on today?"),
+        ("say hello to me", "Hello! How can I help you with your project today?"),
+        ("what time is it in Tokyo?", "It is about half past two in the afternoon in Tokyo."),
+        ("what was I working on?", ANSWER),
     ],
 )
 def test_a_trivial_session_saves_nothing(a, hook, prompt, answer):
@@ -156,7 +160,7 @@ def test_a_project_or_the_environment_can_opt_out(a, hook, repo, monkeypatch):
     hook(prompt=f"{ASKED} Always use cents.", answer=ANSWER)
     marker.unlink()
     monkeypatch.setenv("NOEMA_CAPTURE", "off")
-    hook(prompt=f"{ASKED} Always use cents.", answer=ANSWER)
+    hook("s2", prompt=f"{ASKED} Always use cents.", answer=ANSWER)
     assert files(a) == {} and traces_of(a, "settlement") == []
 
 
@@ -179,10 +183,9 @@ def test_once_there_is_a_team_new_text_stays_private_and_is_reviewed_there(a, ho
     assert "only with --share-capture" in a.capture_audience()
     (rule,) = data(a, "review", "list")
     run(a, "review", "accept", rule["id"])
-    with Cortex(a.private_path) as private:
-        text = a.briefing(project=rule["project"], also=[private]).text
+    text = a.briefing(project=rule["project"]).text
     assert LATER in text and "Always use cents." in text
-    assert LATER in a.get(hook("s2", prompt="Always use cents.", answer=LATER, share=True)).body
+    assert CAUSE in a.get(hook("s2", prompt="Always use cents.", answer=ANSWER, share=True)).body
     assert data(a, "review", "list") == []
 
 
@@ -249,7 +252,4 @@ def test_an_agents_folders_hold_in_the_private_cortex_too(a, repo, stack):
     turn = {"prompt": "Why does the parser fail?", "answer": ANSWER}
     agent(a.path, "Work").capture("one", event="stop", folder=repo, **turn)
     for folder, count in (("Work", 1), ("Home", 0)):
-        also = [agent(a.private_path, folder)]
-        assert (
-            len(agent(a.path, folder).briefing(project=project.of(repo), also=also).items) == count
-        )
+        assert len(agent(a.path, folder).briefing(project=project.of(repo)).items) == count

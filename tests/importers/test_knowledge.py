@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 from sessions import (
+    ANSWER,
     ASKED,
     CAUSE,
     TOKEN,
@@ -76,7 +77,7 @@ def test_claudes_answers_plan_summary_and_slash_arguments_are_kept(a, home):
         "summary": "Jobs are in Redis.\n",
         "preference": "Use uv, not pip.\n",
     }
-    assert found["plan"].title == "Plan: /design a job queue"
+    assert found["plan"].title == "Plan: Queue"
     assert {item["state"] for t in found.values() for item in a.evidence(t.id)} == {"verified"}
 
 
@@ -153,7 +154,7 @@ def test_codexs_model_input_is_the_users_only_in_an_export_without_events(a, hom
     def message(role, text):
         return "response_item", {"type": "message", "role": role, "content": [{"text": text}]}
 
-    whole = rollout(message("user", "Always use cents."), message("assistant", CAUSE))
+    whole = rollout(message("user", "Always use cents."), message("assistant", ANSWER))
     assert [*imported(a, home, whole)] == ["transcript"]
     assert [*imported(a, home, whole[2:])] == ["transcript", "preference"]
 
@@ -179,6 +180,11 @@ def test_plain_turns_give_the_same_kinds_of_trace():
         ("from now on write commits in English", "From now on write commits in English"),
         ("We use pnpm, not npm.", "We use pnpm, not npm."),
         ("I prefer small commits.", "I prefer small commits."),
+        ("Don't use pip here, use uv", "Don't use pip here, use uv"),
+        ("Remember that we use tabs.", "Remember that we use tabs."),
+        ("No, use the blue icon instead", None),
+        ("Use the blue icon, not the red one.", None),
+        ("Remember that the meeting is at 3pm", None),
         ("Never mind, it works.", None),
         ("It always fails on CI.", None),
         ("Always returns null here.", None),

@@ -4,6 +4,7 @@ import pytest
 from support import configure, ids, save
 
 from noema_node import Cortex, Principal
+from noema_node.api.vocabulary import project_of
 
 HERE = "example.com/acme/kiln"
 
@@ -87,10 +88,26 @@ def test_a_session_starts_with_its_branchs_handoff_and_a_line_on_the_others(a, b
     assert ids(bot.briefing(project=HERE, branch="new")) == [parser, main]
 
 
-def test_a_handoff_with_no_project_is_not_given_in_a_repository(a, bot):
+def test_a_handoff_with_no_project_is_given_only_at_home_or_in_no_project(a, bot, home):
     loose = handoff(a, 1, "", project="")
     assert ids(bot.briefing(project=HERE)) == []
+    assert ids(bot.briefing(project=project_of(home / "plain", or_folder=True))) == []
+    assert ids(bot.briefing(project=project_of(home, or_folder=True))) == [loose]
     assert ids(bot.briefing()) == [loose]
+
+
+def test_a_question_about_something_else_gets_no_handoff(a, bot):
+    made = handoff(a, 1, "main")
+    for question, wanted in (
+        ("what am I doing wrong in this regex?", []),
+        ("where are we downloading the fonts?", []),
+        ("what have I done wrong here", []),
+        ("where did I stop the server?", []),
+        ("where were we?", [made]),
+        ("what were we working on last week", [made]),
+        ("continue where we left off", [made]),
+    ):
+        assert ids(bot.offer(question, project=HERE)) == wanted, question
 
 
 @pytest.mark.parametrize("question", ["what was I working on", "Where did we leave off?"])

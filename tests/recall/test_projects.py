@@ -1,7 +1,7 @@
 """The project that a trace or a recall belongs to."""
 
 import pytest
-from support import data, git, ids, repository, save
+from support import data, git, ids, repository, run, save
 
 from noema_node.recall import project
 
@@ -82,6 +82,16 @@ def test_two_copies_of_one_starter_stay_apart(a, tmp_path):
         git(tmp_path / name, "remote", "set-url", "origin", f"https://example.com/{name}")
         made[name] = {a.add(f"Deploy the {name}", project=project.of(tmp_path / name)).id}
     assert {name: recalled(a, tmp_path / name) for name in made} == made
+    (tmp_path / "shop").rename(tmp_path / "gone")
+    assert recalled(a, tmp_path / "blog") == made["blog"]
+    assert recalled(a, tmp_path / "gone") == made["shop"]
+
+
+def test_a_project_can_be_given_as_a_folder(a, tmp_path, monkeypatch):
+    old = a.add("Deploy").id
+    monkeypatch.chdir(repo := committed(tmp_path / "kiln"))
+    assert data(a, "update", old, "--project", ".")["project"] == project.of(repo)
+    assert "no folder" in run(a, "update", old, "--project", "./typo", code=1).stderr
 
 
 def test_another_repository_in_the_same_place_starts_with_no_memory(a, tmp_path):

@@ -18,6 +18,10 @@ _share_option = click.option(
     "--share-capture", is_flag=True, help="In a team, let every member get what the hooks save."
 )
 _NOT_SAVING = "Nothing is saved from a session unless the agent calls a tool that writes."
+_TOO_LOW = (
+    "The hooks that save are left out: a handoff is internal, and this agent reads only what is "
+    "public. To have them, give `--max-sensitivity internal`."
+)
 
 
 @command()
@@ -105,17 +109,24 @@ def _choose(
             "Give your own cortex as `--cortex`."
         )
     # A dry run makes no cortex.
+    may_capture = max_sensitivity != "public"
     saving = "Hooks would save a handoff from each session, in a new cortex on this machine."
     if cortexes.is_cortex(own):
         with opened(own) as cortex:
             folders = (*cortex.check_folders(folders),)
         # The agent's folder decides whether guests would get what it saves.
-        with Cortex(own, principal=Principal.agent(host, folders=folders)) as cortex:
+        agent = Principal.agent(host, folders=folders, max_sensitivity=max_sensitivity)
+        with Cortex(own, principal=agent) as cortex:
+            may_capture = cortex.may_capture
             read_only = read_only or not cortex.may_write
             capture = capture and not read_only
             saving = cortex.capture_audience(share_capture) if capture else ""
     if not capture:
         saving = "The agent can only read, and nothing is saved." if read_only else _NOT_SAVING
+    elif not may_capture:
+        if share_capture:
+            raise NoemaError(f"Nothing was changed. {_TOO_LOW}")
+        capture, saving = False, f"{_TOO_LOW} {_NOT_SAVING}"
     options = ["--cortex", str(own), "--agent", host]
     options += [word for folder in folders for word in ("--folder", folder)]
     options += [word for path in others for word in ("--also", str(path))]

@@ -6,6 +6,7 @@ from collections import Counter
 import click
 
 from noema_node.api import Cortex, NoemaError, NotFoundError, results
+from noema_node.api.vocabulary import project_given
 from noema_node.frontends.cli import output
 from noema_node.frontends.cli.base import command, id_argument
 from noema_node.frontends.cli.output import line, plural, say, show, table
@@ -35,6 +36,7 @@ def import_source(
     cortex: Cortex, kind: str, path: str, apply: bool, accept: bool, project: str | None
 ) -> None:
     """Make traces of transcripts, memory files, commits or exported chats."""
+    project = project and project_given(project, cortex.path)
     result = cortex.import_from(kind, path, apply=apply, accept=accept, project=project)
     counts = Counter(item["action"] for item in result["traces"])
 

@@ -13,13 +13,14 @@ from noema_node.api.vocabulary import (
     EXPORT_TARGETS,
     RECALL_MODES,
     SENSITIVITIES,
+    project_given,
     project_of,
     write_export,
 )
 from noema_node.frontends.cli import output
 from noema_node.frontends.cli.base import command, id_argument, opened
 from noema_node.frontends.cli.output import line, say, show, table
-from noema_node.frontends.cli.read import LIMIT
+from noema_node.frontends.cli.read import LIMIT, folder_and_dates
 
 also_option = click.option(
     "--also", multiple=True, metavar="CORTEX", help="Recall from this cortex too."
@@ -40,7 +41,7 @@ project_option = click.option("--project", help="The default is this repository'
 
 
 def here(cortex: Cortex, project: str | None) -> str:
-    return project_of(".", cortex.path) if project is None else project
+    return project_of(".", cortex.path) if project is None else project_given(project, cortex.path)
 
 
 def print_pack(pack: Pack) -> None:
@@ -65,6 +66,7 @@ def print_pack(pack: Pack) -> None:
 @click.option("--mode", type=click.Choice([*RECALL_MODES]), default="default")
 @project_option
 @click.option("--file", "files", multiple=True, help="A file in hand. Repeat for more.")
+@folder_and_dates
 @click.option("--as-of", metavar="TIME", help="Recall what was valid then.")
 @click.option("--history", is_flag=True, help="Include superseded and expired traces.")
 @also_option

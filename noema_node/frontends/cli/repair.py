@@ -1,5 +1,8 @@
 """Commands that show what needs attention, and repair it."""
 
+import shlex
+from pathlib import Path
+
 import click
 
 from noema_node.api import Cortex, results
@@ -34,6 +37,9 @@ def _print_status(found: results.Status) -> None:
         say(f"Waiting here: {plural(found['waiting'], 'file')}{size}.", fg="yellow")
     if found["pending"]:
         say(f"{found['pending']:,} to review: `noema review list`.")
+    if count := found.get("private"):
+        private = line(shlex.quote(str(Path(found["path"], "private"))))
+        say(f"{plural(count, 'trace')} private to this machine: `noema list --cortex {private}`.")
     if found["diverged"]:
         say(f"\n{plural(found['divergences'], 'divergence')}", bold=True, fg="yellow")
     for trace_id in found["diverged"]:

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from noema_node.api import Cortex, Principal, cortexes
-from noema_node.api.vocabulary import DEFAULT_PORT, project_of
+from noema_node.api.vocabulary import DEFAULT_PORT
 from noema_node.frontends.cli.base import command, opened
 from noema_node.frontends.cli.cortexes import ensure_cortex, known_as
 from noema_node.frontends.cli.files import contents
@@ -45,7 +45,7 @@ def _run_http(path: Path, principal: Principal, also: Sequence[Path], **options:
 
     _log_to_stderr()
     serve_http(
-        path, mcp=McpRoute(principal, lambda caller: Agent(path, caller, "", also)), **options
+        path, mcp=McpRoute(principal, lambda caller: Agent(path, caller, None, also)), **options
     )
 
 
@@ -64,8 +64,8 @@ def _run_stdio(
     _log_to_stderr()
     # A host that has no folder open passes its placeholder on as it is.
     folders = (workspace, os.environ.get("CLAUDE_PROJECT_DIR", ""), ".")
-    project = project_of(next(filter(os.path.isdir, folders)), path)
-    asyncio.run(serve_stdio(Agent(path, principal, project, also), watch=watch))
+    folder = next(filter(os.path.isdir, folders))
+    asyncio.run(serve_stdio(Agent(path, principal, folder, also), watch=watch))
 
 
 @command(data=False)

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from noema_node.api import Cortex, FullTrace
-from noema_node.api.vocabulary import SENSITIVITIES, TYPES, project_of
+from noema_node.api.vocabulary import SENSITIVITIES, TYPES, project_given, project_of
 from noema_node.frontends.cli import output
 from noema_node.frontends.cli.base import Function, command, confirm, from_stdin, id_argument
 from noema_node.frontends.editor import edit_trace
@@ -37,7 +37,7 @@ def _validity(function: Function) -> Function:
         ),
         click.option("--valid-until", metavar="DATE"),
         click.option("--valid-from", metavar="DATE"),
-        click.option("--project", help="Its repository, or '' for none."),
+        click.option("--project", help="Its repository, a folder such as ., or '' for none."),
     ):
         function = option(function)
     return function
@@ -58,6 +58,8 @@ def add(cortex: Cortex, tags: tuple[str, ...], project: str | None, **given: Any
     """Create a trace. Unless it is a preference, it belongs to the repository that you are in."""
     if project is None and given["type"] != "preference":
         project = project_of(".", cortex.path)
+    elif project:
+        project = project_given(project, cortex.path)
     done("Added", cortex.add(tags=",".join(tags), project=project, **given))
 
 
@@ -83,6 +85,7 @@ def update(
 ) -> None:
     """Change a trace's title, type, tags or body."""
     given["tags"] = ",".join(tags) if tags else None
+    given["project"] = given["project"] and project_given(given["project"], cortex.path)
     if all(value is None for value in given.values()):
         raise click.UsageError("Give at least one thing to change, such as --title or --body.")
     done("Updated", cortex.update(id, base=base, allow_secret=allow_secret, **given))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from pathlib import Path
 
 from noema_node.api import Cortex, Principal
 from noema_node.api.vocabulary import branch_of, project_of
@@ -18,11 +17,11 @@ def context(
     """The text for the start of a session, or for a prompt."""
     with ExitStack() as stack:
 
-        def opened(choice: str | Path | None) -> Cortex:
+        def opened(choice: str | None) -> Cortex:
             return stack.enter_context(Cortex(choice, principal=principal, max_wait=_MAX_WAIT))
 
         cortex = opened(own)
-        others = [opened(choice) for choice in (*also, cortex.private_path) if choice]
+        others = [opened(choice) for choice in also if choice]
         project = project_of(message.folder, cortex.path, or_folder=True)
         session = message.session
         if event == "user-prompt-submit":

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from noema_node.api import Cortex, Principal
-from noema_node.api.vocabulary import project_of
+from noema_node.api.vocabulary import is_home_or_root, project_given, project_of
 
 _MAX_WAIT = 2
 _MOST_CLIENTS = 200
@@ -17,29 +17,29 @@ _MOST_CLIENTS = 200
 class Agent:
     """Reads have a `Cortex` of their own, so that they never wait for a write.
 
-    `read_versions` has the version of each trace that the calling client last read.
+    `read_versions` has the version of each trace that the calling client last read. In a plain
+    folder there is no `project` to limit recall, and new traces get `folder_project`.
     """
 
     def __init__(
-        self, path: Path, principal: Principal, project: str, also: Sequence[str | Path]
+        self, path: Path, principal: Principal, folder: str | None, also: Sequence[str | Path]
     ) -> None:
-        self.reader, *self._others = (
+        self.reader, *self.also = (
             Cortex(choice, principal=principal, max_wait=_MAX_WAIT) for choice in (path, *also)
         )
         self.writer = Cortex(path, principal=principal)
-        self.project = project
+        self.project = self.folder_project = ""
+        if folder:
+            self.work_in(folder)
         self.calls = 0
         self.read_versions: dict[str, str] = {}
         self._read_by = lru_cache(_MOST_CLIENTS)(lambda _: dict[str, str]())
 
-    @property
-    def also(self) -> list[Cortex]:
-        """The private cortex is among them once a hook has captured something there."""
-        private = self.reader.private_path
-        if private and all(other.path != private for other in self._others):
-            principal = self.reader.principal
-            self._others.append(Cortex(private, principal=principal, max_wait=_MAX_WAIT))
-        return self._others
+    def work_in(self, folder: str) -> None:
+        """The first repository counts. Some hosts start a server at home, which says nothing."""
+        self.project = self.project or project_of(folder, self.reader.path)
+        if not is_home_or_root(folder):
+            self.folder_project = project_of(folder, self.reader.path, or_folder=True)
 
     def for_connection(self, connection: str) -> "Agent":
         view = copy.copy(self)
@@ -53,11 +53,11 @@ class Agent:
             old.close()
 
     def project_named(self, given: str | None) -> str:
-        """A local agent may name a repository by its folder."""
+        """A local agent may name a project by its folder."""
         if given and not self.reader.principal.over_http and os.path.isabs(given):
-            return (os.path.isdir(given) and project_of(given, self.reader.path)) or given
+            return project_given(given, self.reader.path)
         return self.project if given is None else given
 
     def close(self) -> None:
-        for cortex in (self.reader, self.writer, *self._others):
+        for cortex in (self.reader, self.writer, *self.also):
             cortex.close()

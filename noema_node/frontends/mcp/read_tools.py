@@ -14,15 +14,29 @@ _PAGE_CHARS = 20_000
 _ALWAYS = ("tags", "snippet")
 read_tools = Toolbox()
 ID = text("A trace's id.")
-TYPE = text("", TYPES)
+# Kinds that agents give as a type. Each is stored as an observation with that tag.
+_TAGGED = ("gotcha", "handoff")
+TYPE = text("", (*TYPES, *_TAGGED))
 PROJECT = text(
     "Such as github.com/owner/repo, or its folder. The default is the server's repository."
 )
+WHERE = {
+    "folder": text("Such as Work/Kiln."),
+    "since": text("Last changed since: a date, 7d or yesterday."),
+    "until": text(""),
+}
 FILTERS = {
+    **WHERE,
     "type": TYPE,
     "tags": texts("It must have all of these."),
     "area": text("The default is active.", ("active", "archive", "trash", "all")),
 }
+
+
+def typed(given: Result, tags: Sequence[str] = ()) -> Result:
+    if given.get("type") not in _TAGGED:
+        return given
+    return given | {"type": "observation", "tags": [*given.get("tags", tags), given["type"]]}
 
 
 def brief(found: Mapping[str, Any]) -> Result:
@@ -68,6 +82,7 @@ def _listed(agent: Agent, traces: Sequence[Trace], limit: int, offset: int) -> R
     files=texts("Paths of the files in hand."),
     as_of=text("A date: what was valid then."),
     history=flag("Include superseded and expired traces."),
+    **WHERE,
 )
 def recall_context(
     agent: Agent,
@@ -102,7 +117,7 @@ def search_traces(
     agent: Agent, query: str, mode: str = "", limit: int = 10, offset: int = 0, **only: Any
 ) -> Result:
     """Find traces, each with a snippet. Use get_trace for the whole text."""
-    hits = agent.reader.search(query, mode=mode, limit=limit + 1, offset=offset, **only)
+    hits = agent.reader.search(query, mode=mode, limit=limit + 1, offset=offset, **typed(only))
     return _listed(agent, hits, limit, offset)
 
 
@@ -126,7 +141,9 @@ def get_trace(agent: Agent, id: str, version: str | None = None, offset: int = 0
 @read_tools.reading(limit=number("The default is 30.", 1, 200), offset=number("", 0), **FILTERS)
 def list_traces(agent: Agent, limit: int = 30, offset: int = 0, **only: Any) -> Result:
     """List traces, newest first."""
-    return _listed(agent, agent.reader.list(limit=limit + 1, offset=offset, **only), limit, offset)
+    return _listed(
+        agent, agent.reader.list(limit=limit + 1, offset=offset, **typed(only)), limit, offset
+    )
 
 
 @read_tools.reading(id=ID, limit=number("The default is 20.", 1, 100))

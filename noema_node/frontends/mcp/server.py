@@ -13,7 +13,6 @@ from mcp.shared.exceptions import MCPError
 
 from noema_node import __version__
 from noema_node.api import NoemaError
-from noema_node.api.vocabulary import project_of
 from noema_node.frontends.mcp import clients, resources
 from noema_node.frontends.mcp.agent import Agent
 from noema_node.frontends.mcp.schema import Result, Tool
@@ -57,7 +56,7 @@ def make_server(agent: Agent, tools: dict[str, Tool]) -> Server[Any]:
             if may_ask_for_roots:
                 may_ask_for_roots = False
                 for folder in await clients.workspace_folders(ctx):
-                    agent.project = agent.project or project_of(folder, agent.reader.path)
+                    agent.work_in(folder)
 
     async def of_resources(
         ctx: Any, function: Callable[[Agent, Any], Result], given: Any

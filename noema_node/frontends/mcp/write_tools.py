@@ -1,26 +1,17 @@
 """The tools that write. Where the cortex asks for it, their changes wait for review."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from noema_node.api import Cortex, FullTrace, NoemaError, results
-from noema_node.api.vocabulary import CLAIM, SENSITIVITIES, TYPES
+from noema_node.api.vocabulary import CLAIM, SENSITIVITIES
 from noema_node.frontends.mcp.agent import Agent
-from noema_node.frontends.mcp.read_tools import ID, PROJECT
+from noema_node.frontends.mcp.read_tools import ID, PROJECT, TYPE, typed
 from noema_node.frontends.mcp.schema import Result, Toolbox, flag, objects, text, texts
 
 write_tools = Toolbox()
 TAGS = texts("")
 BASE = text("The version that you read. Later changes are then merged in, or the call is refused.")
-# Kinds that agents give as a type. Each is stored as an observation with that tag.
-_TAGGED = ("gotcha", "handoff")
-TYPE = text("", (*TYPES, *_TAGGED))
-
-
-def _typed(given: Result, tags: Sequence[str] = ()) -> Result:
-    if given.get("type") not in _TAGGED:
-        return given
-    return given | {"type": "observation", "tags": [*given.get("tags", tags), given["type"]]}
 
 
 def _written(found: FullTrace) -> Result:
@@ -60,11 +51,13 @@ def _written(found: FullTrace) -> Result:
 def create_trace(agent: Agent, title: str, project: str | None = None, **rest: Any) -> Result:
     """Save a new memory. `duplicate_of` in the result names a trace that says the same."""
     is_general = project is None and rest.get("type") == "preference"
-    given, name = _typed(rest), "" if is_general else agent.project_named(project)
+    given, name = typed(rest), "" if is_general else agent.project_named(project)
+    if project is None and not is_general:
+        name = name or agent.folder_project
     made = agent.writer.add(title, project=name, **given)
     agent.read_versions[made.id] = made.version
     if project is None and not name and "handoff" in made.tags:
-        note = "It has no `project`, so no session in a repository will start with it."
+        note = "It has no `project`, so only a session in the home folder will start with it."
         return _written(made) | {"note": note}
     return _written(made)
 
@@ -87,7 +80,7 @@ def update_trace(
     before = agent.writer.get(id, peek=True)
     # A whole body was written from what the agent last read, whether or not it says so.
     base = base_version or (None if body is None else agent.read_versions.get(before.id))
-    after = agent.writer.update(id, body=body, base=base, **_typed(given, before.tags))
+    after = agent.writer.update(id, body=body, base=base, **typed(given, before.tags))
     return _changed(agent, before, after, base)
 
 

@@ -47,6 +47,29 @@ _CALLED_SECRET = (
     r"""(?i)(?:(?:password|passwd|secret|token|api[_-]?key)["']?\s?[:=]\s?|--(?:password|token|secret|api-key)[= ]"""
     r"""|mysql[^|;&\n]{0,80} -p|curl[^|;&\n]{0,200} (?:-u|--user) ["']?[\w.@-]+:)["']?((?=[^\s"']{0,99}\d)[^\s"',;()\[\]]{8,})"""
 )
+# A label in prose or markdown, what joins it to its value, and the value.
+_LABELLED = (
+    r"(?i)(?:(?P<word>pass(?:word|wd|phrase|code)|(?<![a-z])(?:pwd?|pin)(?![a-z]))"
+    r"|secret|token|credentials?|(?:api|access|secret|private|licen[sc]e)[ _-]?key)"
+    r"""(?: (?:for|of|to|on)(?: [\w.@-]{1,40}){1,4}?(?= is | was |\**:))?[*_`"']{0,3}"""
+    r"(?P<join> ?(?:[:=|]|=>|->|→)[*_]{0,3}\s{1,3}|[:=]|(?: (?:is|was|to|as|now)\b){1,2}:? | )"
+    r"""[*_]{0,3}(?=(?P<quote>["'`“])(?P<quoted>[^"'`”\n]{3,200})["'`”]|["'`]?(?P<bare>\S{3,1000}))"""
+)
+# What follows "password:" in code, in a form or in a sentence about passwords.
+_ABOUT_ONE = (
+    r"(?i)(?:str(?:ing)?|bytes|int|bool|text|none|null|nil|true|false|optional|required|hashed|the"
+    r"|not|see|ask|use|same|unchanged|empty|missing|stored|set|must|should|invalid|wrong|incorrect)"
+    r"|\$?[{<\[].*|(?-i:\$[A-Z_]+)|[*.…]*|[a-z_.]+[(\[].*|(?:process|os)\.env.*"
+)
+# What follows "the password is" when it says how the password is kept, and not what it is.
+_A_STATE = (
+    r"(?i)\w+(?:ed|ing|ble|ive|ry|ly|ent|al|less|en)|weak|strong|long|short|correct|right|fine|blank"
+    r"|valid|secure|safe|simple|plain\w*|private|public|known|unknown|gone|lost|reset|okay|good|bad"
+    r"|kept|read|held|shown|here|there|below|above|old|new|case-\w+"
+)
+# A passphrase has several words.
+_CLAUSE = r"[^\n,;]{0,80}?(?=[.!]? *(?:[\n,;]|$)|[.!] | (?:and|but|so|then) )"
+_CLOSING = ".,;:)]*_`\"'?"
 # What documentation and code put where a secret would go.
 _STAND_IN = (
     r"\$[A-Za-z_]+\d?|(?i:\$env:\w+|\$?[{(<\[].*|%\w+%|\*+|.*(?:xxxxxx|\.\.\.|…).*|\d{1,7}|[a-z_.]+[(\[].*|(?:process|os)\.env.*"
@@ -80,10 +103,36 @@ def find(text: str) -> Iterator[Secret]:
                 break
 
 
+def _labelled(text: str) -> Iterator[Secret]:
+    """A value of letters alone counts only as a password, since "the token is expired" is prose."""
+    done = 0
+    for found in _pattern(_LABELLED).finditer(text):
+        if (start := found.start("quoted" if found["quoted"] else "bare")) < done:
+            continue
+        value = found["quoted"] or found["bare"].rstrip(_CLOSING)
+        # Looking at each label inside one very long word would take seconds.
+        done = start + len(value) * (len(value) > 500)
+        join, end = found["join"].strip("*_ \t\n"), start + len(value)
+        is_password = bool(found["word"] and join)
+        if _pattern(_ABOUT_ONE).fullmatch(value):
+            continue
+        is_mixed = _pattern(r"\d|\w[!@#$%^&*+]").search(value) and " " not in value
+        if (is_mixed and len(value) >= (4 if is_password else 6 if join else 8)) or (
+            is_password and found["quoted"]
+        ):
+            yield Secret("", start, end)
+        elif is_password and value and join not in ("to", "as", "|"):
+            clause = _pattern(_CLAUSE).match(text, start)
+            if join.endswith((":", "=")):
+                yield Secret("", start, max(end, clause.end() if clause else 0))
+            elif clause and " " not in clause[0] and not _pattern(_A_STATE).fullmatch(value):
+                yield Secret("", start, end)
+
+
 def redact(text: str) -> str:
     pieces, done = [], 0
     called = [Secret("", *found.span(1)) for found in _pattern(_CALLED_SECRET).finditer(text)]
-    for secret in sorted([*find(text), *called], key=lambda secret: secret.start):
+    for secret in sorted([*find(text), *called, *_labelled(text)], key=lambda secret: secret.start):
         if secret.start >= done:
             pieces += [text[done : secret.start], "[redacted]"]
         done = max(done, secret.end)

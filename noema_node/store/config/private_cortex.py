@@ -13,3 +13,7 @@ def root_of(outer: Path) -> Path:
 def existing(outer: Path) -> Path | None:
     root = root_of(outer)
     return root if os.path.isfile(root / "cortex.md") else None
+
+
+def is_one(root: Path) -> bool:
+    return root.name == FOLDER and os.path.isfile(root.parent / "cortex.md")

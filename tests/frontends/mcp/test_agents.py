@@ -94,6 +94,11 @@ def test_an_agent_at_work(a, home):
 
         gotcha = a.get(tools("create_trace", title="Flaky", type="gotcha", tags="ci")["id"])
         assert (gotcha.type, gotcha.tags, gotcha.author) == ("observation", ["ci", "gotcha"], "bot")
+        for found in (
+            tools("list_traces", type="gotcha"),
+            tools("search_traces", query="flaky", type="gotcha"),
+        ):
+            assert [trace["id"] for trace in found["traces"]] == [gotcha.id]
         assert "no `project`" in tools("create_trace", title="Stop", type="handoff")["note"]
         repo = repository(home / "repo")
         old = tools("create_trace", title="Use SQLite", type="decision", project=str(repo))["id"]
@@ -125,3 +130,15 @@ def test_a_server_that_starts_at_home_asks_its_client_for_the_workspace(a, home)
         tools.process.stdin.write(json.dumps(answer).encode() + b"\n")
         made = json.loads(tools.lines.readline())["result"]["structuredContent"]
     assert a.get(made["id"]).project == "github.com/acme/kiln"
+
+
+def test_in_a_plain_folder_new_traces_get_its_project_and_recall_sees_every_one(a, home):
+    (plain := home / "plain").mkdir()
+    other = a.add("Queue of the shop", project="example.com/shop").id
+    with raw_stdio(a, "--no-watch", cwd=plain) as tools:
+        made = tools("create_trace", title="Queue is next", type="handoff")["id"]
+        assert {item["id"] for item in tools("recall_context", query="queue")["items"]} == {
+            made,
+            other,
+        }
+    assert a.get(made).project == project.of(plain, or_folder=True)

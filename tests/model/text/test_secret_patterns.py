@@ -20,3 +20,43 @@ from noema_node.model.text import secrets
 )
 def test_placeholders_and_mentions_are_not_secrets(text):
     assert [*secrets.find(text)] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "secret"),
+    [
+        ("the password is {} and run it", "Tr0ub4dor&3"),
+        ("the **Password:** {} works", "Zx81kkpq77"),
+        ("**API key**: {}", "9f8e7d6c5b4a3921"),
+        ("my token is {}.", "9f8e7d6c5b4a3921"),
+        ("wifi password: {}", "swordfish"),
+        ("password: {}", "hunter2"),
+        ("wifi password: {}; then go", "correct horse battery"),
+        ("I logged in with password `{}` today", "Tr0ub4dor&3"),
+        ("The password for the staging db is {}.", "swordfish"),
+        ("I set the password to '{}'", "open sesame"),
+        ('{{"password": "{}"}}', "swordfish"),
+        ("| Password | {} |", "hunter2"),
+        ("Password:\n{}", "hunter2"),
+        ("the password is {} and then log in", "swordfish"),
+        ("my PIN is {}", "4821"),
+    ],
+)
+def test_a_labelled_value_is_redacted_though_a_note_with_it_is_not_refused(text, secret):
+    assert secrets.redact(text.format(secret)) == text.format("[redacted]")
+    assert [*secrets.find(text.format(secret))] == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "the password is hashed",
+        "The password is hashed with argon2, and the token is expired.",
+        "The password is wrong. The password is too short.",
+        "def login(password: str, token: Token) in the password reset form",
+        "password: ${DB_PASSWORD} and max_tokens: 4096",
+        "I moved the password check to auth.py, and pin numpy to 1.26.",
+    ],
+)
+def test_talk_about_passwords_stays_readable(text):
+    assert secrets.redact(text) == text

@@ -16,7 +16,7 @@ from noema_node.model.team.roster import NEVER_ADMITTED
 from noema_node.store.config import vault
 from noema_node.store.db import attachment_queries, log_queries, notices, streams
 from noema_node.store.fs import system
-from noema_node.store.index import trace_rows
+from noema_node.store.index import outdated, trace_rows
 from noema_node.store.index.filters import Filter
 from noema_node.store.index.trace_rows import TraceRow
 
@@ -70,6 +70,9 @@ def _warnings(engine: Engine, clashes: list[TraceRow]) -> Iterator[tuple[str, st
     db = engine.db
     problems = (engine.settings_error, *engine.settings.warnings)
     yield from (("cortex.md", problem) for problem in problems if problem)
+    if outdated.has_any(db):
+        done, total = outdated.progress(db)
+        yield "index", f"it is being rebuilt, and {done:,} of {total:,} traces are done"
     yield from (("team", reason) for reason in team_standing.warnings(engine))
     yield from shared_folders.warnings(engine)
     for file in engine.root.glob("noema-*.key"):

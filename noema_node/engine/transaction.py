@@ -28,7 +28,7 @@ from noema_node.store.db import (
 )
 from noema_node.store.db.event_log import EventLog
 from noema_node.store.db.streams import Streams
-from noema_node.store.index import trace_rows
+from noema_node.store.index import outdated, trace_rows
 from noema_node.store.index.entries import Entry, written_at
 from noema_node.store.index.indexer import Indexer
 
@@ -56,16 +56,31 @@ class Transaction:
         self._changed: dict[str, None] = {}
         self._ended = members.ended_streams(engine.db)
         self.team_changed = self.team_rebuilt = False
+        self._is_rebuilding = outdated.has_any(engine.db)
+        self._outdated: set[str] = set()
 
     @cached_property
     def barred(self) -> str:
         return self.engine.why_barred()
 
     def mark_changed(self, trace_id: str) -> None:
-        """Have this trace folded, indexed and written again."""
-        if trace_id:
-            self._changed[trace_id] = None
-            self.mark_changed(attachment.original_of(trace_id))
+        """Have this trace folded, indexed and written again.
+
+        If its turn in a rebuild has not come yet, nothing that older rules concluded is kept.
+        """
+        if not trace_id:
+            return
+        self._changed[trace_id] = None
+        if self._is_rebuilding and outdated.remove(self.engine.db, trace_id):
+            self._outdated.add(trace_id)
+            checkpoints.save(self.engine.db, trace_id, "")
+            self.log.read_uninterpreted(trace_id)
+            self.log.mark_outdated(trace_id)
+        self.mark_changed(attachment.original_of(trace_id))
+
+    def follow_rebuild(self) -> None:
+        """After a rebuild has begun within this transaction, and worked out the team."""
+        self._is_rebuilding, self._ended = True, members.ended_streams(self.engine.db)
 
     def append(self, event: Event, payload: bytes | None, doc: Doc | None = None) -> None:
         """An event that the team may not allow is barred until the team has been worked out."""
@@ -254,8 +269,16 @@ class Transaction:
                     log_queries.defer_merge(self.engine.db, trace_id)
         entries = {entry.id: entry for some in found.values() for entry in some}
         before = [*found, *self._derived_ids(found)]
-        indexer = Indexer(self.engine.db, {*before, *entries})
+        # An outdated row that cannot be rebuilt goes until the payload comes. Its note stays.
+        lacking = self._outdated - found.keys()
+        dropped = {*lacking, *self._derived_ids(lacking)} - {*before, *entries}
+        indexer = Indexer(
+            self.engine.db, {*before, *entries, *dropped}, has_old_rows=bool(self._outdated)
+        )
         files, changed = self.engine.files, [*entries]
+        for trace_id in filter(indexer.had, dropped):
+            indexer.remove(trace_id)
+            changed += [trace_id] * trace_id.startswith(names.DIVERGENCE)
         for entry in entries.values():
             indexer.put(entry)
         for gone in dict.fromkeys(i for i in before if i not in entries):
@@ -306,24 +329,3 @@ def _modified(doc: Doc, shown: list[Version]) -> int:
     digest = names.sha256(doc.text.encode()) if len(shown) > 1 else ""
     same = [written_at(version.event) for version in shown if version.digest == digest]
     return min(same) if same else max(written_at(version.event) for version in shown)
-
-
-def reindex(engine: Engine) -> None:
-    """Rebuild the index, the team and every event's state from the log."""
-    trace_ids = log_queries.trace_ids(engine.db)
-    with database.transaction(engine.db):
-        trace_rows.clear(engine.db)
-        checkpoints.clear(engine.db)
-        EventLog(engine.db, engine.payloads).read_uninterpreted()
-        members.refresh(engine.db, engine.settings)
-        for start in range(0, len(trace_ids), 1000):
-            engine.progress("Indexing", start, len(trace_ids))
-            txn = Transaction(engine)
-            for trace_id in trace_ids[start : start + 1000]:
-                txn.log.mark_outdated(trace_id)
-                txn.mark_changed(trace_id)
-            txn.finish()
-        # Heads that an older release could not merge may merge now.
-        for divergence_id in engine.files.divergences_without_row():
-            engine.files.queue_write(divergence_id)
-        database.set_meta(engine.db, "rules", trace_rows.RULES)

@@ -1,24 +1,27 @@
 """The one write path: lock, finish what an unclean stop left, commit, write the files."""
 
 import random
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from noema_node.engine import shared_folders, team_events
+from noema_node.engine import reindex, shared_folders
 from noema_node.engine.attachments import expiry
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import rules, scan
 from noema_node.engine.files.scan import EVERYWHERE
 from noema_node.engine.files.write_to_disk import IN_THE_WAY, STILL_OPEN, write_pending
-from noema_node.engine.transaction import reindex, transaction
+from noema_node.engine.transaction import transaction
 from noema_node.model.errors import NoemaError, StorageError
 from noema_node.store.config import hook_sessions
 from noema_node.store.db import database
 from noema_node.store.db.failures import STORAGE_ERRORS
-from noema_node.store.index import trace_rows
+from noema_node.store.index import outdated
 
 _RETRIED_AT_ONCE = 10
+# The lock has no queue. Whoever waits for it tries every 2 ms, and so gets it in this pause.
+_BETWEEN_BATCHES = 0.01
 
 
 @contextmanager
@@ -30,10 +33,8 @@ def writing(engine: Engine) -> Iterator[None]:
             return
         # Each writer empties the queue before it unlocks, so a write found here means a crash.
         write_pending(engine, recovering=True)
-        if database.get_meta(engine.db, "rules") != trace_rows.RULES:
-            reindex(engine)
-            with transaction(engine) as txn:
-                team_events.keep_outsiders_events(txn)
+        if outdated.has_other_rules(engine.db):
+            reindex.begin(engine)
         try:
             yield
         except Exception:
@@ -65,8 +66,25 @@ def _forget_in_shares(engine: Engine) -> None:
 
 def has_unfinished_work(engine: Engine) -> bool:
     """Whether a writer left work undone."""
-    stale = database.get_meta(engine.db, "rules") != trace_rows.RULES
+    stale = outdated.has_other_rules(engine.db)
     return bool(stale or engine.files.pending_writes() or database.get_meta(engine.db, "scrub"))
+
+
+def finish_reindex(engine: Engine, go_on: Callable[[], bool] = lambda: True) -> None:
+    """Do what is left of a rebuild, and let other writers in between its batches.
+
+    It gives up if it gets no further, as when a process with other rules begins it again.
+    """
+    before = -1
+    while go_on():
+        with engine.reading():
+            is_due, (done, total) = outdated.has_any(engine.db), outdated.progress(engine.db)
+        if not is_due or done <= before:
+            return
+        engine.progress("Indexing", before := done, total)
+        with writing(engine):
+            reindex.next_batch(engine)
+        time.sleep(_BETWEEN_BATCHES)
 
 
 def closed_since_blocked(engine: Engine) -> list[str]:

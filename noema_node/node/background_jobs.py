@@ -1,4 +1,4 @@
-"""Slow work that a node does by itself: embedding, consolidation, PDFs, and sync with buckets."""
+"""Slow work that a node does by itself: indexing, embedding, consolidation and bucket sync."""
 
 import asyncio
 import logging
@@ -11,6 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 from noema_node.curation import consolidate
+from noema_node.engine import write_path
 from noema_node.engine.attachments import expiry, pdf_text
 from noema_node.engine.attachments.downloads import Downloads
 from noema_node.engine.engine import Engine
@@ -26,6 +27,12 @@ log = logging.getLogger("noema")
 
 _HOUR = 3600
 ThreadJob = Callable[[Engine, threading.Event], None]
+
+
+def reindex(engine: Engine, stop: threading.Event) -> None:
+    log.info("rebuilding the index; `noema status` shows how far it is")
+    while not stop.wait(0.1):
+        write_path.finish_reindex(engine, lambda: not stop.is_set())
 
 
 def embed(engine: Engine, stop: threading.Event) -> None:

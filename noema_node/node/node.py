@@ -34,7 +34,7 @@ from noema_node.store.config.cortex_md import Peer, Settings
 from noema_node.store.db import database, notices, streams
 from noema_node.store.db.tracked_files import Hold
 from noema_node.store.fs.process_lock import ProcessLock
-from noema_node.store.index import trace_rows
+from noema_node.store.index import outdated, trace_rows
 from noema_node.store.store import COMMIT_SIGNAL
 from noema_node.sync import block_protocol
 from noema_node.sync.block_session import keep_files_in_sync
@@ -53,6 +53,7 @@ class _Poll(NamedTuple):
     settings_error: str
     peer_resets: str
     has_unfinished_work: bool
+    is_index_old: bool
     has_failed_writes: bool
     is_readable_again: bool
     failed_jobs: dict[str, str]
@@ -73,6 +74,7 @@ def _poll(engine: Engine, mesh: Mesh) -> _Poll:
             engine.settings_error,
             database.get_meta(engine.db, "resets"),
             write_path.has_unfinished_work(engine) or bool(write_path.closed_since_blocked(engine)),
+            outdated.is_index_old(engine.db),
             bool(write_path.failed_writes(engine)),
             write_path.is_readable_again(engine),
             notices.failed_jobs(engine.db),
@@ -236,6 +238,9 @@ class Node:
             watching = partial(self._watch_files, settings.debounce, poll.rules)
             watched = opening, settings.debounce, poll.rules.fingerprint, poll.rules.problem
             jobs[watched] = Job("watching", watching, 5)
+        if poll.is_index_old:
+            rebuilding = partial(background_jobs.on_thread, background_jobs.reindex, self._root)
+            jobs["reindex"] = Job("rebuilding the index", rebuilding)
         if settings.files.enabled:
             tending = partial(background_jobs.tend_attachments, self._downloads)
             jobs["files"] = Job(
@@ -245,7 +250,8 @@ class Node:
             ("embedding", background_jobs.embed, settings.search),
             ("consolidation", background_jobs.consolidate_on_schedule, settings.consolidation),
         ):
-            if wanted.enabled:
+            # Both would take a trace that is not rebuilt yet for one that they may not read.
+            if wanted.enabled and not poll.is_index_old:
                 jobs[wanted] = Job(name, partial(background_jobs.on_thread, work, self._root))
         # A connection from an address that this machine no longer has would only time out.
         place = poll.team.own_urls, poll.team.interfaces

@@ -2,18 +2,25 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
-from noema_node.engine import lookup
+from noema_node.engine import lookup, reindex
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import node_probe
 from noema_node.engine.files.node_probe import NodeState
-from noema_node.engine.write_path import has_unfinished_work, ingest_changes
+from noema_node.engine.write_path import (
+    finish_reindex,
+    has_unfinished_work,
+    ingest_changes,
+    writing,
+)
 from noema_node.model import names
 from noema_node.model.errors import StorageError
 from noema_node.store.db import attachment_queries
 from noema_node.store.db.failures import translating_errors
 from noema_node.store.fs import write_lock
+from noema_node.store.fs.process_lock import ProcessLock
+from noema_node.store.index import outdated
 
 _LARGE = 2000
 # How long a read waits for the write lock. Its holder may be suspended.
@@ -22,6 +29,8 @@ LOCK_SECONDS = 60.0
 _EVENT_SECONDS = 0.05
 # How long to wait for a busy watcher, instead of scanning, before a trace counts as unknown.
 _WATCHER_SECONDS = 1.0
+# It gives no counts, since those would tell an agent of traces that are hidden from it.
+_REBUILDING = "The index is being rebuilt, so this may be incomplete."
 
 
 @contextmanager
@@ -42,6 +51,25 @@ def answering_anyway(engine: Engine) -> Iterator[None]:
 
 
 def before_read(engine: Engine) -> None:
+    _scan_if_due(engine)
+    renew_index(engine)
+
+
+def renew_index(engine: Engine) -> None:
+    """Finish a rebuild, unless a node or another command does, or the caller may not wait."""
+    with engine.reading():
+        if not outdated.is_index_old(engine.db):
+            return
+    may_wait = engine.max_wait is None and not engine.is_writing
+    if may_wait and node_probe.ask(engine.root) is NodeState.ABSENT:
+        with closing(ProcessLock(engine.root, "reindex")) as lock, answering_anyway(engine):
+            finish_reindex(engine, lock.acquire)
+    with engine.reading():
+        if outdated.is_index_old(engine.db):
+            engine.warn(_REBUILDING)
+
+
+def _scan_if_due(engine: Engine) -> None:
     """A large cortex is scanned less often, so that scans take a twentieth of the time."""
     if time.monotonic() < engine.fresh_until or not _needs_scan(engine, 0):
         return
@@ -66,11 +94,16 @@ def index_pdfs(engine: Engine) -> None:
 
 
 def refresh(engine: Engine, ref: str) -> None:
-    """Log any change to one trace's file. An unknown trace could be in any file."""
+    """Bring one trace up to date with its file and the rules. An unknown one may be in any file."""
     with engine.reading():
         row = lookup.exact(engine, ref)
         tracked = engine.files.of(row.id) if row else None
         due = has_unfinished_work(engine) or (tracked and tracked.path in engine.files.held_files())
+        note = row.id.removeprefix(names.DIVERGENCE) if row else ""
+        is_old = note and outdated.includes(engine.db, note)
+    if is_old:
+        with writing(engine):
+            reindex.rebuild(engine, [note])
     if tracked:
         if due or not (
             names.is_note(tracked.path) and engine.disk.has(tracked.path, tracked.digest)
@@ -78,6 +111,9 @@ def refresh(engine: Engine, ref: str) -> None:
             ingest_changes(engine, [tracked.path])
     else:
         _look_for(engine, ref)
+    with engine.reading():
+        if outdated.is_index_old(engine.db) and not lookup.exact(engine, ref, engine.access):
+            engine.warn(_REBUILDING)
 
 
 def _look_for(engine: Engine, ref: str) -> None:

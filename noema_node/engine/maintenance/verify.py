@@ -6,12 +6,13 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from noema_node.engine import reindex
 from noema_node.engine.attachments.downloads import Downloads
 from noema_node.engine.engine import Engine, Progress
 from noema_node.engine.files import rules
 from noema_node.engine.maintenance.salvage import salvage
-from noema_node.engine.transaction import Transaction, reindex
-from noema_node.engine.write_path import ingest_changes, writing
+from noema_node.engine.transaction import Transaction
+from noema_node.engine.write_path import finish_reindex, ingest_changes, writing
 from noema_node.model import attachment, limits, names
 from noema_node.model.log.history import MissingPayloadError
 from noema_node.model.merge import divergence
@@ -21,7 +22,7 @@ from noema_node.store.blobs import hashing
 from noema_node.store.db import checkpoints, database, integrity, log_queries, members, streams
 from noema_node.store.db.database import DamagedError
 from noema_node.store.db.failures import QueryError, translating_errors
-from noema_node.store.index import trace_rows
+from noema_node.store.index import outdated, trace_rows
 from noema_node.store.index.filters import Filter
 
 _MOST = 100
@@ -71,6 +72,7 @@ def _check(root: Path, progress: Progress) -> tuple[list[Finding], dict[str, int
             engine.progress = progress
             if not (findings := stored_findings(engine)):
                 ingest_changes(engine)
+                finish_reindex(engine)
                 Downloads(engine).finish_without_peers()
                 findings = [*_files(engine)]
             with engine.reading():
@@ -97,10 +99,10 @@ def stored_findings(engine: Engine) -> list[Finding]:
 
 def _index(engine: Engine) -> Iterator[Finding]:
     db = engine.db
-    if database.get_meta(db, "rules") != trace_rows.RULES:
-        return
     if not integrity.is_search_index_sound(db):
         yield Finding("index", "search", "its word list is damaged")
+        return
+    if outdated.is_index_old(db):
         return
     checkpoints.clear(db)
     before = db.total_changes
@@ -188,7 +190,7 @@ def _repair(root: Path, layer: str, subjects: list[str], progress: Progress) -> 
         if layer == "index":
             # Not `writing`, which would first do the pending writes from the damaged index.
             with engine.locked():
-                reindex(engine)
+                reindex.from_nothing(engine)
             return "The index was built again from the log."
         with writing(engine), database.transaction(engine.db):
             engine.files.update_stats(dict.fromkeys(subjects, FileStat(0, 0, 0, 0)))

@@ -229,10 +229,10 @@ class EventLog:
             checkpoints.save(self.db, event.trace_id, "")
         return bool(row)
 
-    def read_uninterpreted(self) -> None:
+    def read_uninterpreted(self, trace_id: str) -> None:
         """Read the payloads that an older release stored without knowing their action."""
-        query = "SELECT n, header FROM events WHERE content = 'stored' AND digest = ''"
-        for n, header in self.db.execute(query).fetchall():
+        query = "SELECT n, header FROM events WHERE trace_id = ? AND (content, digest) = (?, '')"
+        for n, header in self.db.execute(query, (trace_id, "stored")).fetchall():
             described = self._describe(decode(header, ""), self.payloads.get(n), None)
             self.db.execute(
                 "UPDATE events SET content = ?, digest = ? WHERE n = ?", (*described, n)

@@ -48,8 +48,9 @@ def count_lacking_payloads(db: Database) -> int:
 
 
 def is_all_understood(db: Database) -> bool:
-    """Whether no attachment's event lacks its payload or a parent, or needs a newer release."""
+    """Whether no attachment's event lacks its payload or a parent, or has yet to be interpreted."""
     query = (
+        "SELECT 1 FROM outdated WHERE trace_id GLOB 'file--*' UNION ALL "
         "SELECT 1 FROM events WHERE content = 'lacking' AND trace_id GLOB 'file--*' UNION ALL"
         " SELECT 1 FROM events WHERE state != 'live'"
         " AND (reason = ? OR (state = 'waiting' AND trace_id GLOB 'file--*'))"

@@ -8,8 +8,8 @@ from typing import Any
 
 from noema_node.model import names
 from noema_node.store.db import attachment_queries
-from noema_node.store.db.database import Database, execute_in, get_meta, set_meta
-from noema_node.store.index import trace_rows
+from noema_node.store.db.database import Database, execute_in
+from noema_node.store.index import bm25, trace_rows
 from noema_node.store.index.entries import (
     Entry,
     describe,
@@ -23,10 +23,16 @@ from noema_node.store.index.trace_rows import PASSAGE_BITS, stored_labels
 
 
 class Indexer:
-    """Writes to the index within one transaction, for the traces that it is told of."""
+    """Writes to the index within one transaction, for the traces that it is told of.
 
-    def __init__(self, db: Database, trace_ids: Iterable[str]) -> None:
-        self._db = db
+    What a row has in the word index is normally worked out from its text. With `has_old_rows`,
+    some may have been written under other rules, so it is read from there instead.
+    """
+
+    def __init__(
+        self, db: Database, trace_ids: Iterable[str], *, has_old_rows: bool = False
+    ) -> None:
+        self._db, self._has_old_rows = db, has_old_rows
         known = execute_in(db, "SELECT * FROM traces WHERE id IN ?", trace_ids)
         self._old = {row["id"]: row for row in known}
         self._next = db.execute("SELECT coalesce(max(n), 0) + 1 FROM traces").fetchone()[0]
@@ -35,7 +41,7 @@ class Indexer:
         # Rows are gathered and written table by table. That is faster, above all for FTS5, which
         # writes a segment whenever a statement of another kind intervenes or rowids go back.
         self._new: list[dict[str, Any]] = []
-        self._texts: list[tuple[int, str]] = []
+        self._texts: list[tuple[int, str, str | None]] = []
         self._labels: list[tuple[str, str, int]] = []
         self._passages: dict[int, tuple[str, str] | None] = {}
         self._stale: list[int] = []
@@ -44,7 +50,7 @@ class Indexer:
         db, doc = self._db, entry.doc
         parts = parts_of(doc.path, doc.text)
         fields = describe(entry, parts)
-        old = self._old.get(entry.id)
+        old, extracted = self._old.get(entry.id), None
         self._wanted.add(fields["claim_key"])
         if old is None:
             n, self._next = self._next, self._next + 1
@@ -56,15 +62,18 @@ class Indexer:
             changes = {key: value for key, value in fields.items() if old[key] != value}
             if "area" in changes or "claim" in changes:
                 self._moved.add(fields["claim_key"])
-            was = trace_rows.parts(db, n) if "digest" in changes or "claim" in changes else None
+            is_same = "digest" not in changes and "claim" not in changes
+            was = None if is_same or self._has_old_rows else trace_rows.parts(db, n)
             if changes:
                 settings = ", ".join(f"{key} = ?" for key in changes)
                 db.execute(f"UPDATE traces SET {settings} WHERE n = ?", [*changes.values(), n])
-            if was is None:
+            if is_same and not self._has_old_rows:
                 return
-            before = passage_rows(old["claim"], was)
+            if is_same and (extracted := trace_rows.extracted(db, n)):
+                parts = parts_of(doc.path, doc.text, extracted)
+            before = passage_rows(old["claim"], was) if was else []
             labelled = stored_labels(db, n)
-        self._texts.append((n, doc.text))
+        self._texts.append((n, doc.text, extracted))
         if names.is_attachment_id(entry.id):
             attachment_queries.index_blocks(db, fields["digest"], doc.text)
         labels = labels_of(doc, parts, fields["title"])
@@ -72,13 +81,16 @@ class Indexer:
             query = "DELETE FROM labels WHERE (kind, value, trace) = (?, ?, ?)"
             db.executemany(query, [(*label, n) for label in labelled - labels])
         self._labels += [(*label, n) for label in labels - labelled]
-        self._reindex(n, before, passage_rows(doc.path, parts))
+        if old and self._has_old_rows:
+            self._rewrite(n, passage_rows(doc.path, parts))
+        else:
+            self._reindex(n, before, passage_rows(doc.path, parts))
 
     def remove(self, trace_id: str) -> None:
         if old := self._old.get(trace_id):
             n = old["n"]
             self._wanted.add(old["claim_key"])
-            self._reindex(n, passage_rows(old["claim"], trace_rows.parts(self._db, n)), [])
+            self._rewrite(n, [])
             self._db.execute("DELETE FROM labels WHERE trace = ?", (n,))
             for table in ("vectors", "embedded"):
                 self._db.execute(f"DELETE FROM {table} WHERE trace_id = ?", (trace_id,))
@@ -107,6 +119,15 @@ class Indexer:
                 if old:
                     self._stale.append(rowid)
 
+    def _rewrite(self, n: int, after: Iterable[tuple[str, str]]) -> None:
+        stored = trace_rows.stored_passages(self._db, n)
+        for rowid, new in enumerate(after, n << PASSAGE_BITS):
+            if stored.get(rowid) == searchable(new):
+                del stored[rowid]
+            else:
+                self._passages[rowid] = new
+        self._stale += stored
+
     def finish(self) -> set[str]:
         """Write the rows and settle who gets which path. Returns the traces that moved."""
         db, wanted = self._db, self._wanted
@@ -114,15 +135,12 @@ class Indexer:
             columns, marks = ", ".join(self._new[0]), ", ".join("?" * len(self._new[0]))
             values = [[*fields.values()] for fields in self._new]
             db.executemany(f"INSERT INTO traces ({columns}) VALUES ({marks})", values)
-        db.executemany("REPLACE INTO texts VALUES (?, ?, NULL)", self._texts)
+        db.executemany("REPLACE INTO texts VALUES (?, ?, ?)", self._texts)
         db.executemany("INSERT INTO labels VALUES (?, ?, ?)", self._labels)
         db.executemany("DELETE FROM passages WHERE rowid = ?", zip(sorted(self._stale)))
-        db.executemany(
-            "INSERT INTO passages (rowid, title, body) VALUES (?, ?, ?)",
-            [(rowid, *searchable(new)) for rowid, new in sorted(self._passages.items()) if new],
-        )
-        if grown := sum(map(bool, self._passages.values())) - len(self._stale):
-            set_meta(db, "passages", str(int(get_meta(db, "passages") or 0) + grown))
+        rows = [(rowid, *searchable(new)) for rowid, new in sorted(self._passages.items()) if new]
+        db.executemany("INSERT INTO passages (rowid, title, body) VALUES (?, ?, ?)", rows)
+        bm25.add_languages(db, (text for _, *texts in rows for text in texts))
         if any(map(names.looks_suffixed, wanted)):
             wanted.update(r[0] for r in db.execute("SELECT claim_key FROM traces WHERE displaced"))
         # A trace that is alone in its claim and already stands there needs no look.

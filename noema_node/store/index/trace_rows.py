@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from noema_node.model import names
 from noema_node.model.text.frontmatter import Parts
-from noema_node.store.db.database import DamagedError, Database, execute_in, set_meta
+from noema_node.store.db.database import DamagedError, Database, execute_in
 from noema_node.store.index.entries import (
     Entry,
     describe,
@@ -19,7 +19,8 @@ from noema_node.store.index.entries import (
 from noema_node.store.index.filters import Filter
 
 # Raise this when `entries`, or the rules for void events, change. Cortexes then reindex.
-RULES = "5"
+# Old rows stay in use meanwhile, so rules that hide more from agents need a migration like 0012.
+RULES = "6"
 PASSAGE_BITS = 16
 
 
@@ -211,6 +212,12 @@ def parts(db: Database, n: int) -> Parts:
     return parts_of(found[0], found[1], found[2] or "")
 
 
+def extracted(db: Database, n: int) -> str | None:
+    """The text of a PDF, once it has been read."""
+    found = db.execute("SELECT extracted FROM texts WHERE n = ?", (n,)).fetchone()
+    return found[0] if found else None
+
+
 def texts(db: Database, of: Iterable[TraceRow]) -> dict[int, str]:
     """By each trace's `n`."""
     numbers = [one.n for one in of]
@@ -225,7 +232,6 @@ def clear(db: Database) -> None:
     (schema,) = db.execute("SELECT sql FROM sqlite_master WHERE name = 'passages'").fetchone()
     db.execute("DROP TABLE passages")
     db.execute(schema)
-    set_meta(db, "passages", "0")
 
 
 def matches(db: Database, entry: Entry) -> bool:
@@ -237,15 +243,19 @@ def matches(db: Database, entry: Entry) -> bool:
         return False
     n = found["n"]
     texts = db.execute("SELECT text FROM texts WHERE n = ?", (n,)).fetchall()
-    passages = db.execute(
-        "SELECT title, body FROM passages WHERE rowid >= ? AND rowid < ?",
-        (n << PASSAGE_BITS, n + 1 << PASSAGE_BITS),
-    )
+    passages = stored_passages(db, n).values()
     return (
         [stored for (stored,) in texts] == [doc.text]
         and stored_labels(db, n) == labels_of(doc, own, fields["title"])
-        and [*map(tuple, passages)] == [*map(searchable, passage_rows(doc.path, parts(db, n)))]
+        and [*passages] == [*map(searchable, passage_rows(doc.path, parts(db, n)))]
     )
+
+
+def stored_passages(db: Database, n: int) -> dict[int, tuple[str, str]]:
+    """What the word index has of a trace, by rowid."""
+    query = "SELECT rowid, title, body FROM passages WHERE rowid >= ? AND rowid < ?"
+    found = db.execute(query, (n << PASSAGE_BITS, n + 1 << PASSAGE_BITS))
+    return {rowid: (title, body) for rowid, title, body in found}
 
 
 def stored_labels(db: Database, n: int) -> set[tuple[str, str]]:

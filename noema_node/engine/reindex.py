@@ -1,0 +1,48 @@
+"""Build the index, the team and every event's state again from the log, a batch at a time.
+
+The old rows stay in use meanwhile. Any transaction rebuilds the outdated traces that it touches,
+so a batch only has to name some. The caller of each function holds the write lock.
+"""
+
+from collections.abc import Iterable
+
+from noema_node.engine import team_events
+from noema_node.engine.engine import Engine
+from noema_node.engine.transaction import transaction
+from noema_node.store.db import database, members
+from noema_node.store.index import outdated, trace_rows
+
+# Together they keep a batch to about a tenth of a second. One larger note is a batch by itself.
+BATCH_TRACES, BATCH_BYTES = 200, 100_000
+
+
+def begin(engine: Engine) -> None:
+    """The first batch is done at once, and for a small cortex that is all."""
+    db = engine.db
+    with transaction(engine) as txn:
+        outdated.add_all(db, urgent=members.refresh(db, engine.settings))
+        txn.follow_rebuild()
+        team_events.keep_outsiders_events(txn)
+    next_batch(engine)
+
+
+def rebuild(engine: Engine, trace_ids: Iterable[str]) -> None:
+    with transaction(engine) as txn:
+        for trace_id in trace_ids:
+            txn.mark_changed(trace_id)
+
+
+def next_batch(engine: Engine) -> None:
+    rebuild(engine, outdated.next_batch(engine.db, BATCH_TRACES, BATCH_BYTES))
+
+
+def from_nothing(engine: Engine) -> None:
+    """For a damaged index. It is one transaction, since a trace with no row would lose its file."""
+    with database.transaction(engine.db):
+        trace_rows.clear(engine.db)
+        begin(engine)
+        while outdated.has_any(engine.db):
+            engine.progress("Indexing", *outdated.progress(engine.db))
+            next_batch(engine)
+        for divergence_id in engine.files.divergences_without_row():
+            engine.files.queue_write(divergence_id)

@@ -2,13 +2,14 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from noema_node.engine.engine import Engine
 from noema_node.model.errors import NoemaError
-from noema_node.model.text import frontmatter, trace
+from noema_node.model.text import frontmatter, tokens, trace
 from noema_node.recall import cards, pack
-from noema_node.recall.pack import BEGIN, CHARS_PER_TOKEN, END
+from noema_node.recall.pack import BEGIN, END
 from noema_node.recall.scope import Scope
 from noema_node.store.fs.disk import write_whole
 
@@ -30,16 +31,23 @@ def render(engine: Engine, target: str, scope: Scope, budget: int) -> str:
         raise NoemaError(f"{target!r} is not a target. Use one of: {', '.join(TARGETS)}.")
     found = [passage for name in _CARDS for passage in cards.passages(engine, name, scope)]
     found.sort(key=lambda passage: passage.shares["order"])
-    made = pack.fit(found, budget - len(BEGIN + END) // CHARS_PER_TOKEN - 1)
+    if TARGETS[target]:
+        found = [replace(passage, text=_without_imports(passage.text)) for passage in found]
+    made = pack.fit(found, budget - tokens.estimate(BEGIN + END))
     if target == "json":
         items = [
             {key: value for key, value in item.items() if key in _JSON_KEYS} for item in made.items
         ]
-        while len(text := json.dumps(items, ensure_ascii=False) + "\n") > budget * CHARS_PER_TOKEN:
+        while items and tokens.estimate(json.dumps(items, ensure_ascii=False) + "\n") > budget:
             items.pop()
-        return text
-    text = re.sub(r"(?<=\s)@(?=[~/.]|\S+\.\w)", "＠", made.text) if TARGETS[target] else made.text
+        return json.dumps(items, ensure_ascii=False) + "\n"
+    text = _without_imports(made.text) if TARGETS[target] else made.text
     return text and BEGIN + text + END
+
+
+def _without_imports(text: str) -> str:
+    """Passages get this before they are measured, since the wide sign takes more tokens."""
+    return re.sub(r"(?<!\S)@(?=[~/.]|\S+\.\w)", "＠", text)
 
 
 def write_into(file: Path, block: str) -> bool:

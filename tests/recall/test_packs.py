@@ -21,7 +21,7 @@ def test_a_pack_holds_the_best_passages_under_their_heading(a):
 def test_a_pack_never_exceeds_its_budget_and_skips_what_does_not_fit(a):
     a.add("Long", "kiln " * 170)
     short = a.add("Short", "A small kiln\u2028温室\n")
-    assert ids(a.recall("kiln", budget=50)) == [short.id]
+    assert ids(a.recall("kiln", budget=60)) == [short.id]
 
     @given(st.integers(1, 300), st.sampled_from([*modes.MODES]), st.text(max_size=5))
     def fits(budget, mode, noise):

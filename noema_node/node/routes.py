@@ -166,6 +166,10 @@ def make_app(
     app.router.add_get("/metrics", measures)
     app.on_shutdown.append(end_polls)
     if mcp:
-        app.router.add_post("/mcp", lambda request: mcp.handle(request, request[_AGENT]))
+
+        async def tools(request: web.Request) -> web.StreamResponse:
+            return await mcp.handle(request, request[_AGENT])
+
+        app.router.add_post("/mcp", tools)
         app.on_cleanup.append(mcp.close)
     return app

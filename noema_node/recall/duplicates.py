@@ -8,7 +8,7 @@ from noema_node.engine import links, lookup, reads
 from noema_node.engine.engine import Engine
 from noema_node.engine.results import FullTrace
 from noema_node.model import clock, names
-from noema_node.model.text import frontmatter, terms
+from noema_node.model.text import frontmatter, index_words, terms
 from noema_node.recall import project, relevance
 from noema_node.recall.scope import Scope
 from noema_node.store.index import postings, trace_rows
@@ -25,7 +25,7 @@ _CHANGE = re.compile(
 
 def words(title: str, body: str) -> set[str]:
     return (
-        set(re.findall(r"\w+", terms.indexed(f"{title} {body[:20_000]}").lower()))
+        set(index_words.pieces_of(index_words.normal(f"{title} {body[:20_000]}")))
         - terms.STOP_WORDS
     )
 
@@ -45,7 +45,7 @@ def duplicate_of(engine: Engine, trace_id: str) -> str | None:
         )
         hidden = engine.access.hidden(db)
         for word in sorted(mine, key=lambda word: (-len(word), word))[:_PROBES]:
-            votes.update(postings.newest_traces_with(word, 50, hidden))
+            votes.update(postings.newest_traces_with(db, word, 50, hidden))
         del votes[row.n]
         likely = [n for n, count in votes.most_common(5) if 2 * count >= min(len(mine), _PROBES)]
         only = engine.access.readable(links.OUTSIDE_TRASH)

@@ -71,6 +71,7 @@ def _newest(engines: Sequence[Engine], scope: Scope) -> list[tuple[Engine, Sourc
         for source in cards.sources(engine, TAG, here)
         if here.owns(source.row) or project.is_nowhere(scope.project)
     ]
+    found.reverse()
     found.sort(key=lambda one: (one[1].row.updated, one[0] is not engines[0], one[1].row.changed))
     unique = {source.row.id: (engine, source) for engine, source in found}
     newest = [one for one in reversed(found) if unique[one[1].row.id][1] is one[1]][:_MOST]

@@ -9,12 +9,12 @@ from noema_node.model.errors import NoemaError
 from noema_node.recall import handoffs, semantic_search
 from noema_node.recall import project as projects
 from noema_node.recall.modes import MODES
-from noema_node.recall.pack import CHARS_PER_TOKEN, Pack, fit
+from noema_node.recall.pack import Pack, fit
 from noema_node.recall.rank_passages import Passage, Ranking, tally
 from noema_node.recall.scope import Scope
 
 # Passages that score under this share of the best would only fill the budget with noise.
-_FLOOR = 0.2
+_FLOOR = 0.15
 _STRICT = 0.4
 _HANDOFFS = 3
 
@@ -69,9 +69,9 @@ def recall(
     best, budget = [p for score, p in scored if score >= floor], budget or MODES[mode].budget
     if handoffs.are_asked_for(query):
         latest = handoffs.current(engines, scope)[:_HANDOFFS]
-        room = budget * CHARS_PER_TOKEN * 2 // 3
+        room = budget * 2 // 3
         best[:0] = [p for engine, source in latest for p in handoffs.whole(engine, source, room)]
-    pack = fit(best, budget, explain)
+    pack = fit(best, budget, explain, query)
     if scored and scored[0][0] >= floor and not pack.items:
         notes.append("There are matches, but none fits the budget. Give a larger one.")
     for engine, trace_ids in zip(engines, shown, strict=True):

@@ -3,12 +3,12 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from noema_node.engine.engine import Engine
-from noema_node.model import names
-from noema_node.model.text import entities, terms
+from noema_node.model import clock, names
+from noema_node.model.text import entities, periods, terms
 from noema_node.recall import graph
 from noema_node.recall.modes import Mode
 from noema_node.recall.scope import Scope
@@ -17,8 +17,23 @@ from noema_node.store.index.filters import Filter
 from noema_node.store.index.trace_rows import PASSAGE_BITS, TraceRow
 
 # Shares of other scores. The benchmark's ablation shows what each is worth.
-WEIGHTS = {"nearby": 0.5, "trace": 0.6, "title": 1.0, "entities": 0.6, "meaning": 0.5}
-_AROUND = {-2: 0.5, -1: 1.0, 1: 0.6, 2: 0.4}
+WEIGHTS = {
+    "nearby": 0.45,
+    "context": 0.8,
+    "trace": 0.8,
+    "title": 0.5,
+    "whole_title": 4.0,
+    "entities": 0.8,
+    "opening": 0.7,
+    "date": 2.0,
+    "question": -0.2,
+    "meaning": 0.5,
+}
+_AROUND = {-2: 0.7, -1: 1.0, 1: 0.6, 2: 0.6}
+# A short turn needs those around it, and a paragraph of this many characters half as much.
+_STANDS_ALONE = 330
+# What happened on a day is often written down in the days after it.
+_DAYS_BEFORE, _DAYS_AFTER = 2, 4
 _TRACES = 40
 _LOOKED_AT = 1000
 _LINK_SEEDS = 3
@@ -71,7 +86,10 @@ class Ranking:
         self.closeness = {rowid: WEIGHTS["meaning"] * score for rowid, score in closeness.items()}
         self.engine, self.scope, self.mode = engine, scope, mode
         self.known, hidden = scope.access.known, scope.access.hidden(engine.db)
-        self.terms = postings.look_up_all(engine.db, query, hidden)
+        among = None if scope.only == Filter() else {*trace_rows.numbers(engine.db, scope.only)}
+        self.terms = postings.look_up_all(engine.db, query, hidden, among)
+        self.mass = sum(term.weight for term in self.terms)
+        self.period = periods.in_question(query, scope.now)
         self.entities = entities.named(f"on {query}")
         self.on_files = {n for file in files[:50] for n in graph.about_file(engine, file, hidden)}
         self.sources: dict[int, Source] = {}
@@ -113,13 +131,17 @@ class Ranking:
             if rowid & _SLOT:
                 score += passages.get(rowid & ~_SLOT, 0)
             best[rowid >> PASSAGE_BITS] = max(score, best.get(rowid >> PASSAGE_BITS, 0))
+        if self.period:
+            around = self.period._replace(end=self.period.end + _DAYS_AFTER * clock.DAY_MS)
+            for n in best.keys() & trace_rows.numbers(self.engine.db, Filter(changed=around)):
+                best[n] *= 1 + WEIGHTS["date"]
         for n in self.on_files if self.mode.files else ():
             best[n] = best.get(n, 0) * (1 + self.mode.files) + self.mode.files / 2
         return best
 
     def add_sources(self, scores: dict[int, float], gain: str = "", hops: int = 20) -> None:
         """Take in the traces that may be shown. A superseded one hands its score on."""
-        rows = trace_rows.numbered(self.engine.db, scores, self.known.readable(Filter()))
+        rows = trace_rows.numbered(self.engine.db, scores, self.known.readable(self.scope.only))
         successors = self.scope.successors(self.engine.db, [row.id for row in rows])
         successor_scores: dict[int, float] = {}
         for row in rows:
@@ -157,8 +179,10 @@ class Ranking:
     def score(self, source: Source, own: dict[int, float]) -> Iterator[Passage]:
         texts = passages_of(self.engine, source.row)
         title = own.pop(0, 0)
+        # A title with the whole query says more than its words do. One with a part does not.
+        title *= 1 + WEIGHTS["whole_title"] * min(1, title) ** 3
         best = max(own, key=own.__getitem__, default=1)
-        lifts = self.lifts(source.row)
+        lifts, covered = self.lifts(source.row), self.covered(source.row.n, own)
         # What a match says is often finished in the passages around it.
         slots = {slot + step for slot in own for step in (0, *_AROUND)}
         slots |= {1, 2, 3} if title or source.gains or not own else set()
@@ -169,23 +193,52 @@ class Ranking:
                 texts[slot - 1],
                 self.closeness.get(source.row.n << PASSAGE_BITS | slot, 0),
             )
+            dependence = 1 / (1 + (len(text) / _STANDS_ALONE) ** 2)
             shares = {
                 "words": own.get(slot, 0) - meaning,
                 "meaning": meaning,
                 "nearby": WEIGHTS["nearby"]
+                * dependence
                 * sum(share * own.get(slot + step, 0) for step, share in _AROUND.items()),
+                "context": WEIGHTS["context"] * dependence * covered.get(slot, 0),
                 "trace": WEIGHTS["trace"] * own.get(best, 0),
                 "title": WEIGHTS["title"] * title,
             }
             if slot == best or not own:
-                shares |= source.gains
+                # They are shares of a passage's words, which count for its trace and context too.
+                scale = 1 + WEIGHTS["trace"] + WEIGHTS["context"]
+                shares |= {name: scale * gain for name, gain in source.gains.items()}
                 if source.row.n in self.on_files:
-                    shares["files"] = self.mode.files / 2
+                    shares["files"] = scale * self.mode.files / 2
             found = sum(shares.values())
             shares["entities"] = WEIGHTS["entities"] * self.mentions(text) * found
+            # A note tends to say first what it is about, and a chat what was asked.
+            shares["opening"] = WEIGHTS["opening"] * (slot == 1 and slot in own) * found
+            shares["question"] = WEIGHTS["question"] * text.endswith(("?", "？", "؟")) * found
+            found = sum(shares.values())
             for name, lift in lifts.items():
                 shares[name] = shares.get(name, 0) + lift * found
             yield Passage(source, slot, text, {k: v for k, v in shares.items() if v})
+
+    def covered(self, n: int, slots: Iterable[int]) -> dict[int, float]:
+        """For each passage, the share of the query that is in it or within two passages of it."""
+        found: dict[int, float] = defaultdict(float)
+        for term in (term for term in self.terms if n in term.traces or term.is_common):
+            having = [slot for slot in slots if n << PASSAGE_BITS | slot in term.scores]
+            reach = {slot + step: 0.6 for slot in having for step in (-2, 2)}
+            reach |= {slot + step: 1.0 for slot in having for step in (-1, 0, 1)}
+            for slot, share in reach.items():
+                found[slot] += share * term.weight / self.mass
+        return found
+
+    def nearness_in_time(self, row: TraceRow) -> float:
+        """1 if a trace was made or changed in the period that the query names."""
+        if not self.period:
+            return 0
+        start, end = self.period
+        times = (clock.parse(time) or 0 for time in (row.created, row.updated))
+        days = (max(0, (start - t) / _DAYS_BEFORE, (t - end) / _DAYS_AFTER) for t in times)
+        return float(0.5 ** min(50, min(days) / clock.DAY_MS))
 
     def mentions(self, text: str) -> float:
         """Whether a passage is about what the query names: it opens with that name, or has that
@@ -202,6 +255,7 @@ class Ranking:
         mode, kinds = self.mode, (row.type, *(f"#{t.lower()}" for t in json.loads(row.tags)))
         fading = 0.5 ** (self.scope.age_days(row) / _GOTCHA_HALF_LIFE_DAYS)
         return {
+            "date": WEIGHTS["date"] * round(self.nearness_in_time(row), 3),
             "project": mode.project * self.scope.owns(row),
             "files": mode.files * (row.n in self.on_files),
             "mode": max(

@@ -13,11 +13,15 @@ from noema_node.store.index.filters import Filter
 from noema_node.store.index.trace_rows import TraceRow
 
 _OLD_DAYS = 180
+_ANY = Filter()
 
 
 @dataclass(frozen=True)
 class Scope:
-    """With no `project`, every project is in scope. `aliases` are its other names."""
+    """With no `project`, every project is in scope. `aliases` are its other names.
+
+    `only` has the folder and the dates that the caller asks for.
+    """
 
     access: Access
     now: int
@@ -25,6 +29,7 @@ class Scope:
     as_of: bool = False
     history: bool = False
     aliases: frozenset[str] = frozenset()
+    only: Filter = _ANY
 
     def across(self, engines: Sequence[Engine]) -> Iterator[tuple[Engine, "Scope"]]:
         """The scope in the first cortex, and in others, whose own ceilings may be lower."""

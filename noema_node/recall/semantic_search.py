@@ -82,10 +82,9 @@ def _traces(
     rows = sorted(trace_rows.numbered(engine.db, best, only), key=lambda row: -best[row.n][0])[
         :limit
     ]
-    pattern = terms.finder(words)
     passages = (passages_of(engine, row)[: best[row.n][1] or 1][-1] for row in rows)
     return [
-        Match(r, best[r.n][0], terms.snippet(p, pattern))
+        Match(r, best[r.n][0], terms.snippet(p, words))
         for r, p in zip(rows, passages, strict=True)
     ]
 

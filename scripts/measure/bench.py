@@ -9,10 +9,10 @@ from pathlib import Path
 import agents
 import buckets
 import large
-import locomo
 import merges
 import mesh
 import prompts
+import recall_quality
 import syncing
 import vaults
 
@@ -29,7 +29,8 @@ PARTS = {
     "agents": agents.beside_basic_memory,
     "recall": agents.recall_at_scale,
     "hybrid": agents.hybrid_at_scale,
-    "locomo": locomo.evidence,
+    "evidence": recall_quality.evidence,
+    "languages": recall_quality.languages,
     "prompts": prompts.measure,
     "tui": large.tui,
     "transcript": large.transcript,
@@ -48,7 +49,8 @@ def main():
     parser.add_argument("parts", nargs="*", help=f"Any of {', '.join(PARTS)}. The default is all.")
     parser.add_argument("--syncthing", metavar="PATH", help="The program to compare sync with.")
     parser.add_argument("--basic-memory", metavar="PATH", help="The program to compare tools with.")
-    parser.add_argument("--locomo", metavar="DIR", help="A folder of LoCoMo conversations.")
+    parser.add_argument("--data", metavar="DIR", help="A folder with the four sets for recall.")
+    parser.add_argument("--ablate", action="store_true", help="Also recall without each signal.")
     parser.add_argument("--vault", metavar="DIR", help="Notes to put beside the hook's memories.")
     parser.add_argument("--merges", metavar="FILE", help="Real conflicts, as JSON in xz.")
     options = parser.parse_args()

@@ -1,9 +1,9 @@
 """What each signal adds to the ranking."""
 
 import pytest
-from support import data, ids
+from support import data, ids, save
 
-from noema_node.recall import modes, rank_passages
+from noema_node.recall import modes, query, rank_passages
 from noema_node.store.index import postings
 
 
@@ -45,3 +45,36 @@ def test_an_old_trace_with_every_common_word_is_still_found(a, monkeypatch):
     for number in range(16):
         a.add(f"Filler {number}", f"{['kiln', 'glaze'][number % 2]} {number}")
     assert ids(a.recall("kiln glaze"))[0] == wanted.id
+
+
+def test_a_short_answer_gains_more_from_its_question_than_a_long_one(a):
+    essay = "This goes on about other things entirely. " * 20
+    long = a.add("One", f"Hello.\n\nWhich glaze cracked, then?\n\n{essay}")
+    short = a.add("Two", "Hello.\n\nWhich glaze cracked, please?\n\nThe blue one.")
+    ranking = rank_passages.Ranking(
+        a._engine, "glaze", query.scope_for(a._engine), modes.MODES["default"], (), {}
+    )
+    answers = {p.source.row.id: p.shares for p in ranking.run() if p.place == 3}
+    for share in ("nearby", "context"):
+        assert answers[short.id][share] > 5 * answers[long.id][share]
+
+
+def test_a_note_about_a_word_comes_before_one_that_mentions_it(a):
+    about = a.add("Kiln", "It needs gas.")
+    a.add("Diary", "A long day.\n\nThe kiln was mentioned once.")
+    assert ids(a.recall("kiln"))[0] == about.id
+
+
+def test_a_note_that_opens_with_the_subject_comes_first(a):
+    first = a.add("One", "The kiln is new.\n\nSo is the wheel.")
+    a.add("Two", "So is the wheel.\n\nThe kiln is old.")
+    assert ids(a.recall("kiln"))[0] == first.id
+
+
+@pytest.mark.parametrize(
+    "when", ["on 3 March 2025", "March 2nd, 2025", "in March 2025", "2025-03-03", "am 3.3.2025"]
+)
+def test_a_date_in_the_question_favours_what_was_written_then(a, when):
+    for name, day in (("a", "2025-01-03"), ("b", "2025-03-03"), ("c", "2025-06-03")):
+        save(a, f"{name}.md", f"---\ncreated: {day}T12:00\n---\nWe fired the kiln, load {name}.")
+    assert a.recall(f"what was in the kiln {when}").items[0]["title"] == "b"

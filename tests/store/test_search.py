@@ -3,9 +3,11 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import save
+from support import data, run, save
 
 from noema_node import NoemaError
+from noema_node.model.text import folding
+from noema_node.store.index import postings
 
 
 @pytest.mark.parametrize(
@@ -26,6 +28,24 @@ from noema_node import NoemaError
         ("ПЕЧЬ", "старая печь"),
         ("заметки", "одна заметка"),
         ("when does the kiln fire", "kiln fires at dawn"),
+        ("HAUPTSTRASSE", "Hauptstraße"),
+        ("Hauptstraße", "HAUPTSTRASSE 5"),
+        ("lodz", "Łódź"),
+        ("Łódź", "we were in Lodz"),
+        ("ışık", "Işık"),
+        ("istanbul", "İSTANBUL'da"),
+        ("Ankara'nın", "Ankara"),
+        ("l'eau", "eau"),
+        ("مدرسة", "مَدْرَسَة"),
+        ("שלום", "שָׁלוֹם"),
+        ("οδος", "ΟΔΌΣ"),
+        ("ёлка", "елка"),
+        ("kube", "Kubernetes"),
+        ("Haus", "Häuser"),
+        ("Häuser", "Haus"),
+        ("buy", "we bought it"),
+        ('"cafe au lait"', "I had a café au lait with it this morning"),
+        ("rate-limit", "limit the rate"),
         ("user id", "call getUserId here"),
         ("getUserId", "call getUserId here"),
     ],
@@ -91,3 +111,105 @@ def test_the_index_follows_an_edit(a):
     save(a, "k.md", "second\n\nfourth")
     assert a.search("fourth") and a.search("second")
     assert a.search("first") == a.search("third") == []
+
+
+# For each language that Snowball stems: a sentence, and another form of one of its words.
+SENTENCES = {
+    "arabic": ("ذهب الطلاب إلى المدرسة في الصباح", "مدرسة"),
+    "armenian": ("Այս գրքեր շատ հին են", "գրքերում"),
+    "basque": ("Etxeak oso handiak dira eta zaharrak", "etxeetan"),
+    "catalan": ("Les finestres dels veïns són molt velles però boniques", "finestra"),
+    "czech": ("Ve městě jsou staré knihovny, ale také nové", "knihovnami"),
+    "danish": ("Bøgerne blev efter noget tid solgt af ham", "bøger"),
+    "dutch": ("De huizen zijn niet van deze tijd", "huis"),
+    "esperanto": ("La hundoj estas en la ĝardeno kaj dormas", "hundon"),
+    "estonian": ("Raamatud on väga vanad, aga see ei loe", "raamatutes"),
+    "finnish": ("Taloissa on kylmä, mutta se ei haittaa", "talosta"),
+    "french": ("Les chevaux sont dans la prairie", "cheval"),
+    "german": ("Die Häuser sind alt und nicht bewohnt", "Hauses"),
+    "greek": ("Τα βιβλία είναι στο τραπέζι", "βιβλίων"),
+    "hindi": ("लड़कियाँ स्कूल में हैं", "लड़कियों"),
+    "hungarian": ("A könyvek az asztalon vannak, és nem régiek", "könyvekben"),
+    "indonesian": ("Saya membaca buku itu dengan teman", "dibaca"),
+    "irish": ("Tá an bhean ag obair agus níl sé anseo", "mbean"),
+    "italian": ("Gli alberi della piazza sono molto alti", "albero"),
+    "lithuanian": ("Knygos yra ant stalo, bet tai labai sena", "knygomis"),
+    "nepali": ("किताबहरू घरमा छन् र यो पनि छ", "किताबलाई"),
+    "norwegian": ("Bilene ble solgt av ham etter noe tid", "biler"),
+    "persian": ("این کتابها را از او گرفتم", "کتابهای"),
+    "polish": ("Stare samochody są na ulicy, ale nie jeżdżą", "samochodami"),
+    "portuguese": ("Os meninos não estão em casa com você", "menina"),
+    "romanian": ("Copacii sunt în grădină și nu au frunze", "copacilor"),
+    "russian": ("Мы читали старые книги", "книгами"),
+    "serbian": ("Gradovi su veliki, ali nije što je bilo", "gradovima"),
+    "sesotho": ("Batho ba bala dibuka tse ngata haholo", "balang"),
+    "spanish": ("Las canciones son muy viejas pero bonitas", "canción"),
+    "swedish": ("Flickorna är inte hemma och jag väntar", "flickor"),
+    "tamil": ("இந்த மரங்கள் பெரியவை", "மரங்களில்"),
+    "turkish": ("Bu kitapları çok seviyorum ve okuyorum", "kitabı"),
+    "yiddish": ("די קינדער זענען אין דער שול", "קינדס"),
+}
+
+
+def test_every_language_is_stemmed_in_a_cortex_that_mixes_them(a):
+    for name, (sentence, _) in SENTENCES.items():
+        save(a, f"{name}.md", sentence)
+    first = {name: [h.title for h in a.search(form)][:1] for name, (_, form) in SENTENCES.items()}
+    assert first == {name: [name] for name in SENTENCES}
+    for name, (sentence, form) in SENTENCES.items():
+        assert name in [item["title"] for item in a.recall(form).items]
+        for word in (f'"{sentence}"', folding.folded(sentence), *sentence.split()):
+            assert name in [hit.title for hit in a.search(word)], word
+
+
+@pytest.mark.parametrize(
+    "spellings", [("ma", "má", "mà"), ("resume", "résumé"), ("schon", "schön")]
+)
+@pytest.mark.parametrize("around", ["{}", "Das ist nicht {} und auch nie", "của là các có {}"])
+def test_the_exact_spelling_comes_first_and_the_others_follow(a, spellings, around):
+    for i, word in enumerate(spellings):
+        save(a, f"{i}.md", around.format(word))
+    for i, word in enumerate(spellings):
+        assert a.search(word)[0].title == a.recall(word).items[0]["title"] == str(i)
+        assert len(a.search(word)) == len(spellings)
+
+
+def test_a_prefix_stands_in_only_for_a_word_that_occurs_nowhere(a):
+    a.add("One", "Kubernetes")
+    kube = a.add("Two", "kube")
+    assert [hit.id for hit in a.search("kube")] == [kube.id]
+
+
+def test_a_stem_of_one_language_does_not_match_in_another(a):
+    a.add("Harbour", "The ship is at the dock.")
+    german = a.add("Notiz", "Wir nutzen Docker und es ist nicht schwer.")
+    assert [hit.id for hit in a.search("docker")] == [german.id]
+
+
+def test_a_snippet_shows_a_word_in_another_spelling(a):
+    a.add("Trip", "We drove on. " * 40 + "Then came Łódź.")
+    assert "Łódź" in a.search("lodz")[0].snippet
+
+
+def test_dates_and_a_folder_narrow_search_list_and_recall(a, monkeypatch):
+    monkeypatch.setattr(postings, "COMMON", 2)
+    for path, day in (
+        ("Work/old", "2025-03-10"),
+        ("Work/A/mid", "2025-06-10"),
+        ("Works/x", "2025-06-20"),
+    ):
+        save(a, f"{path}.md", f"---\nupdated: {day}T12:00\n---\nkiln")
+    save(a, "new.md", "kiln")
+    for options, titles in {
+        "--until 2025-03-10": {"old"},
+        "--since 2025-06-10 --until 2025-12-31T10:00+02:00": {"mid", "x"},
+        "--since 7d": {"new"},
+        "--since yesterday --until today": {"new"},
+        "--folder Work": {"old", "mid"},
+        "--folder Work/ --since 2025-04-01": {"mid"},
+    }.items():
+        found = [data(a, *words, *options.split()) for words in (["search", "kiln"], ["list"])]
+        for traces in (*found, data(a, "recall", "kiln", *options.split())["items"]):
+            assert {trace["title"] for trace in traces} == titles, options
+    for options, cause in (("--since soon", "not a time"), ("--since 1d --until 2d", "later than")):
+        assert cause in run(a, "list", *options.split(), code=1).stderr

@@ -14,8 +14,19 @@ from noema_node.frontends.cli.write import TYPE
 LIMIT = click.IntRange(1, 10**9)
 
 
+def folder_and_dates(function: Function) -> Function:
+    for option in (
+        click.option("--until", metavar="TIME", help="Last changed then or before."),
+        click.option("--since", metavar="TIME", help="Such as 2026-03-29, 7d or yesterday."),
+        click.option("--folder", help="Only the notes in this folder."),
+    ):
+        function = option(function)
+    return function
+
+
 def _filters(function: Function) -> Function:
     for option in (
+        folder_and_dates,
         click.option("--all", "everywhere", is_flag=True, help="Archive and trash as well."),
         click.option("--trashed", is_flag=True, help="The trash instead."),
         click.option("--archived", is_flag=True, help="The archive instead."),

@@ -9,7 +9,7 @@ from noema_node.model import attachment, clock, names
 from noema_node.model.log.event import Event
 from noema_node.model.merge import divergence
 from noema_node.model.merge.state import State
-from noema_node.model.text import entities, frontmatter, markdown, terms, trace
+from noema_node.model.text import entities, frontmatter, index_words, markdown, terms, trace
 from noema_node.model.text.frontmatter import Parts
 from noema_node.model.text.frontmatter_block import Block
 from noema_node.model.text.trace import Doc
@@ -182,4 +182,4 @@ def passage_rows(path: str, parts: Parts) -> list[tuple[str, str]]:
 
 
 def searchable(passage: tuple[str, str]) -> tuple[str, str]:
-    return passage[0] and terms.indexed(passage[0]), terms.indexed(passage[1])
+    return passage[0] and index_words.indexed(passage[0]), index_words.indexed(passage[1])

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from noema_node.model import names
+from noema_node.model import clock, names
+from noema_node.model.text import periods
+from noema_node.model.text.periods import Period
 
 
 @dataclass(frozen=True)
@@ -13,6 +15,7 @@ class Filter:
     """A trace has to meet every condition. None sets no condition.
 
     `folders` have a closing slash. `reader` is an agent that the trace must not shut out.
+    `under` is one more folder, which the caller asks for. `changed` is when it was last updated.
     """
 
     areas: Sequence[str] | None = ("active",)
@@ -26,6 +29,14 @@ class Filter:
     folders: Sequence[str] | None = None
     reader: str | None = None
     projects: Sequence[str] | None = None
+    under: str | None = None
+    changed: Period | None = None
+
+    @classmethod
+    def asked(cls, folder: str | None, since: str | None, until: str | None) -> "Filter":
+        """From a folder and two times as a person types them."""
+        under = None if (folder or "") in ("", ".", "/") else names.as_folder(folder or "")
+        return cls(under=under, changed=periods.between(since, until, clock.now_ms()))
 
     def sql(self) -> tuple[str, list[Any]]:
         clauses, values = [], list[Any]()
@@ -44,12 +55,15 @@ class Filter:
             clauses.append("status != ''")  # Written so that the index on it is used.
         if self.projects and "" not in self.projects:
             clauses.append("project != ''")
-        if self.folders is not None:
-            # `0` is the character after `/`.
-            clauses.append(
-                f"({' OR '.join(['folder >= ? AND folder < ?'] * len(self.folders)) or 0})"
-            )
-            values += [end for folder in self.folders for end in (folder, folder[:-1] + "0")]
+        for folders in (self.folders, self.under and [self.under]):
+            if folders is not None:
+                # `0` is the character after `/`.
+                ranges = " OR ".join(["folder >= ? AND folder < ?"] * len(folders))
+                clauses.append(f"({ranges or 0})")
+                values += [end for folder in folders for end in (folder, folder[:-1] + "0")]
+        if self.changed:
+            clauses.append("updated BETWEEN ? AND ?")
+            values += clock.to_iso(self.changed.start), clock.to_iso(self.changed.end - 1)
         if self.reader is not None:
             clauses.append("(agents = '' OR ? IN (SELECT a.value FROM json_each(agents) AS a))")
             values.append(self.reader)

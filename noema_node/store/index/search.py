@@ -7,16 +7,15 @@ from typing import NamedTuple
 
 from noema_node.model.text import terms
 from noema_node.store.db.database import Database
-from noema_node.store.index import trace_rows
+from noema_node.store.index import bm25, trace_rows
 from noema_node.store.index.filters import Filter
 from noema_node.store.index.hidden import Hidden
 from noema_node.store.index.trace_rows import TraceRow
 
 _TRACE = f"passages.rowid >> {trace_rows.PASSAGE_BITS}"
 _SLOT = (1 << trace_rows.PASSAGE_BITS) - 1
-_TITLE_WEIGHT = 4.0
 # A trace ranks by its best passage. The others add a little, so that length alone cannot win.
-_REST_WEIGHT = 0.1
+_REST_WEIGHT = 0.03
 # To rank every match of a very common word takes seconds, which is too slow between keys.
 WHILE_TYPING = 3000
 
@@ -42,27 +41,27 @@ def search(
     An `unfinished` query is being typed. Its last word is a prefix, and if the newest of very many
     matches fill the limit, the older ones are not ranked. `only` has to leave out the `hidden`.
     """
-    expressions = [terms.expression(word) for word in terms.words(query)]
-    if not expressions:
+    index = bm25.Words(db, hidden)
+    asked = index.of(query)
+    is_typing = unfinished and bool(re.search(r"\w$", query))
+    found = [index.phrases(w, unfinished=is_typing and w is asked[-1]) for w in asked]
+    if not (words := [*filter(None, found)]):
         return []
-    if unfinished and re.search(r"\w\w$", query) and expressions[-1].endswith('"'):
-        expressions[-1] += "*"
-    every = every and len(expressions) > 1
+    expressions = [word.expression for word in words]
+    every = every and len(words) == len(asked) > 1
     since = _recent(expressions, hidden) if unfinished else 0
-    score = f"-bm25(passages, {_TITLE_WEIGHT}, 1)"
-    if hidden:
-        scores = hidden.bm25(" OR ".join(expressions), _TITLE_WEIGHT)
-        db.create_function("score_without_hidden", 1, scores.get)
-        score = "score_without_hidden(rowid)"
+    score = bm25.SCORE
+    if not all(map(index.is_plain, words)):
+        db.create_function("score_of", 1, index.scores(words).get)
+        score = "score_of(rowid)"
     ranked = partial(_ranked, db, expressions, score, only, limit)
     rows = ranked(every=every, since=since)
     if since and len(rows) < limit:
         rows = ranked(every=every)
     if every and not rows:
         rows = ranked(every=False)
-    pattern = terms.finder(query)
     return [
-        Match(trace_rows.read(row), row["score"], terms.snippet(_passage(db, row), pattern))
+        Match(trace_rows.read(row), row["score"], terms.snippet(_passage(db, row), query))
         for row in rows
     ]
 
@@ -111,4 +110,5 @@ def _ranked(
 def _passage(db: Database, row: sqlite3.Row) -> str:
     """The best passage of the body, or its first if only the title matched."""
     passages = terms.passages(trace_rows.parts(db, row["n"]).body)
-    return passages[(row["slot"] or 1) - 1] if passages else ""
+    # A row that waits to be rebuilt may have been cut into more passages.
+    return passages[min(row["slot"] or 1, len(passages)) - 1] if passages else ""

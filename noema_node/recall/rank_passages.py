@@ -26,7 +26,6 @@ WEIGHTS = {
     "entities": 0.8,
     "opening": 0.7,
     "date": 2.0,
-    "question": -0.2,
     "meaning": 0.5,
 }
 _AROUND = {-2: 0.7, -1: 1.0, 1: 0.6, 2: 0.6}
@@ -214,7 +213,6 @@ class Ranking:
             shares["entities"] = WEIGHTS["entities"] * self.mentions(text) * found
             # A note tends to say first what it is about, and a chat what was asked.
             shares["opening"] = WEIGHTS["opening"] * (slot == 1 and slot in own) * found
-            shares["question"] = WEIGHTS["question"] * text.endswith(("?", "？", "؟")) * found
             found = sum(shares.values())
             for name, lift in lifts.items():
                 shares[name] = shares.get(name, 0) + lift * found

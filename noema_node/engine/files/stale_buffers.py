@@ -21,6 +21,7 @@ from noema_node.store.db.overwritten import Overwritten
 # same text too, and only the time tells the two apart.
 REPEAT_MS = 90_000
 NOTICE = "save "
+_MOST_PASSED = 8
 _STALE = (
     "it was saved without what had arrived meanwhile, as by an editor that had not reloaded, so "
     "both are kept. Reload it in the editor. To remove that text on purpose, first save any other "
@@ -74,8 +75,10 @@ def _find_base(
         return stale_save.essence(doc.text) if doc else None
 
     current = essence_of(tracked)
-    base, nearest, drops_any = None, math.inf, False
+    base, nearest, drops_any, passed = None, math.inf, False, 0
     for version in earlier if current != saved else ():
+        if passed >= _MOST_PASSED and version is not earlier[-1]:
+            continue
         if current is None or (old := essence_of(version)) is None:
             break
         if old == saved:
@@ -84,6 +87,10 @@ def _find_base(
             return None if is_own and not is_repeat else version, True
         if (found := stale_save.compare(old, current, saved)) is None:
             break
+        if found.kept:
+            # That shows a reload, unless the change only put back what an older version had.
+            passed += 1
+            continue
         drops_any |= bool(found.replaced)
         if found.lacks and found.distance < nearest:
             base, nearest = version, found.distance

@@ -27,18 +27,19 @@ def essence(text: str) -> str:
 
 
 class Comparison(NamedTuple):
-    """Of the changes that arrived, a save lacks some, and has `replaced` others with its own.
+    """Of the changes that arrived, a save lacks some, has `kept` some, and has `replaced` others.
 
     `distance` is the size of the save as an edit of the earlier text.
     """
 
     lacks: int
+    kept: int
     replaced: int
     distance: int
 
 
 def compare(earlier: str, current: str, saved: str) -> Comparison | None:
-    """How a save stands to the changes from `earlier` to `current`. None if it shows them as seen.
+    """How a save stands to the changes from `earlier` to `current`. None if it seems to edit them.
 
     Two writers may well add the same heading, or lines that are alike. That proves nothing.
     """
@@ -69,10 +70,10 @@ def compare(earlier: str, current: str, saved: str) -> Comparison | None:
         else:
             is_longer = len(WORD.findall(arrived.new)) >= len(WORD.findall(old)) + 3
             found["replaced" if is_removed and not is_longer else "lacks"] += 1
-    if found["kept"] or (found["alike"] and not found["lacks"]):
+    if found["alike"] and not (found["lacks"] or found["kept"]):
         return None
     distance = sum(edit.end - edit.start + len(edit.new) for edit in own)
-    return Comparison(found["lacks"], found["replaced"], distance)
+    return Comparison(found["lacks"], found["kept"], found["replaced"], distance)
 
 
 def _touching(edits: Sequence[Edit], ends: list[int], other: Edit) -> Iterator[Edit]:

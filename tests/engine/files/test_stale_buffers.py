@@ -205,3 +205,11 @@ def test_vim_writes_over_a_line_that_arrived(a, b, up, backupcopy, tmp_path):
         print("q!", file=vim.stdin)
     assert agree(a, b) == {NOTE: START + PEER + OWN + "And sand.\n"}
     until(lambda: "so both are kept" in node.log)
+
+
+@pytest.mark.parametrize("with_the_change", [True, False])
+def test_a_change_that_was_taken_back_does_not_pass_for_a_reload(a, b, with_the_change):
+    arrive(a, b, START.replace("Monday", "Friday") + PEER * with_the_change)
+    arrive(a, b, START + PEER)
+    save(a, NOTE, START + OWN)
+    assert agree(a, b) == {NOTE: START + PEER + OWN}

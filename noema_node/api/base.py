@@ -42,7 +42,10 @@ class CortexBase:
         """
         with translating_errors():
             self._engine = Engine(
-                registry.find(cortex), principal=principal, progress=progress, max_wait=max_wait
+                registry.find(cortex),
+                principal=principal or Principal.user(),
+                progress=progress,
+                max_wait=max_wait,
             )
 
     def close(self) -> None:

@@ -8,6 +8,7 @@ from typing import Self
 from noema_node.api.agents import Agents
 from noema_node.api.capturing import Capturing
 from noema_node.api.curating import Curating
+from noema_node.api.history import History
 from noema_node.api.maintaining import Maintaining
 from noema_node.api.peers import Peers
 from noema_node.api.reading import Reading
@@ -20,7 +21,9 @@ from noema_node.store.config import cortex_md, registry
 from noema_node.store.db.failures import translating_errors
 
 
-class Cortex(Reading, Writing, Recalling, Capturing, Curating, Sharing, Peers, Maintaining, Agents):
+class Cortex(
+    Reading, Writing, History, Recalling, Capturing, Curating, Sharing, Peers, Maintaining, Agents
+):
     """A folder of traces, open for one principal. Threads and processes may share a cortex.
 
     A trace is named by its id or its path. Reads also take its name, or a unique prefix of its id.

@@ -15,18 +15,16 @@ from noema_node.engine import (
     lookup,
     reads,
     resolve,
-    version_history,
 )
 from noema_node.engine.access import Access
 from noema_node.engine.files import rescan
+from noema_node.engine.history.as_of import version_at
 from noema_node.engine.results import Divergence, FullTrace, Hit, Trace, fields
 from noema_node.model import names
 from noema_node.model.errors import NoemaError, NotFoundError
 from noema_node.model.results import (
-    Diff,
     EntityCount,
     Lineage,
-    LoggedEvent,
     Neighbor,
     TraceFields,
 )
@@ -73,12 +71,22 @@ class Reading(CortexBase):
 
     @reads_traces
     def get(
-        self, id: str, version: str | None = None, *, also: Sequence[Self] = (), peek: bool = False
+        self,
+        id: str,
+        version: str | None = None,
+        *,
+        as_of: str | None = None,
+        also: Sequence[Self] = (),
+        peek: bool = False,
     ) -> FullTrace:
         """Read a trace, here or in the private cortex, or else in the cortexes in `also`.
 
         To `peek` is to read it as it is indexed, without counting that as a use of it.
         """
+        if as_of is not None:
+            if version:
+                raise NoemaError("Give a version or a time, and not both.")
+            version = version_at(self._holding(id)._current(), id, as_of)
         try:
             return self._holding(id)._get(id, version, self._engine.access, peek)
         except NotFoundError:
@@ -184,15 +192,6 @@ class Reading(CortexBase):
         with self._engine.reading():
             found = recalling.scope_for(self._engine).successors(self._engine.db, ids)
             return {old: new.id for old, new in found.items() if lookup.readable(self._engine, old)}
-
-    @reads_traces
-    def events(self, id: str | None = None, limit: int | None = None) -> builtins.list[LoggedEvent]:
-        return version_history.events((self._holding(id) if id else self)._current(), id, limit)
-
-    @reads_traces
-    @where_it_lives
-    def diff(self, id: str, old: str | None = None, new: str | None = None) -> Diff:
-        return version_history.diff(self._current(), id, old, new)
 
     @reads_traces
     def divergence(self, id: str) -> Divergence:

@@ -191,12 +191,6 @@ class Writing(CortexBase):
         return self._written(changed)
 
     @manages
-    @where_it_lives
-    def restore(self, id: str, version: str | None = None) -> FullTrace:
-        """Make an old version current. With none, bring back the logged text of a held file."""
-        return self._written(edits.restore(self._engine, id, version))
-
-    @manages
     def lock(self, id: str) -> FullTrace:
         """Let only this cortex change a trace."""
         return self._written(trace_locks.lock(self._engine, id))

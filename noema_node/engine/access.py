@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 
 from noema_node.model import names
 from noema_node.model.errors import NoemaError, NotFoundError
+from noema_node.model.log.event import EDITOR, NOEMA
 from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.frontmatter import Value
 from noema_node.model.text.trace import SENSITIVITIES, Doc
@@ -22,6 +23,7 @@ from noema_node.store.index.trace_rows import TraceRow
 
 _EVERYTHING = SENSITIVITIES[-1]
 _UNNAMED = "agent"
+_OWN_ACTORS = (EDITOR, NOEMA, "cli", "tui", "web", "python", "")
 
 
 def _checked(level: str | None) -> str | None:
@@ -92,6 +94,12 @@ class Principal:
     def is_local(self) -> bool:
         """Only such a principal reaches the private cortex."""
         return not self.over_http
+
+    @property
+    def actor(self) -> str:
+        """What the log says of its changes. An agent cannot take the name of a person's tool."""
+        is_taken = self.is_agent and self.author.strip().lower() in _OWN_ACTORS
+        return names.printable(f"agent {self.author}" if is_taken else self.author)
 
     def holding(self, key: AgentKey) -> Self:
         """Whoever shows a key to a server for this principal. The limits of both hold."""

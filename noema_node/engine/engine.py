@@ -6,6 +6,7 @@ from pathlib import Path
 
 from noema_node.engine.access import Access, Principal
 from noema_node.model.errors import NoemaError
+from noema_node.model.log.event import NOEMA
 from noema_node.store.config import private_cortex, shares
 from noema_node.store.fs.write_lock import WriteLock
 from noema_node.store.store import Store
@@ -34,7 +35,7 @@ class Engine(Store):
         progress: Progress = no_progress,
         max_wait: float | None = None,
     ) -> None:
-        self.principal = principal or Principal.user()
+        self.principal = principal or Principal.user(NOEMA)
         self.progress = progress
         # How long a read waits for a busy watcher, and until when it needs no new scan.
         self.max_wait, self.fresh_until = max_wait, 0.0

@@ -9,7 +9,7 @@ from noema_node.engine.engine import Engine
 from noema_node.engine.transaction import Transaction, transaction
 from noema_node.engine.write_path import writing
 from noema_node.model import clock, limits, names
-from noema_node.model.log.event import Event, MalformedError, decode
+from noema_node.model.log.event import NOEMA, Event, MalformedError, decode
 from noema_node.model.team import statements
 from noema_node.model.team.admissions import TeamEvent
 from noema_node.store.db import database, notices, streams
@@ -104,6 +104,7 @@ def receive(engine: Engine, incoming: Sequence[IncomingEvent], source: str) -> R
                 known.add(event.hash)
         receipt.stored += len(fresh)
         if fresh:
+            txn.actor = NOEMA
             team_events.confirm(txn, fresh)
             _purge_copies(txn, fresh)
             made_twice.tidy(txn, {event.trace_id for event in fresh})

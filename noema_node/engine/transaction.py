@@ -10,7 +10,16 @@ from typing import Any
 from noema_node.engine import shared_folders
 from noema_node.engine.engine import Engine
 from noema_node.model import attachment, clock, names
-from noema_node.model.log.event import ATTACH, FORMAT, RULE, VERSION, Event, make_payload, new_ulid
+from noema_node.model.log.event import (
+    ATTACH,
+    FORMAT,
+    NOEMA,
+    RULE,
+    VERSION,
+    Event,
+    make_payload,
+    new_ulid,
+)
 from noema_node.model.log.history import MissingPayloadError, OffloadedError, Version
 from noema_node.model.merge import divergence
 from noema_node.model.merge.fold import fold
@@ -31,6 +40,9 @@ from noema_node.store.db.streams import Streams
 from noema_node.store.index import outdated, trace_rows
 from noema_node.store.index.entries import Entry, written_at
 from noema_node.store.index.indexer import Indexer
+
+# So that a header stays within its limit.
+_MOST_UNDONE = 20_000
 
 
 @contextmanager
@@ -53,6 +65,7 @@ class Transaction:
         self.streams = Streams(engine.db)
         self.stream = database.get_meta(engine.db, "stream")
         self.logged = False
+        self.actor = engine.principal.actor
         self._changed: dict[str, None] = {}
         self._ended = members.ended_streams(engine.db)
         self.team_changed = self.team_rebuilt = False
@@ -136,6 +149,8 @@ class Transaction:
         edit_of: str = "",
         mtime: int | None = None,
         locked: bool | None = None,
+        undoes: Collection[str] = (),
+        actor: str = "",
     ) -> Event:
         """Log a version of a trace. `seen` has the heads that its author had in a divergence.
 
@@ -157,6 +172,13 @@ class Transaction:
         time = min(max([clock.now_ms(), *(head.time + 1 for head in heads)]), clock.LAST_MS)
         payload = make_payload(trace_id, doc) if doc else None
         fields: dict[str, Any] = {"trace_id": trace_id, "parents": parents}
+        fields["actor"] = actor or self.actor
+        if undoes:
+            fields["undoes"] = " ".join(sorted(hash[:12] for hash in undoes)[:_MOST_UNDONE])
+        with suppress(MissingPayloadError):
+            earlier = (self.log.doc(parent) for parent in parents)
+            if doc and parents and all(old and old.path != doc.path for old in earlier):
+                fields["moved"] = True
         if seen:
             fields["seen"] = sorted(seen)
         if not is_attachment:
@@ -183,7 +205,7 @@ class Transaction:
         """Make them attachments of their own, so that they stay when their original is deleted."""
         with suppress(MissingPayloadError):
             for copy in self.entries(trace_id)[1:]:
-                self.emit("create", copy.id, copy.doc, mtime=written_at(copy.last))
+                self.emit("create", copy.id, copy.doc, mtime=written_at(copy.last), actor=NOEMA)
 
     def _holds_lock(self, parents: list[str]) -> bool:
         events = (self.log.version(hash).event for hash in parents)
@@ -245,7 +267,9 @@ class Transaction:
         state = self.state(trace_id)
         if (path := shared_folders.place_outside(self.engine, self.log, state)) and state.doc:
             doc, digest = replace(state.doc, path=path), names.sha256(state.doc.text.encode())
-            self.emit("update", trace_id, doc, state.shown, state.diverged, edit_of=digest)
+            self.emit(
+                "update", trace_id, doc, state.shown, state.diverged, edit_of=digest, actor=NOEMA
+            )
             why = "it was changed both inside and outside a shared folder, and stays outside"
             notices.post(self.engine.db, f"unshared {trace_id}", names.join(doc.area, path), why, 1)
 

@@ -137,6 +137,7 @@ class LoggedEvent(TypedDict):
     action: str
     trace_id: str
     origin: str
+    actor: str
     cortex_id: str
     parents: list[str]
     vclock: dict[str, int] | None
@@ -148,11 +149,76 @@ class LoggedEvent(TypedDict):
     reason: str
 
 
+class Words(TypedDict):
+    """`change` is same, removed or added."""
+
+    change: str
+    text: str
+
+
+class Hunk(TypedDict):
+    line: int
+    words: list[Words]
+
+
 class Diff(TypedDict):
+    """`diff` is by line, in the unified format, and `hunks` has the same change by word."""
+
     id: str
     old: str
     new: str
     diff: str
+    old_path: str | None
+    path: str
+    hunks: list[Hunk]
+
+
+class Change(TypedDict):
+    """`origin` is the machine. `actor` is empty if the first release made the change."""
+
+    time: str
+    action: str
+    path: str
+    old_path: str | None
+    title: str
+    id: str
+    version: str
+    origin: str
+    actor: str
+
+
+class Activity(Change):
+    """Changes from `start` to `time`. For several notes, `path` is the folder that has them all."""
+
+    start: str
+    notes: int
+    versions: list[str]
+    next: str | None
+
+
+class Reverted(TypedDict):
+    action: str
+    path: str
+    old_path: str | None
+    title: str
+    id: str
+
+
+class LeftAlone(TypedDict):
+    id: str
+    path: str
+    reason: str
+
+
+class Reversal(TypedDict):
+    """`time` is the one that was asked for, exactly. Its own changes are made from `started` on."""
+
+    dry_run: bool
+    changes: list[Reverted]
+    left: list[LeftAlone]
+    time: str | None
+    started: str
+    revision: str
 
 
 class Reference(TypedDict):
@@ -263,6 +329,7 @@ class EmbeddingStatus(TypedDict):
     embedded: int
     missing: int
     passages: int
+    reranker: str | None
     new_passages: NotRequired[int]
 
 

@@ -86,7 +86,7 @@ def test_an_agent_may_call_only_these():
     assert set(needing(Right.READ)) == {
         "get", "list", "search", "similar", "successors", "events", "diff", "divergence", "lineage",
         "neighbors", "browse", "recall", "card", "export", "briefing", "peers", "identity",
-        "sync_events", "offer",
+        "sync_events", "offer", "log",
     }  # fmt: skip
 
 

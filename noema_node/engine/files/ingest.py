@@ -9,6 +9,7 @@ from noema_node.engine.files import rules, set_aside, stale_buffers
 from noema_node.engine.transaction import Transaction, transaction
 from noema_node.model import attachment, limits, names
 from noema_node.model.errors import NotFoundError
+from noema_node.model.log.event import EDITOR
 from noema_node.model.log.history import MissingPayloadError
 from noema_node.model.merge import divergence
 from noema_node.model.merge.fold import fold
@@ -59,6 +60,7 @@ def ingest_paths(
     a mass delete.
     """
     with transaction(engine) as txn:
+        txn.actor = EDITOR
         ingest = _Ingest(engine, txn, past_grace, rules.listing(engine))
         ingest.run(paths, deletes)
     for path in ingest.to_discard:

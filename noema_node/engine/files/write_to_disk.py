@@ -10,6 +10,7 @@ from noema_node.engine.files.file_write import FileWrite, OnDisk
 from noema_node.engine.transaction import transaction
 from noema_node.model import limits, names
 from noema_node.model.ignore_rules import DOT_FOLDER, is_ignore_file
+from noema_node.model.log.event import EDITOR
 from noema_node.model.text import trace
 from noema_node.model.text.trace import Doc
 from noema_node.store.db import database, notices, overwritten
@@ -265,7 +266,9 @@ class _Round:
                     self.disk.move(write.replaced, names.suffixed(tracked.path, write.replaced))
                 elif text:
                     source = tracked.parents, tracked.seen
-                    event = txn.emit("update", write.trace_id, doc, *source, edit_of=tracked.digest)
+                    event = txn.emit(
+                        "update", write.trace_id, doc, *source, edit_of=tracked.digest, actor=EDITOR
+                    )
                     saved = Overwritten(names.sha256(data), (event.hash,), tracked.seen)
                     overwritten.clear(self.engine.db, [write.trace_id])
                     overwritten.add(self.engine.db, write.trace_id, saved)

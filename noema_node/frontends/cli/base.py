@@ -19,18 +19,19 @@ from noema_node.frontends.cli import output
 # `noema --help` shows these, and `noema help` all of `TOPICS`.
 EVERYDAY = {
     "Start": "adopt up connect invite join status",
-    "Notes": "add search recall get list files edit remove tui",
-    "History": "events restore resolve",
+    "Notes": "add search recall get list edit remove tui",
+    "History": "log undo restore resolve",
     "More": "help",
 }
 TOPICS = {
     "Start": "adopt up connect invite join demo init use cortex help",
     "Write": "add update append edit archive unarchive remove recover purge",
-    "Read": "search get list files events diff lineage",
+    "Read": "search get list files lineage",
+    "History": "log diff undo restore events",
     "Recall": "recall card export browse neighbors similar",
     "Import": "import evidence claims worker",
     "Curate": "tui review memory consolidate embeddings",
-    "Repair": "status sync resolve restore verify",
+    "Repair": "status sync resolve verify",
     "Maintenance": "backup restore-backup service offload",
     "Serve and sync": "serve hook federation",
     "Team and keys": "members revoke team share keygen lock unlock forget",
@@ -197,7 +198,11 @@ def from_stdin(ctx: click.Context, option: click.Parameter, value: str | None) -
         raise NoemaError("Nothing was saved: stdin is not UTF-8. Convert it first.") from error
 
 
+def may_ask() -> bool:
+    """A person at a terminal is asked. A script is not."""
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
 def confirm(question: str) -> None:
-    """Ask a person at a terminal. A script is not asked."""
-    if sys.stdin.isatty() and sys.stderr.isatty():
+    if may_ask():
         click.confirm(question, abort=True, err=True)

@@ -9,6 +9,7 @@ from noema_node.frontends.cli import (  # noqa: F401
     cortexes,
     curate,
     files,
+    history,
     imports,
     maintenance,
     peers,

@@ -33,12 +33,16 @@ def is_terminal() -> bool:
     return sys.stdout.isatty()
 
 
+def is_json() -> bool:
+    return bool(click.get_current_context().meta.get("json"))
+
+
 def say(text: str = "", *, err: bool = False, **style: Any) -> None:
     _end_progress()
-    click.echo(_styled(safe(text), **style), err=err)
+    click.echo(styled(safe(text), **style), err=err)
 
 
-def _styled(text: str, **style: Any) -> str:
+def styled(text: str, **style: Any) -> str:
     return click.style(text, **style) if style and not os.environ.get("NO_COLOR") else text
 
 
@@ -50,7 +54,7 @@ def warn(warnings: Sequence[str]) -> None:
 def show(value: Any, human: str | Callable[[], object]) -> None:
     """Print `value` if JSON was asked for, and otherwise a message, or whatever `human` prints."""
     _end_progress()
-    if click.get_current_context().meta.get("json"):
+    if is_json():
         text = json.dumps(
             value, ensure_ascii=False, indent=2 if is_terminal() else None, default=_fields
         )
@@ -91,9 +95,7 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[object]], empty: str)
             ]
             rest = "".join(cells[1:]).rstrip()
             click.echo(
-                _styled(cells[0], fg="cyan") + rest
-                if number
-                else _styled(cells[0] + rest, bold=True)
+                styled(cells[0], fg="cyan") + rest if number else styled(cells[0] + rest, bold=True)
             )
 
 

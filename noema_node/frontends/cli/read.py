@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 
-from noema_node.api import Cortex, Hit, Trace, results
+from noema_node.api import Cortex, Hit, Trace
 from noema_node.api.vocabulary import finder
 from noema_node.frontends.cli import output
-from noema_node.frontends.cli.base import Function, command, id_argument, trace_ids
-from noema_node.frontends.cli.output import line, say, show, table
+from noema_node.frontends.cli.base import Function, command, id_argument
+from noema_node.frontends.cli.output import line, show, table
 from noema_node.frontends.cli.write import TYPE
 
 LIMIT = click.IntRange(1, 10**9)
@@ -48,10 +48,11 @@ def _only(everywhere: bool, trashed: bool, archived: bool, **rest: Any) -> dict[
 
 @command()
 @id_argument
-@click.option("--version", help="An earlier version, from `noema events ID`.")
-def get(cortex: Cortex, id: str, version: str | None) -> None:
+@click.option("--version", help="An earlier version, from `noema log ID`.")
+@click.option("--as-of", metavar="TIME", help="As it was then.")
+def get(cortex: Cortex, id: str, version: str | None, as_of: str | None) -> None:
     """Print a trace, by its name, path or id."""
-    trace = cortex.get(id, version)
+    trace = cortex.get(id, version, as_of=as_of)
     show(trace, lambda: output.document(trace.text))
 
 
@@ -123,51 +124,6 @@ def print_hits(hits: list[Hit], query: str) -> None:
         snippet = Text(line(hit.snippet))
         snippet.highlight_regex(pattern, "bold yellow")
         console.print(Padding(snippet, (0, 0, 1, 2), expand=False))
-
-
-def _remarks(event: results.LoggedEvent) -> str:
-    remarks = [key for key in ("concurrent", "diverged", "erased") if event.get(key)]
-    if len(event["parents"]) > 1:
-        remarks.append("joins " + " ".join(event["parents"]))
-    if event["state"] != "live":
-        remarks.append(f"{event['state']}: {event['reason'] or 'for an earlier version'}")
-    return ", ".join(remarks)
-
-
-@command()
-@click.argument("id", required=False, shell_complete=trace_ids)
-@click.option("--limit", type=LIMIT, help="Only the newest.")
-def events(cortex: Cortex, id: str | None, limit: int | None) -> None:
-    """Show the history of a trace, or of the cortex."""
-    found = cortex.events(id, limit)
-    headings = ("Version", "Time (UTC)", "Action", "From", "" if id else "Trace")
-    rows = [
-        (
-            e["version"],
-            e["timestamp"][:19].replace("T", " "),
-            e["action"],
-            e["origin"],
-            _remarks(e) if id else f"{e['trace_id']} {_remarks(e)}".strip(),
-        )
-        for e in found
-    ]
-    show(found, lambda: table(headings, rows, "No events."))
-
-
-@command()
-@id_argument
-@click.argument("old", required=False, metavar="[V1")
-@click.argument("new", required=False, metavar="V2]")
-def diff(cortex: Cortex, id: str, old: str | None, new: str | None) -> None:
-    """Show the last change to a trace, or compare two versions."""
-    found = cortex.diff(id, old, new)
-
-    def colourful() -> None:
-        colours = {"+": "green", "-": "red", "@": "cyan"}
-        for text in found["diff"].removesuffix("\n").split("\n"):
-            say(text.removesuffix("\r"), fg=colours.get(text[:1]))
-
-    show(found, colourful if found["diff"] else "The two versions have the same text.")
 
 
 @command()

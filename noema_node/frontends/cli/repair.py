@@ -11,7 +11,7 @@ from noema_node.frontends.cli.base import command, from_stdin, id_argument
 from noema_node.frontends.cli.files import contents, print_findings
 from noema_node.frontends.cli.output import line, place, plural, say, show
 from noema_node.frontends.cli.peers import print_peers
-from noema_node.frontends.cli.write import allow_secret_option, done
+from noema_node.frontends.cli.write import allow_secret_option
 from noema_node.frontends.editor import edit_divergence
 
 
@@ -90,14 +90,6 @@ def sync(
     )
     found = cortex.status(scan=False)
     show(found, lambda: _print_status(found))
-
-
-@command()
-@id_argument
-@click.option("--version", help="From `noema events ID`.")
-def restore(cortex: Cortex, id: str, version: str | None) -> None:
-    """Bring back a version, or a held file's logged text."""
-    done("Restored", cortex.restore(id, version))
 
 
 @command()

@@ -124,7 +124,6 @@ def _mover(method: Callable[[Cortex, str], FullTrace], verb: str, help: str) -> 
 _mover(Cortex.archive, "Archived", "Move a trace to the archive.")
 _mover(Cortex.unarchive, "Unarchived", "Bring a trace back from the archive.")
 _mover(Cortex.remove, "Trashed", "Move a trace to the trash.")
-_mover(Cortex.recover, "Recovered", "Bring a trace back from the trash.")
 
 
 @command()

@@ -150,11 +150,37 @@ def list_traces(agent: Agent, limit: int = 30, offset: int = 0, **only: Any) -> 
 def trace_history(agent: Agent, id: str, limit: int = 20) -> Result:
     """List a trace's versions, newest first."""
     events = agent.reader.events(id, limit + 1)
-    keys = ("version", "timestamp", "action", "origin", "parents", "concurrent", "diverged")
+    keys = (
+        "version",
+        "timestamp",
+        "action",
+        "origin",
+        "actor",
+        "parents",
+        "concurrent",
+        "diverged",
+    )
     shown = [
         {key: value for key, value in event.items() if key in keys} for event in events[:limit]
     ]
     return {"id": events[0]["trace_id"], "events": shown, "truncated": len(events) > limit}
+
+
+@read_tools.reading(
+    path=text("A note or a folder."),
+    since=WHERE["since"],
+    until=WHERE["until"],
+    by=text("A machine, an agent, or editor."),
+    limit=number("The default is 30.", 1, 200),
+    offset=number("", 0),
+)
+def recent_changes(agent: Agent, limit: int = 30, offset: int = 0, **only: Any) -> Result:
+    """List what changed in memory, when and by whom, newest first."""
+    found = agent.reader.log(limit=limit + 1, offset=offset, **only)
+    rows = [{k: one_line(str(v), 300) for k, v in change.items() if v} for change in found]
+    page = _page(rows, limit)
+    more = {"truncated": True, "next_offset": offset + len(page)} if len(page) < len(rows) else {}
+    return {"changes": page, **more}
 
 
 @read_tools.reading(id=ID)

@@ -28,6 +28,8 @@ TRACE_ACTIONS = CONTENT_ACTIONS | {"purge", "forget"}
 CORTEX_ACTIONS = frozenset(
     {"found", "admit", "revoke", "rotate", "promote", "recovery", "redeem", "confirm", "vouch"}
 )
+# Actors that are no front end or agent: a save of a file, and the node's own housekeeping.
+EDITOR, NOEMA = "editor", "noema"
 CORTEX_ID = re.compile(r"[0-9A-Za-z]{1,64}")
 
 _ACTIONS = TRACE_ACTIONS | CORTEX_ACTIONS
@@ -68,6 +70,10 @@ class Event:
     mtime: int | None = None
     rule: int = 1
     includes: tuple[str, ...] = ()
+    actor: str = ""
+    moved: bool = False
+    # The first 12 characters of each version that it takes back.
+    undoes: tuple[str, ...] = ()
     # Whether `origin` is the name from its author's admission, and not just what it claims.
     is_by_member: bool = False
     _signed_by: str = field(default="", repr=False)
@@ -158,6 +164,9 @@ def decode(header: str, signature: str) -> Event:
         mtime=mtime if type(mtime) is int and 0 <= mtime <= clock.LAST_MS else None,
         rule=max(1, min(rule, RULE)),
         includes=_hashes(fields.get("includes")) or (),
+        actor=text("actor")[:100],
+        moved=fields.get("moved") is True,
+        undoes=tuple(text("undoes").split()),
     )
 
 

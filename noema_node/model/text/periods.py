@@ -63,7 +63,7 @@ def of_option(text: str, now: int) -> Period:
         if len(given) <= 10:
             return _days(moment, 1)
         if moment.tzinfo or moment.timestamp() == moment.replace(fold=1).timestamp():
-            return Period(_ms(moment), _ms(moment) + (1 if moment.microsecond else 1000))
+            return Period(_ms(moment), _ms(moment) + (1 if "." in given else 1000))
         raise NoemaError(
             f"{text!r} is ambiguous here, because the clocks changed in that hour. "
             f"Add the zone, as in {moment.astimezone().isoformat()}."
@@ -98,3 +98,8 @@ def in_question(text: str, now: int) -> Period | None:
             return _days(first, 1 if day else 31)
     recent = next((days for said, days in _RECENT.items() if said in text), None)
     return recent and _days(today - timedelta(recent[0]), recent[1])
+
+
+def shown(ms: int) -> str:
+    """In local time, to the second, as `of_option` reads it."""
+    return f"{datetime.fromtimestamp(max(0, ms) / 1000):%Y-%m-%d %H:%M:%S}"

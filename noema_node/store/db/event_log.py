@@ -11,7 +11,7 @@ from noema_node.model.log.event import CONTENT_ACTIONS, Event, decode, read_payl
 from noema_node.model.log.history import MissingPayloadError, Version
 from noema_node.model.team.member import REVOKED
 from noema_node.model.text.trace import Doc
-from noema_node.store.db import checkpoints
+from noema_node.store.db import changes, checkpoints
 from noema_node.store.db.database import DamagedError, Database, demand_scrub, execute_in
 from noema_node.store.db.payloads import Payloads
 
@@ -171,6 +171,8 @@ class EventLog:
             ),
         ).lastrowid
         assert n is not None
+        if event.trace_id:
+            changes.add(self.db, n, event)
         if payload is not None and event.payload_hash:
             like = self.find(event.parents[0]) if event.parents else None
             self.payloads.put(n, event.payload_hash, payload, like.arrival if like else None)
@@ -246,7 +248,7 @@ class EventLog:
     def update_states(self) -> None:
         """Work out states, heads and erasure for the traces that are marked as outdated."""
         while self._outdated:
-            trace_id, changes = self._outdated.pop(), self.db.total_changes
+            trace_id, written = self._outdated.pop(), self.db.total_changes
             rows = self.db.execute(
                 "SELECT n, hash, content, digest, header, signature FROM events WHERE trace_id = ?",
                 (trace_id,),
@@ -282,12 +284,12 @@ class EventLog:
             )
             self._heads.pop(trace_id, None)
             self._waiting.discard(trace_id)
-            if self.db.total_changes != changes:
+            if self.db.total_changes != written:
                 checkpoints.save(self.db, trace_id, "")
             if doomed:
                 self.payloads.erase(doomed)
                 demand_scrub(self.db, "words")
-            if len(states.erased) == len(rows) and self.db.total_changes != changes:
+            if len(states.erased) == len(rows) and self.db.total_changes != written:
                 demand_scrub(self.db, "pages")
 
     def unshared(self, digest: str) -> Sequence[Version]:

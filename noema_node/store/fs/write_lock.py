@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 # It is given the seconds waited so far, several times a second.
 GivesUp = Callable[[float], bool]
 _gives_up: ContextVar[GivesUp] = ContextVar("gives up", default=lambda waited: waited > 600)
+# After a batch of a long job, a pause of this length lets a waiting writer take the lock.
+TURN_SECONDS = 0.005
 
 
 @contextmanager

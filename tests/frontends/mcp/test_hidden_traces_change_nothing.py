@@ -146,6 +146,7 @@ def tool_calls():
         yield "list_traces", only
     yield from (("browse", only) for only in ({}, {"entity": "Contoso"}))
     yield "federation_status", {}
+    yield from (("recent_changes", {"path": name}) for name in HIDDEN_NAMES)
     yield "append_trace", {"id": "twin.md", "content": "more"}
     yield "create_trace", {"title": "The celadon", "body": "feldspar whiting silica kaolin"}
 

@@ -1,12 +1,15 @@
 """List a trace's versions, and compare two of them."""
 
 import difflib
+import re
 
 from noema_node.engine.access import Right
 from noema_node.engine.engine import Engine
-from noema_node.engine.lookup import find
+from noema_node.engine.history import selection
+from noema_node.engine.lookup import exact, find, has_match
 from noema_node.engine.reads import at
 from noema_node.model import attachment, clock, names
+from noema_node.model.errors import NoemaError, NotFoundError
 from noema_node.model.log import history
 from noema_node.model.log.history import Version
 from noema_node.model.merge.fold import version_name
@@ -14,6 +17,8 @@ from noema_node.model.merge.rule1 import diff3
 from noema_node.model.results import Diff, LoggedEvent
 from noema_node.store.db.event_log import EventLog
 from noema_node.store.index import trace_rows
+
+_HASH = re.compile("[0-9a-f]{4,64}")
 
 
 def events(engine: Engine, ref: str | None, limit: int | None) -> list[LoggedEvent]:
@@ -49,6 +54,7 @@ def _event(
         "action": event.action,
         "trace_id": event.trace_id,
         "origin": event.origin,
+        "actor": event.actor,
         "cortex_id": event.cortex_id,
         "parents": [version_name([parent]) for parent in event.parents],
         "vclock": event.fields.get("vclock"),
@@ -62,8 +68,21 @@ def _event(
 
 
 def diff(engine: Engine, ref: str, old: str | None, new: str | None) -> Diff:
-    """Compare two versions. The defaults are the current one, and the one that it replaced."""
+    """Compare two versions. The defaults are the current one, and the one that it replaced.
+
+    `ref` may also be a version, which is then the newer of the two.
+    """
     with engine.reading() as log:
+        if not (old or new or exact(engine, ref, engine.access)) and _HASH.fullmatch(ref):
+            try:
+                change = selection.version(engine, ref)
+            except NotFoundError:
+                if not has_match(engine, ref):
+                    raise
+            else:
+                if change.folder is None:
+                    raise NoemaError("That version was erased by `purge` or `forget`.")
+                ref, new = change.trace_id, change.hash
         row = find(engine, ref)
         trace_id = row.id.removeprefix(names.DIVERGENCE)
         row = find(engine, trace_id)
@@ -72,7 +91,7 @@ def diff(engine: Engine, ref: str, old: str | None, new: str | None) -> Diff:
         before = log.named(trace_id, old) if old else rival or _before(log, after)
         # Of a divergence only the clash is compared, since the note has the rest of both sides.
         earlier = at(log, row.heads, *rival) if rival else before and at(log, before)
-        docs = [earlier or None, at(log, after)]
+        docs = [earlier or None, later := at(log, after)]
         for doc in filter(None, docs):
             engine.access.require_version(row, doc)
     texts = [doc.text if doc else "" for doc in docs]
@@ -81,7 +100,17 @@ def diff(engine: Engine, ref: str, old: str | None, new: str | None) -> Diff:
     labels = [version_name(heads) or "nothing" for heads in (before, after)]
     lines = difflib.unified_diff(diff3.lines(texts[0]), diff3.lines(texts[1]), labels[0], labels[1])
     text = "".join(line if line.endswith("\n") else line + "\n" for line in lines)
-    return {"id": trace_id, "old": labels[0], "new": labels[1], "diff": text}
+    from noema_node.model.merge import word_diff  # Most commands compare nothing.
+
+    return {
+        "id": trace_id,
+        "old": labels[0],
+        "new": labels[1],
+        "diff": text,
+        "old_path": names.join(earlier.area, earlier.path) if earlier else None,
+        "path": names.join(later.area, later.path),
+        "hunks": word_diff.hunks(*texts),
+    }
 
 
 def _described(block_list: str) -> str:

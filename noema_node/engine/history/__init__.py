@@ -1,0 +1,1 @@
+"""See what changed in a cortex, and take it back."""

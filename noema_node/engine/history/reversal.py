@@ -1,0 +1,223 @@
+"""Bring many traces to an earlier state, by ordinary events and a few at a time.
+
+Each trace is planned again under the lock and changed by one event. So a kill loses nothing, and
+a second run finds only what is left.
+"""
+
+import os
+import time
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from noema_node.engine import edits, reads, team_standing, write_policy
+from noema_node.engine.attachments.downloads import Downloads
+from noema_node.engine.engine import ANY_COMMAND, Engine
+from noema_node.engine.transaction import Transaction, transaction
+from noema_node.engine.write_path import ingest_changes, writing
+from noema_node.model import attachment, clock, names
+from noema_node.model.errors import NoemaError
+from noema_node.model.log.history import MissingPayloadError, OffloadedError
+from noema_node.model.results import Reversal, Reverted
+from noema_node.model.text import trace
+from noema_node.model.text.trace import Doc
+from noema_node.store.db import streams
+from noema_node.store.db.event_log import EventLog
+from noema_node.store.fs import write_lock
+from noema_node.store.index import trace_rows
+from noema_node.store.index.trace_rows import TraceRow
+
+_BATCH = 250
+_BATCH_SECONDS = 0.2
+
+
+class CannotError(Exception):
+    """Why a trace is left alone."""
+
+
+class Target(NamedTuple):
+    """`undoes` has the versions that it takes back, and `left` why others of them stay.
+
+    `waiting` has the heads that stay in a divergence. With None, all that are in one do.
+    """
+
+    doc: Doc
+    undoes: Collection[str]
+    left: Collection[str] = ()
+    waiting: Collection[str] | None = None
+
+
+# Takes a trace as it is now. Returns None if it is not concerned.
+Planner = Callable[[EventLog, TraceRow, Doc], Target | None]
+
+
+def state_at(log: EventLog, heads: Collection[str]) -> tuple[Doc, tuple[str, ...]]:
+    """What these heads show, and those of them that wait in a divergence."""
+    try:
+        state = reads.state_at(log, heads)
+        assert state.doc
+        return state.doc, state.diverged
+    except OffloadedError as error:
+        raise CannotError(f"the earlier version is offloaded, and {error}") from error
+    except NoemaError as error:
+        is_missing = isinstance(error.__cause__, MissingPayloadError)
+        why = "has not arrived yet; sync first" if is_missing else "was erased"
+        raise CannotError(f"the earlier version {why}") from error
+
+
+@dataclass
+class _Run:
+    engine: Engine
+    planner: Planner
+    dry_run: bool
+    seen_until: int | None
+    result: Reversal
+    written: list[str] = field(default_factory=list)
+
+    def batch(self, txn: Transaction, trace_ids: Iterator[str]) -> None:
+        held, end = self.engine.files.held_files(), time.monotonic() + _BATCH_SECONDS
+        for count, trace_id in enumerate(trace_ids, 1):
+            row = trace_rows.row(self.engine.db, trace_id)
+            try:
+                if row is None:
+                    raise CannotError("it was erased by `purge` or `forget`, with its history")
+                hold = held.get(row.path)
+                self.one(txn, row, hold.reason if hold and hold.kind != "deleted" else "")
+            except CannotError as error:
+                self.leave(trace_id, row, str(error))
+            if count == _BATCH or time.monotonic() > end:
+                return
+
+    def leave(self, trace_id: str, row: TraceRow | None, reason: str) -> None:
+        self.result["left"].append(
+            {"id": trace_id, "path": row.path if row else "", "reason": reason}
+        )
+
+    def one(self, txn: Transaction, row: TraceRow, why_held: str) -> None:
+        now = reads.current(self.engine, row)
+        if (target := self.planner(txn.log, row, now)) is None:
+            return
+        for reason in target.left:
+            self.leave(row.id, row, reason)
+        diverged = {*row.diverged.split()}
+        seen = diverged if target.waiting is None else {*row.heads} & {*target.waiting}
+        parents, gone = [head for head in row.heads if head not in seen], diverged - seen
+        doc = target.doc
+        if not gone and (doc == now or (doc.area == now.area == "trash" and doc.text == now.text)):
+            return
+        if self.seen_until is not None and any(
+            txn.log.version(h).arrival > self.seen_until for h in row.heads
+        ):
+            raise CannotError("it has changed since the preview; run this again")
+        if why_held:
+            raise CannotError(f"its file is held: {why_held}")
+        if reason := write_policy.refusal(txn, row.id, doc, parents, ANY_COMMAND):
+            raise CannotError(reason)
+        if names.is_attachment_id(row.id) and doc.area != "trash":
+            self.require_content(row, now, doc)
+        self.result["changes"].append(described(row, doc, doc.text != now.text))
+        if not self.dry_run:
+            action = trace.action(now.area, doc.area)
+            txn.emit(action, row.id, doc, parents, seen, edit_of=row.digest, undoes=target.undoes)
+            self.written.append(row.id)
+
+    def require_content(self, row: TraceRow, now: Doc, doc: Doc) -> None:
+        engine, digest = self.engine, names.sha256(doc.text.encode())
+        files = engine.blobs.kept(digest), engine.blobs.whole(digest)
+        is_here = any(map(os.path.exists, files)) or engine.files.with_digests([digest])
+        if (
+            is_here
+            or not attachment.size_in(doc.text)
+            or (doc.text == now.text and now.area != "trash")
+        ):
+            return
+        is_recent = clock.now_ms() - row.changed < attachment.KEPT_DAYS * clock.DAY_MS
+        if not (is_recent and (engine.settings.peers or len(streams.vclock(engine.db)) > 1)):
+            raise CannotError("that version of the attachment is no longer kept")
+        engine.warn(
+            "Some attachments are not on this machine. A peer or a bucket has to send them."
+        )
+
+
+def described(row: TraceRow, doc: Doc, is_edited: bool) -> Reverted:
+    is_renamed = doc.path != row.wanted_path
+    action = trace.action(row.area, doc.area)
+    return {
+        "action": "rename" if action == "update" and is_renamed and not is_edited else action,
+        "path": row.path if doc.area == "trash" else names.join(doc.area, doc.path),
+        "old_path": row.path if is_renamed and row.area != "trash" else None,
+        "title": row.title,
+        "id": row.id,
+    }
+
+
+def run(
+    engine: Engine,
+    trace_ids: Collection[str],
+    planner: Planner,
+    *,
+    dry_run: bool,
+    revision: str | None,
+    cutoff: int | None = None,
+) -> Reversal:
+    """With the `revision` of a preview, what has changed since then is left alone."""
+    if revision is not None and not (revision.isascii() and revision.isdigit()):
+        raise NoemaError("`revision` is the one that a dry run returned.")
+    with engine.reading():
+        result: Reversal = {
+            "dry_run": dry_run,
+            "changes": [],
+            "left": [],
+            "time": None if cutoff is None else clock.to_iso(cutoff, "milliseconds"),
+            "started": clock.to_iso(clock.now_ms(), "milliseconds"),
+            "revision": str(streams.end(engine.db)),
+        }
+    work = _Run(engine, planner, dry_run, None if revision is None else int(revision), result)
+    rest = [*reversed([*trace_ids])]
+    with engine.allowing_secret(ANY_COMMAND):
+        while rest:
+            engine.progress(
+                "Planning" if dry_run else "Taking back", len(trace_ids) - len(rest), len(trace_ids)
+            )
+            taken = (rest.pop() for _ in range(len(rest)))
+            if dry_run:
+                with engine.reading():
+                    work.batch(Transaction(engine), taken)
+            else:
+                with writing(engine), transaction(engine) as txn:
+                    work.batch(txn, taken)
+                time.sleep(write_lock.TURN_SECONDS)
+    _confirm(engine, work.written)
+    result["changes"].sort(key=lambda change: change["path"])
+    return result
+
+
+def _confirm(engine: Engine, written: list[str]) -> None:
+    if any(map(names.is_attachment_id, written)):
+        Downloads(engine).finish_without_peers()
+    with engine.reading():
+        blocked = engine.files.blocked_writes().keys() & written
+        if written and (why := team_standing.why_cut_off(engine)):
+            engine.warn(f"These changes will not sync: {why}.")
+    for trace_id in blocked:
+        edits.confirm_written(engine, trace_id)
+
+
+def bring_back_held_deletes(
+    engine: Engine, has: Callable[[TraceRow], bool], result: Reversal
+) -> None:
+    """A mass delete is held and not logged, so its files only have to be written again."""
+    with engine.reading():
+        held = (p for p, hold in engine.files.held_files().items() if hold.kind == "deleted")
+        tracked = engine.files.by("path", held).values()
+        rows = [*filter(has, trace_rows.rows(engine.db, (t.trace_id for t in tracked)).values())]
+        paths = [t.path for t in tracked if t.trace_id in {row.id for row in rows}]
+    listed = {change["id"] for change in result["changes"]}
+    result["changes"] += (
+        described(row, Doc(row.area, row.wanted_path, ""), False) | {"action": "recover"}
+        for row in rows
+        if row.id not in listed
+    )
+    if paths and not result["dry_run"]:
+        ingest_changes(engine, paths, deletes="restore")
+        Downloads(engine).finish_without_peers()

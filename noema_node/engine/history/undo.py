@@ -1,0 +1,117 @@
+"""Take back chosen versions, and keep what was changed after them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from noema_node.engine.engine import Engine
+from noema_node.engine.history import cutoff, reversal, selection
+from noema_node.engine.history.reversal import CannotError, Target
+from noema_node.model import clock
+from noema_node.model.errors import NoemaError
+from noema_node.model.log.history import Version
+from noema_node.model.merge.fold import version_name
+from noema_node.model.results import Reversal
+from noema_node.model.text import periods
+from noema_node.model.text.trace import Doc
+from noema_node.store.db import changes
+from noema_node.store.db.event_log import EventLog
+from noema_node.store.index.trace_rows import TraceRow
+
+
+def _runs(log: EventLog, trace_id: str, chosen: Collection[str]) -> Iterator[list[Version]]:
+    """The chosen versions that are still in effect, newest first, and those in a row together.
+
+    An undo that is chosen together with all that it took back stays, as on a second run.
+    """
+    names_chosen, undone, run = {hash[:12] for hash in chosen}, set[str](), list[Version]()
+    for version in sorted(log.versions(trace_id), key=lambda v: (v.depth, v.rank), reverse=True):
+        event = version.event
+        if not version.live or event.hash[:12] in undone:
+            continue
+        if event.hash not in chosen or (event.undoes and names_chosen.issuperset(event.undoes)):
+            undone.update(event.undoes)
+            continue
+        if run and run[-1].event.parents != (event.hash,):
+            yield run
+            run = []
+        run.append(version)
+    yield from [run] if run else ()
+
+
+def _without(log: EventLog, run: list[Version], now: Doc, row: TraceRow) -> Doc:
+    from noema_node.model.merge.revert import reverted  # Most commands merge nothing.
+
+    last, first = run[0].event, run[-1].event
+    after, _ = reversal.state_at(log, [last.hash])
+    if first.parents:
+        before, _ = reversal.state_at(log, first.parents)
+    elif log.first(row.id).hash != first.hash:
+        raise CannotError("it was also made on another machine, and the two were merged")
+    elif (now.text, now.path) != (after.text, after.path) and now.area != "trash":
+        raise CannotError("someone else has changed it since it was made")
+    else:
+        return replace(now, area="trash")
+    if (doc := reverted(last, before, after, now)) is None:
+        raise CannotError("a later change is in the same place")
+    return doc
+
+
+def _planner(chosen: dict[str, set[str]]) -> reversal.Planner:
+    def plan(log: EventLog, row: TraceRow, doc: Doc) -> Target:
+        runs, left, waiting = [*_runs(log, row.id, chosen[row.id])], [], None
+        # A side of a divergence is taken back by showing the other sides without it.
+        sides = [run for run in runs if row.diverged and run[0].event.hash in row.heads]
+        heads, undoes = (
+            cutoff.heads_before(log, row.id, {v.event.hash for run in sides for v in run})
+            if sides
+            else (set(), set())
+        )
+        if sides:
+            doc, waiting = (
+                reversal.state_at(log, heads) if heads else (replace(doc, area="trash"), ())
+            )
+        for run in (run for run in runs if run[0].event.hash not in undoes):
+            try:
+                doc = _without(log, run, doc, row)
+                undoes.update(version.event.hash for version in run)
+            except CannotError as error:
+                left.append(f"version {version_name([run[0].event.hash])} stays: {error}")
+        return Target(doc, undoes, left, waiting)
+
+    return plan
+
+
+def undo(
+    engine: Engine,
+    versions: Sequence[str],
+    since: str | None,
+    until: str | None,
+    by: str | None,
+    *,
+    dry_run: bool,
+    revision: str | None,
+) -> Reversal:
+    if bool(versions) == bool(since) or (versions and (by or until)):
+        raise NoemaError("Give the versions to take back, or else `--since` and perhaps `--by`.")
+    start = selection.past_time(since, end_of_day=False) if since else None
+    with engine.reading() as log:
+        if start is None:
+            rows = [selection.version(engine, name) for name in versions]
+        else:
+            who = selection.who(engine, log, by)
+            if who and not next(changes.newest(engine.db, None, who), None):
+                raise NoemaError(
+                    f"Nothing was ever changed by {by!r}. `noema log` shows the names."
+                )
+            period = periods.between(clock.to_iso(start, "milliseconds"), until, clock.now_ms())
+            assert period
+            rows = [
+                row for row in cutoff.after(engine, log, start - 1, who) if row.time < period.end
+            ]
+    chosen = defaultdict(set)
+    for row in rows:
+        chosen[row.trace_id].add(row.hash)
+    return reversal.run(
+        engine, chosen, _planner(chosen), dry_run=dry_run, revision=revision, cutoff=start
+    )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import agents
 import buckets
+import history
 import large
 import merges
 import mesh
@@ -32,6 +33,7 @@ PARTS = {
     "evidence": recall_quality.evidence,
     "languages": recall_quality.languages,
     "prompts": prompts.measure,
+    "history": history.measure,
     "tui": large.tui,
     "transcript": large.transcript,
 }
@@ -51,6 +53,7 @@ def main():
     parser.add_argument("--basic-memory", metavar="PATH", help="The program to compare tools with.")
     parser.add_argument("--data", metavar="DIR", help="A folder with the four sets for recall.")
     parser.add_argument("--ablate", action="store_true", help="Also recall without each signal.")
+    parser.add_argument("--semantic", action="store_true", help="Also recall with the models.")
     parser.add_argument("--vault", metavar="DIR", help="Notes to put beside the hook's memories.")
     parser.add_argument("--merges", metavar="FILE", help="Real conflicts, as JSON in xz.")
     options = parser.parse_args()

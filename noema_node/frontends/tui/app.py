@@ -18,6 +18,7 @@ from noema_node.api.serving import running_node
 from noema_node.api.vocabulary import DIVERGENCE
 from noema_node.frontends import editor
 from noema_node.frontends.terminal import line, safe
+from noema_node.frontends.tui import activity
 from noema_node.frontends.tui.browser import Browser
 from noema_node.frontends.tui.dialogs import Ask, History, Pick, Versions, clipped, coloured
 
@@ -30,6 +31,7 @@ _KEYS = """\
 n e t     new trace, edit in $EDITOR, tags
 a d u     archive, trash, bring back
 h l       history and restore, lineage
+A         activity of the whole cortex, and undo
 y x       accept or reject what waits for review
 s         resolve a divergence
 Tab       scroll the page        q  quit"""
@@ -65,6 +67,7 @@ class NoemaApp(App[None]):
         ("d", "do('trash')", "Trash"),
         ("u", "do('back')", "Bring back"),
         ("h", "do('history')", "History"),
+        ("A", "do('activity')", "Activity"),
         Binding("l", "do('lineage')", "Lineage", show=False),
         ("question_mark", "keys", "Keys"),
         ("q", "quit", "Quit"),
@@ -119,8 +122,8 @@ class NoemaApp(App[None]):
         if self.screen is not self.browser or not self.browser.is_mounted:
             return False
         trace, what = self.browser.current, parameters[0]
-        if trace is None or what == "new":
-            return what == "new"
+        if trace is None or what in ("new", "activity"):
+            return what in ("new", "activity")
         derived = trace.id.startswith(DIVERGENCE)
         applies = {
             "accept": bool(trace.status),
@@ -221,6 +224,27 @@ class NoemaApp(App[None]):
         place = await self.push_screen_wait(History(f"History of {trace.title}", entries, change))
         if place is not None:
             await self._call(Cortex.restore, events[place]["trace_id"], events[place]["version"])
+
+    async def _activity(self, _: object) -> None:
+        rows = await self.browser.read(lambda cortex: cortex.activity(limit=200))
+
+        async def details(place: int) -> Text:
+            try:
+                return await self.browser.read(activity.details, rows[place])
+            except NoemaError as error:
+                return Text(line(error))
+
+        screen = activity.Activity("Activity", [*map(activity.entry, rows)], details)
+        if not rows:
+            self.notify("Nothing has changed yet.")
+        elif (place := await self.push_screen_wait(screen)) is not None:
+            versions = rows[place]["versions"]
+            plan = await self._call(Cortex.undo, versions, dry_run=True)
+            if await self.push_screen_wait(activity.Preview(plan)):
+                done = await self._call(Cortex.undo, versions, revision=plan["revision"])
+                self.notify(
+                    f"Files changed: {len(done['changes'])}. Left alone: {len(done['left'])}."
+                )
 
     async def _lineage(self, trace: Trace) -> None:
         near = await self.browser.read(Cortex.neighbors, trace.id)

@@ -193,3 +193,17 @@ async def test_a_list_that_may_be_incomplete_says_so(a):
             await person.press("/", *"cel")
             await person.sees("may be incomplete")
         await person.sees("celadon", without="may be incomplete")
+
+
+async def test_the_activity_view_shows_a_change_and_undoes_it_after_asking(a):
+    save(a, "kiln.md", "Load it on Monday.\n")
+    a.update("kiln.md", body="Load it on Friday.\n")
+    async with opened(a) as person:
+        await person.sees("Friday")
+        await person.press("A")
+        await person.sees("python@a", "create kiln", "Monday", "Friday")
+        await person.press("u")
+        await person.sees("update kiln.md", "Go ahead")
+        assert files(a) == {"traces/kiln.md": "Load it on Friday.\n"}
+        await person.press("y")
+        await person.waits(lambda: files(a) == {"traces/kiln.md": "Load it on Monday.\n"})

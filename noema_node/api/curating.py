@@ -1,8 +1,8 @@
 """Review, tiers, consolidation, embeddings, imports and workers."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,15 @@ from noema_node.model.results import (
     WorkerRun,
 )
 from noema_node.recall import semantic_search
+
+
+@contextmanager
+def _failing_as(outcome: str) -> Iterator[None]:
+    try:
+        yield
+    except NoemaError as error:
+        why = str(error)
+        raise NoemaError(f"{outcome} {why[0].upper()}{why[1:]}") from error
 
 
 class Curating(CortexBase):
@@ -76,15 +85,25 @@ class Curating(CortexBase):
         return semantic_search.status(self._current())
 
     @manages
-    def backfill_embeddings(self, *, enable: bool = False, force: bool = False) -> EmbeddingStatus:
-        """Embed the traces that are new or changed. `enable` turns search by meaning on first."""
-        if enable:
-            semantic_search.enable(self._engine)
-        try:
+    def backfill_embeddings(
+        self,
+        *,
+        enable: bool = False,
+        force: bool = False,
+        model: str | None = None,
+        rerank: bool | None = None,
+    ) -> EmbeddingStatus:
+        """Embed the traces that are new or changed. `enable` turns search by meaning on first.
+
+        So does choosing a `model`, such as "multilingual", or turning `rerank` on.
+        """
+        with _failing_as("No setting was changed."):
+            if enable or model or rerank is not None:
+                semantic_search.configure(self._current(), enable, model, rerank)
+        with _failing_as("Not every trace is embedded."):
             made = semantic_search.backfill(self._current(), force=force)
-        except NoemaError as error:
-            why = str(error)
-            raise NoemaError(f"Not every trace is embedded. {why[0].upper()}{why[1:]}") from error
+        with _failing_as("The traces are embedded, but results are not reranked."):
+            semantic_search.fetch_reranker(self._engine)
         return semantic_search.status(self._engine) | {"new_passages": made}
 
     @manages

@@ -1,28 +1,39 @@
 """Turn texts into vectors of length 1: in this process, or at an endpoint."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from noema_node.model.errors import NoemaError, missing_extra
-from noema_node.recall import model_client
-from noema_node.store.config.cortex_md import DEFAULT_MODEL, SearchSettings
+from noema_node.recall import model_client, model_files
+from noema_node.recall.bert import Matrix
+from noema_node.store.config.cortex_md import DEFAULT_MODEL, MULTILINGUAL_MODEL, SearchSettings
 
-Matrix = NDArray[np.float32]
+# The multilingual model was trained on texts of this length, and does worse on longer ones.
+_MULTILINGUAL_TOKENS = 128
 
-_loaded: dict[str, Any] = {}
+_loaded: dict[str, Callable[[Sequence[str]], Iterable[Any]]] = {}
 
 
-def load(model: str, *, download: bool) -> Any:
+def load(model: str, *, download: bool) -> Callable[[Sequence[str]], Iterable[Any]]:
     if model in _loaded:
         return _loaded[model]
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    if model != MULTILINGUAL_MODEL:
+        _loaded[model] = _from_fastembed(model, download)
+        return _loaded[model]
     try:
-        import platformdirs
+        # Someone who chose this model by name in the first release has fastembed's copy.
+        _loaded[model] = _from_fastembed(model, False)
+    except NoemaError:
+        _loaded[model] = model_files.bert(model, _MULTILINGUAL_TOKENS, download=download).embed
+    return _loaded[model]
+
+
+def _from_fastembed(model: str, download: bool) -> Callable[[Sequence[str]], Iterable[Any]]:
+    cache = model_files.prepared_cache()
+    try:
         from fastembed import TextEmbedding
         from fastembed.common.model_description import ModelSource, PoolingType
         from loguru import logger
@@ -35,22 +46,22 @@ def load(model: str, *, download: bool) -> Any:
             DEFAULT_MODEL, PoolingType.MEAN, True, ModelSource(hf=DEFAULT_MODEL), 384
         )
     if model.lower() not in {*known, DEFAULT_MODEL.lower()}:
-        raise NoemaError(f"fastembed has no model {model!r}. Fix `search.embedding_model`")
-    cache = os.environ.get("FASTEMBED_CACHE_PATH") or platformdirs.user_cache_dir(
-        "noema-node", False
-    )
+        raise NoemaError(
+            f"fastembed has no model {model!r}. For `--model` or `search.embedding_model`, "
+            "use english, multilingual or a name that it lists"
+        )
     try:
-        _loaded[model] = TextEmbedding(model, cache, local_files_only=not download)
+        return partial(
+            TextEmbedding(model, cache, local_files_only=not download).embed, batch_size=8
+        )
     except Exception as error:  # The hub, the tokenizer and ONNX each raise their own kinds.
-        step = f"Check the network ({error})" if download else "Run `noema embeddings backfill`"
-        raise NoemaError(f"the model {model} is not on this machine. {step}") from error
-    return _loaded[model]
+        raise model_files.absent(model, error, download) from error
 
 
 def embed(settings: SearchSettings, texts: Sequence[str], *, may_wait: bool) -> Matrix:
     """Without `may_wait`, as for a query, it downloads no model and gives an endpoint 10 s."""
     if not settings.endpoint:
-        rows = [*load(settings.model, download=may_wait).embed(texts, batch_size=8)]
+        rows = [*load(settings.model, download=may_wait)(texts)]
     else:
         request = {"model": settings.model, "input": texts}
         rows = model_client.post(settings.endpoint, "/embeddings", request, 120 if may_wait else 10)

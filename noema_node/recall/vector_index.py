@@ -10,7 +10,7 @@ from noema_node.engine.engine import Engine
 from noema_node.model import names
 from noema_node.model.errors import NoemaError
 from noema_node.recall import embedders
-from noema_node.recall.embedders import Matrix
+from noema_node.recall.bert import Matrix
 from noema_node.recall.rank_passages import passages_of
 from noema_node.store.db import database, streams
 from noema_node.store.index import embeddings, trace_rows

@@ -1,6 +1,7 @@
 """How much of the evidence a pack holds, and how often a search ranks the right note first."""
 
 import re
+import time
 from statistics import mean
 from unittest import mock
 
@@ -41,6 +42,19 @@ def overall(by_chat):
     return mean(share for found in by_chat for share in found)
 
 
+def with_models(chats, cortexes):
+    """The score and the time of a query, with embeddings and then with the reranker too."""
+    found = {}
+    for name, rerank in (("embeddings", False), ("reranked", True)):
+        for cortex in cortexes:
+            cortex.backfill_embeddings(enable=True, rerank=rerank)
+        start = time.perf_counter()
+        ours = recalled(chats, cortexes)
+        found[f"{name}, ms a query"] = 1000 * (time.perf_counter() - start) / sum(map(len, ours))
+        found |= {name: overall(ours), f"{name}, held out": overall(ours[1::2])}
+    return found
+
+
 def of_chats(chats, folder, options):
     """Every second chat was held out while the weights were chosen."""
     import recall_baselines
@@ -53,6 +67,8 @@ def of_chats(chats, folder, options):
     for signal in rank_passages.WEIGHTS.keys() - {"meaning"} if options.ablate else ():
         with mock.patch.dict(rank_passages.WEIGHTS, {signal: 0}):
             found[f"without {signal}"] = overall(recalled(chats, cortexes))
+    if options.semantic:
+        found |= with_models(chats, cortexes)
     for cortex in cortexes:
         cortex.close()
     return found

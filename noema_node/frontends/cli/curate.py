@@ -77,6 +77,8 @@ def _show_coverage(found: results.EmbeddingStatus) -> None:
     said = (
         f"{found['embedded']:,} of {found['traces']:,} traces are embedded with {found['model']}."
     )
+    if found["reranker"]:
+        said += f" The reranker is {found['reranker']}."
     show(
         found,
         said
@@ -94,9 +96,19 @@ def coverage(cortex: Cortex) -> None:
 @command(under=embeddings)
 @click.option("--enable", is_flag=True, help="Turn semantic search on in cortex.md first.")
 @click.option("--force", is_flag=True, help="Embed every trace again.")
-def backfill(cortex: Cortex, enable: bool, force: bool) -> None:
+@click.option("--model", metavar="NAME", help="Switch to english, multilingual or another model.")
+@click.option(
+    "--rerank/--no-rerank",
+    default=None,
+    help="Whether a second model reorders the best matches. It is slower, and reads English.",
+)
+def backfill(
+    cortex: Cortex, enable: bool, force: bool, model: str | None, rerank: bool | None
+) -> None:
     """Embed the traces that are new or changed. The first run downloads the model."""
-    _show_coverage(cortex.backfill_embeddings(enable=enable, force=force))
+    _show_coverage(
+        cortex.backfill_embeddings(enable=enable, force=force, model=model, rerank=rerank)
+    )
 
 
 @command()

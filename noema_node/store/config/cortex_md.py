@@ -29,6 +29,9 @@ SEARCH_MODES = ("lexical", "semantic", "hybrid")
 _LEVELS = ("internal", "public", "confidential", "restricted")
 DEFAULT_PORT = 7340
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+SHORT_MODEL_NAMES = {"english": DEFAULT_MODEL, "multilingual": MULTILINGUAL_MODEL}
+DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,8 @@ class SearchSettings(NamedTuple):
     endpoint: str
     default_mode: str
     in_hooks: bool
+    rerank: bool
+    rerank_model: str
 
 
 class ConsolidationSettings(NamedTuple):
@@ -181,12 +186,16 @@ def _access(section: Section, is_vault: bool) -> AccessSettings:
 
 
 def _search(section: Section) -> SearchSettings:
+    model = section.text("embedding_model") or DEFAULT_MODEL
+    endpoint = section.model_url("embedding_endpoint")
     return SearchSettings(
         section.flag("semantic_enabled", False),
-        section.text("embedding_model") or DEFAULT_MODEL,
-        section.model_url("embedding_endpoint"),
+        model if endpoint else SHORT_MODEL_NAMES.get(model, model),
+        endpoint,
         section.choice("default_mode", SEARCH_MODES),
         section.flag("in_hooks", False),
+        section.flag("rerank", False),
+        section.text("rerank_model") or DEFAULT_RERANKER,
     )
 
 

@@ -69,6 +69,8 @@ KEYS = {
         "embedding_endpoint",
         "default_mode",
         "in_hooks",
+        "rerank",
+        "rerank_model",
     ),
     "consolidation": (
         "enabled",

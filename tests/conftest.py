@@ -1,6 +1,7 @@
 import json
 import os
 import threading
+import time
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -128,3 +129,11 @@ def join(tmp_path, stack):
         return stack.enter_context(Cortex(tmp_path / name))
 
     return join
+
+
+@pytest.fixture
+def time_zone():
+    """Set the local time zone, in POSIX form."""
+    with pytest.MonkeyPatch.context() as patch:
+        yield lambda zone: (patch.setenv("TZ", zone), time.tzset())
+    time.tzset()

@@ -50,7 +50,7 @@ class Reading(CortexBase):
         area: str,
         status: str | None,
         with_attachments: bool,
-        where: Filter,
+        *where: str | None,
     ) -> Filter:
         if area not in (*names.AREAS, "all"):
             raise NoemaError(f"{area!r} is not an area. Use active, archive, trash or all.")
@@ -58,7 +58,7 @@ class Reading(CortexBase):
         areas = tuple(names.AREAS) if area == "all" else (area,)
         statuses = None if status is None else [status]
         only = replace(
-            where,
+            lookup.asked(self._current(), *where),
             areas=areas,
             type=type and str(given["type"]),
             tags=tuple(given["tags"]),
@@ -138,7 +138,9 @@ class Reading(CortexBase):
             area,
             status,
             area == "trash",
-            Filter.asked(folder, since, until),
+            folder,
+            since,
+            until,
         )
         with self._current().reading():
             rows = trace_rows.newest(self._engine.db, only, limit, _checked_offset(offset))
@@ -168,9 +170,7 @@ class Reading(CortexBase):
         While a person is `typing`, the search is by words alone, and the last one is a prefix.
         """
         only, end = (
-            self._filter(
-                type, tags, author, origin, area, status, True, Filter.asked(folder, since, until)
-            ),
+            self._filter(type, tags, author, origin, area, status, True, folder, since, until),
             _checked_offset(offset) + limit,
         )
         if typing:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Self
 
 from noema_node.api.base import CortexBase, reads_traces
+from noema_node.engine import lookup
 from noema_node.recall import cards, export, offers
 from noema_node.recall import query as recalling
 from noema_node.recall.pack import Pack
-from noema_node.store.index.filters import Filter
 
 
 class Recalling(CortexBase):
@@ -38,7 +38,7 @@ class Recalling(CortexBase):
         """
         engines = self._all_current(also)
         scope = recalling.scope_for(self._engine, project, max_sensitivity, as_of, history)
-        scope = replace(scope, only=Filter.asked(folder, since, until))
+        scope = replace(scope, only=lookup.asked(self._engine, folder, since, until))
         files = [files] if isinstance(files, str) else files
         return recalling.recall(
             engines,

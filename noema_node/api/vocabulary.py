@@ -11,6 +11,7 @@ from noema_node.model.limits import MESSAGE_BYTES, TRACE_BYTES
 from noema_node.model.merge.rule1.diff3 import hunks
 from noema_node.model.names import AREAS, DIVERGENCE
 from noema_node.model.team.member import INVITED_ROLES as ROLES
+from noema_node.model.text.periods import day_of
 from noema_node.model.text.periods import shown as local_time
 from noema_node.model.text.terms import finder
 from noema_node.model.text.trace import SENSITIVITIES, STATUSES, TIERS, TYPES, decoded
@@ -46,6 +47,7 @@ __all__ = [
     "TYPES",
     "AgentKey",
     "branch_of",
+    "day_of",
     "decoded",
     "duration",
     "finder",

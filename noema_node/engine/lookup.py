@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 
 from noema_node.engine.access import Access, Right
 from noema_node.engine.engine import Engine
-from noema_node.model import names
+from noema_node.model import clock, names
 from noema_node.model.errors import NotFoundError
-from noema_node.model.text import markdown
+from noema_node.model.text import markdown, periods
 from noema_node.store.config import vault
 from noema_node.store.index import entries, labels, trace_rows
 from noema_node.store.index.filters import Filter
@@ -144,3 +145,17 @@ def has_match(engine: Engine, ref: str) -> bool:
 def readable(engine: Engine, trace_id: str, access: Access | None = None) -> TraceRow | None:
     row = trace_rows.row(engine.db, trace_id)
     return row if row and (access or engine.access).may_read(row) else None
+
+
+def asked(engine: Engine, folder: str | None, since: str | None, until: str | None) -> Filter:
+    """The filter for a folder and two times as a person types them."""
+    only = Filter(changed=periods.between(since, until, clock.now_ms()))
+    if not folder or not folder.strip("./"):
+        return only
+    typed, anything = names.as_folder(folder), engine.access.readable(_ANYTHING)
+    with engine.reading():
+        for under in (typed, typed.removeprefix(names.join("active", ""))):
+            if trace_rows.has_any(engine.db, replace(anything, under=under or None)):
+                return replace(only, under=under or None)
+    engine.warn(f"There is no folder {folder!r} among the notes. Capitals count in its name.")
+    return replace(only, under=typed)

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
 from noema_node.engine import reads
-from noema_node.engine.access import Access
 from noema_node.engine.engine import Engine
 from noema_node.model import names
 from noema_node.model.errors import NoemaError
@@ -47,9 +47,13 @@ _WHEN = {
 }
 
 
-def _rows(engine: Engine, name: str, subject: str, known: Access) -> list[TraceRow]:
+def _rows(engine: Engine, name: str, subject: str, scope: Scope) -> list[TraceRow]:
+    known, asked = scope.access.known, scope.only
     if name != "subject":
-        kinds = map(known.readable, CARDS[name].kinds)
+        kinds = (
+            known.readable(replace(kind, under=asked.under, changed=asked.changed))
+            for kind in CARDS[name].kinds
+        )
         rows = [row for only in kinds for row in trace_rows.newest(engine.db, only, 500)]
         return [*{row.id: row for row in rows}.values()]
     if not subject.strip():
@@ -84,7 +88,7 @@ def passages(engine: Engine, name: str, scope: Scope, subject: str = "") -> list
 def sources(engine: Engine, name: str, scope: Scope, subject: str = "") -> Iterator[Source]:
     """The card's traces that may be shown: the project's first, and then the newest."""
     with engine.reading():
-        rows = _rows(engine, name, subject, scope.access.known)
+        rows = _rows(engine, name, subject, scope)
         superseded = scope.successors(engine.db, [row.id for row in rows])
     rows = [row for row in rows if not scope.why_withheld(row, row.id in superseded)]
     for row in sorted(rows, key=lambda row: not scope.owns(row)):

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from noema_node.model.merge.fold import version_name
 from noema_node.model.results import PackItem
-from noema_node.model.text import tokens
+from noema_node.model.text import periods, tokens
 from noema_node.recall.rank_passages import Passage, Source
 
 _GAP = "> …\n"
@@ -43,7 +43,7 @@ def one_line(text: str, width: int) -> str:
 
 
 def _date(source: Source) -> str:
-    return str(source.row.updated[:10])
+    return periods.day_of(source.row.updated)
 
 
 def heading(source: Source) -> str:

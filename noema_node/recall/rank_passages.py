@@ -86,7 +86,9 @@ class Ranking:
         self.engine, self.scope, self.mode = engine, scope, mode
         self.known, hidden = scope.access.known, scope.access.hidden(engine.db)
         among = None if scope.only == Filter() else {*trace_rows.numbers(engine.db, scope.only)}
-        self.terms = postings.look_up_all(engine.db, query, hidden, among)
+        self.terms = postings.look_up_all(
+            engine.db, query, hidden, self.known.readable(scope.only), among
+        )
         self.mass = sum(term.weight for term in self.terms)
         self.period = periods.in_question(query, scope.now)
         self.entities = entities.named(f"on {query}")

@@ -364,20 +364,12 @@ def test_changes_from_a_slow_clock_are_told_by_what_they_had_seen(a, b):
         ("get k.md --as-of 1d", "first logged after"),
     ],
 )
-def test_bad_input_names_its_cause_and_changes_nothing(a, berlin, arguments, cause):
+def test_bad_input_names_its_cause_and_changes_nothing(a, time_zone, arguments, cause):
+    time_zone("CET-1CEST,M3.5.0,M10.5.0/3")
     save(a, "k.md", NOTE)
     a.sync()
     assert cause in run(a, *arguments.split(), code=1).stderr
     assert len(a.log()) == 1
-
-
-@pytest.fixture
-def berlin():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
-        time.tzset()
-        yield
-    time.tzset()
 
 
 def test_restoring_the_current_version_says_that_nothing_changed(a):

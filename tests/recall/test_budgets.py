@@ -24,7 +24,7 @@ COUNTED = [
 
 @pytest.mark.parametrize(("text", "count"), COUNTED)
 def test_the_estimate_is_at_least_the_real_count_and_near_it(text, count):
-    assert count <= tokens.estimate(text) <= 1.6 * count
+    assert count <= tokens.estimate(text) <= 1.75 * count
 
 
 def test_english_prose_fills_four_characters_a_token(a):

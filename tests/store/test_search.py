@@ -1,5 +1,7 @@
 """Search by words, and its filters."""
 
+from datetime import datetime
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -45,6 +47,10 @@ from noema_node.store.index import postings
         ("Häuser", "Haus"),
         ("buy", "we bought it"),
         ('"cafe au lait"', "I had a café au lait with it this morning"),
+        ('"naive resumes"', "The café has naïve résumés for the team"),
+        ("जरूरी", "ज़रूरी"),
+        ("компʼютер", "комп'ютер"),
+        ("میخوانم", "می\u200cخوانم"),
         ("rate-limit", "limit the rate"),
         ("user id", "call getUserId here"),
         ("getUserId", "call getUserId here"),
@@ -213,3 +219,52 @@ def test_dates_and_a_folder_narrow_search_list_and_recall(a, monkeypatch):
             assert {trace["title"] for trace in traces} == titles, options
     for options, cause in (("--since soon", "not a time"), ("--since 1d --until 2d", "later than")):
         assert cause in run(a, "list", *options.split(), code=1).stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Booked flights to São Paulo",
+        "Zürich meetings booked",
+        "We booked it for them. Das ist nicht schwer und auch nicht teuer, wie wir sehen.",
+        "Это не так: el hotel de la costa, booked",
+    ],
+)
+def test_english_words_are_stemmed_in_a_passage_that_may_be_foreign(a, text):
+    a.add("One", "A book.")
+    a.add("Two", text)
+    assert len(a.search("book")) == 2
+
+
+def test_an_apostrophe_within_a_word_does_not_cut_it(a):
+    for text in ("сім днів", "Моя сім'я", "Xi spoke", "Xi'an is old"):
+        a.add("Note", text)
+    assert [len(a.search(word)) for word in ("сім'я", "Xi'an")] == [1, 1]
+
+
+def test_a_word_that_is_only_in_the_trash_still_falls_back_to_a_prefix(a):
+    wanted = a.add("One", "Kubernetes upgrade").id
+    trashed = a.remove(a.add("Two", "kube-proxy is down").id).id
+    assert a.search("kube")[0].id == a.recall("kube").items[0]["id"] == wanted
+    assert a.search("kube", area="trash")[0].id == trashed
+
+
+def test_a_folder_is_taken_as_results_print_it_and_a_wrong_one_is_named(a):
+    save(a, "Work/k.md", "kiln")
+    save(a, "h.md", "---\ntags: [handoff]\n---\nStopped here.")
+    assert len(a.list(folder="traces/Work")) == 1 and len(a.list(folder="./")) == 2
+    assert a.recall("what was I working on", folder="Work").items == []
+    assert a.list(folder="work") == [] and "no folder 'work'" in a.warnings()[0]
+
+
+@pytest.mark.parametrize("zone", ["PST8", "JST-9"])
+def test_a_day_is_the_same_in_a_filter_and_in_its_results(a, time_zone, zone):
+    time_zone(zone)
+    save(a, "date.md", "---\nupdated: 2026-06-01\n---\nkiln")
+    for hour in ("00:30", "23:30"):
+        time = datetime.fromisoformat(f"2026-06-01T{hour}").astimezone().isoformat()
+        save(a, f"{hour[:2]}.md", f"---\nupdated: {time}\n---\nkiln")
+    day = ["--since", "2026-06-01", "--until", "2026-06-01"]
+    assert run(a, "list", *day).stdout.count("2026-06-01") == 3
+    assert [item["date"] for item in data(a, "recall", "kiln", *day)["items"]] == ["2026-06-01"] * 3
+    assert a.list(until="2026-05-31") == a.list(since="2026-06-02") == []

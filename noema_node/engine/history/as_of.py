@@ -48,7 +48,7 @@ def restore(
             if place.has(row.trace_id) or (place.path and row.folder is not None):
                 later[row.trace_id].add(row.hash)
         only = Filter(None, with_attachments=True, under=place.path + "/")
-        is_known = [not place.path or bool(trace_rows.newest(engine.db, only, 1))]
+        is_known = [not place.path or trace_rows.has_any(engine.db, only)]
 
     def plan(log: EventLog, row: TraceRow, now: Doc) -> Target | None:
         heads, undoes = cutoff.heads_before(log, row.id, later[row.id])

@@ -44,7 +44,7 @@ def place(engine: Engine, ref: str | None) -> Place:
     folders = [names.as_folder(one) for one in typed if not one.startswith("..")]
     for folder in folders:
         only = engine.access.readable(Filter(None, with_attachments=True, under=folder))
-        if trace_rows.newest(engine.db, only, 1):
+        if trace_rows.has_any(engine.db, only):
             return Place(path=folder[:-1])
     with suppress(NotFoundError):
         if not ref.endswith("/"):

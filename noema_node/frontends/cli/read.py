@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from noema_node.api import Cortex, Hit, Trace
-from noema_node.api.vocabulary import finder
+from noema_node.api.vocabulary import day_of, finder
 from noema_node.frontends.cli import output
 from noema_node.frontends.cli.base import Function, command, id_argument
 from noema_node.frontends.cli.output import line, show, table
@@ -81,7 +81,7 @@ def print_traces(traces: list[Trace], empty: str) -> None:
         (
             t.id,
             t.type,
-            t.updated[:10],
+            day_of(t.updated),
             t.title + "".join(f" #{tag}" for tag in t.tags) + _marks(t),
             *[_folder(t)] * has_folders,
         )

@@ -95,7 +95,11 @@ def make_server(agent: Agent, tools: dict[str, Tool]) -> Server[Any]:
             return _said("The tool failed unexpectedly. See the server's log.", is_error=True)
         finally:
             agent.calls -= 1
-        words = result["text"] if "text" in result else json.dumps(result, ensure_ascii=False)
+        words = (
+            (result["text"] or result.get("note", ""))
+            if "text" in result
+            else json.dumps(result, ensure_ascii=False)
+        )
         return _said(words, structured_content=result)
 
     return Server(

@@ -4,6 +4,7 @@ A project has too few memories for their own counts to show that.
 """
 
 import re
+from functools import lru_cache
 
 from noema_node.model.text.terms import STOP_WORDS
 
@@ -80,3 +81,8 @@ def is_filler(word: str) -> bool:
 
 def is_ordinary(word: str) -> bool:
     return not _ORDINARY.isdisjoint(_forms(word))
+
+
+@lru_cache(10_000)
+def is_known(word: str) -> bool:
+    return is_filler(word) or is_ordinary(word)

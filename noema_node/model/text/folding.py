@@ -4,10 +4,10 @@ import re
 import unicodedata
 from functools import cache
 
-# Accents, Hebrew and Arabic vowel points, and selectors. Indic and Thai vowels are letters.
-_MARKS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u065f\u0670]")
+# Accents, Hebrew and Arabic vowel points, and the nukta. Indic and Thai vowels are letters.
+_MARKS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u065f\u0670\u093c]")
 # Soft hyphens, the Arabic filler, joiners and variation selectors do not change a word.
-_IGNORED = re.compile("[\u00ad\u0640\u200d\ufe00-\ufe0f]")
+_IGNORED = re.compile("[\u00ad\u0640\u200c\u200d\ufe00-\ufe0f]")
 _PRIVATE = re.compile("[\0\ue000-\uf8ff]")
 # Letters that Unicode does not take apart, and Arabic-script digits.
 _LETTERS = str.maketrans(
@@ -20,7 +20,7 @@ _LETTERS = str.maketrans(
 def normal(text: str) -> str:
     """One encoding for each spelling. It has no private-use characters, which the index needs."""
     if not text.isascii():
-        text = _IGNORED.sub("", unicodedata.normalize("NFKC", text))
+        text = _IGNORED.sub("", unicodedata.normalize("NFKC", text)).replace("\u02bc", "'")
     return _PRIVATE.sub(" ", text)
 
 

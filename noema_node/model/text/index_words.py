@@ -80,7 +80,10 @@ def _tokens(word: str, language: Language) -> tuple[str, ...]:
     if plain.isdigit() or not languages.script_of(word) or (not language and word.isascii()):
         return (plain,)
     tag = chr(_FIRST_TAG + language)
-    stem, plain_stem = (folding.folded(languages.stem(one, language)) for one in (word, plain))
+    stem, plain_stem = (
+        folding.folded(languages.stem(one, language))
+        for one in (word if language else plain, plain)
+    )
     # A capital does not show whether an i has a dot, or a final sigma its form.
     spelled = word.casefold().replace("ı", "i")[: len(stem)]
     accents = "" if plain.startswith(spelled) else f"0{zlib.crc32(spelled.encode()) % 100}"
@@ -101,8 +104,11 @@ def indexed(text: str) -> str:
         _tokens(piece, by_script.get("latin" if piece.isascii() else languages.script_of(piece), 0))
         for piece in pieces
     ]
-    # Second tokens go last, so that the words of a phrase stay side by side.
-    return " ".join([*(one[0] for one in found), *(one[1] for one in found if one[1:])])
+    # Further tokens go last, so that the words of a phrase stay side by side.
+    further = [one[1] for one in found if one[1:]]
+    if by_script["latin"] and languages.may_be_english(pieces, by_script["latin"]):
+        further += (_tokens(p, 0)[0] for p in pieces if languages.script_of(p) == "latin")
+    return " ".join([*(one[0] for one in found), *further])
 
 
 def languages_in(indexed_texts: Iterable[str]) -> set[Language]:
@@ -146,10 +152,9 @@ def phrases(word: str, in_index: Collection[Language]) -> Phrases:
             loose += [_with_any_accents(one[-1] for one in tokens)] * any(one[1:] for one in tokens)
         loose += [f'"{" ".join(plain)}"'] * (plain != pieces)
         # Within English, only a word that has accents has a tag.
-        for i, piece in enumerate(plain[:8] if 0 in in_index else ()):
-            if piece.isascii() and piece.isalpha():
-                tagged = languages.stem(piece, 0) + chr(_FIRST_TAG)
-                loose.append(_with_any_accents([*plain[:i], tagged, *plain[i + 1 :]]))
+        if 0 in in_index and all(map(str.isascii, plain)):
+            forms = ([p, languages.stem(p, 0) + chr(_FIRST_TAG)][: 1 + p.isalpha()] for p in plain)
+            loose += map(_with_any_accents, islice(product(*forms), 1, 32))
     exact += (f'"{form}"' for form in _FORMS.get(word.lower(), ()) if form != word.lower())
     return Phrases(tuple(dict.fromkeys(exact)), tuple(dict.fromkeys(loose)))
 

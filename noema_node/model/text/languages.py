@@ -116,6 +116,13 @@ def guess(words: Iterable[str]) -> dict[str, Language]:
     return {its_script: language for its_script, (_, language) in best.items()}
 
 
+def may_be_english(words: Iterable[str], language: Language) -> bool:
+    """Whether words that were guessed to be in a language are too few or too mixed to be sure."""
+    using = [_USING[word] for word in _USING.keys() & words]
+    theirs = sum(language in places and len(places) < 6 for places in using)
+    return theirs < 3 + 3 * sum(places == [0] for places in using)
+
+
 def latin_language(text: str) -> str:
     """The name of the language that a text's Latin letters are in. It is empty for English."""
     if text.isascii() and not may_be_foreign(text):

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from noema_node.model import clock
@@ -55,7 +55,7 @@ def of_option(text: str, now: int) -> Period:
     with suppress(ValueError, OverflowError, OSError):
         if given in ("today", "yesterday"):
             return _days(datetime.fromtimestamp(now / 1000) - timedelta(_RECENT[given][0]), 1)
-        if re.fullmatch(r"(?:[0-9]{1,9}[smhdw])+", given):
+        if re.fullmatch(r"(?:[0-9]{1,9}[smhdw])+", text.strip()):
             amounts = re.findall(r"([0-9]+)(\w)", given)
             start = max(0, now - 1000 * sum(int(n) * _UNITS[unit] for n, unit in amounts))
             return Period(start, start + 1)
@@ -103,3 +103,21 @@ def in_question(text: str, now: int) -> Period | None:
 def shown(ms: int) -> str:
     """In local time, to the second, as `of_option` reads it."""
     return f"{datetime.fromtimestamp(max(0, ms) / 1000):%Y-%m-%d %H:%M:%S}"
+
+
+def as_if_utc(period: Period) -> Period:
+    """The same readings of the clock, in UTC."""
+
+    def shifted(ms: int) -> int:
+        is_open = not clock.DAY_MS < ms < clock.LAST_MS - 2 * clock.DAY_MS
+        return ms if is_open else _ms(datetime.fromtimestamp(ms / 1000).replace(tzinfo=UTC))
+
+    return Period(*map(shifted, period))
+
+
+def day_of(time: str) -> str:
+    """The local date of a time from the index. One that was only a date stays that date."""
+    with suppress(ValueError, OverflowError, OSError):
+        if not time.endswith("T00:00:00Z"):
+            return datetime.fromisoformat(time).astimezone().date().isoformat()
+    return time[:10]

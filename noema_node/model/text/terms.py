@@ -14,7 +14,8 @@ MAX_TERMS = 64
 
 # An apostrophe sets off an article in French or Italian, and an ending in Turkish.
 _PARTICLE = re.compile(
-    r"(?i)^(?:[cdjlmnst]|qu|un|(?:de|a|da|ne|su)ll)['’](?=\w\w)|(?<=\w\w)['’](?!(?:t|ll|re|ve|d)$)\w{1,8}$"
+    r"(?i)^(?:[cdjlmnst]|qu|un|(?:de|a|da|ne|su)ll)['’](?=\w\w)"
+    r"|(?<=\w\w)['’](?:[yn]?[ıiuü]n?|[yn]?[ae]|n?[dt][ae](?:n|ki)?|y?l[aeıiuü]\w*|y?[dt][ıiuü]r?)$"
 )
 _BLANK_LINE = re.compile(r"\n[ \t\r]*\n(?:[ \t\r]*\n)*")
 _PIECE = re.compile(

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from noema_node.model.text import languages
+from noema_node.model.text import common_words, languages
 
 # However cheap a text is, a token never counts for more characters than this.
 MOST_CHARS = 4
@@ -49,7 +49,7 @@ _RATES = (
     (0x2FFF, 2.5),  # symbols
     (0x30FF, 1.05),  # kana, and the punctuation of Chinese and Japanese
     (0x4DFF, 3.0),
-    (0x9FFF, 1.65),  # Han
+    (0x9FFF, 1.8),  # Han
     (0xABFF, 3.0),
     (0xD7AF, 1.4),  # Hangul
     (0xFEFF, 3.0),
@@ -66,6 +66,8 @@ _WORDS = {
     **dict.fromkeys(("finnish", "estonian", "lithuanian", "basque", "czech"), (3, 1.15)),
 }
 _OTHER_WORDS = 3, 1.02
+_UNKNOWN_WORDS = 3, 1.1
+_LATIN_WORD = re.compile(r"[a-z]{2,}")
 _SHORTEST = 10
 _NOT_ASCII = re.compile(r"[^\0-\x7f]")
 
@@ -103,8 +105,16 @@ class Size(NamedTuple):
         return math.ceil(max(self.chars / MOST_CHARS, self.pieces))
 
 
+def _has_few_english_words(text: str) -> bool:
+    """As a list of names does, or a language that is not recognised."""
+    words = _LATIN_WORD.findall(text.lower())
+    return len(words) >= 8 and 4 * sum(map(common_words.is_known, words[:60])) < len(words[:60])
+
+
 def size(text: str) -> Size:
-    letters, factor = _WORDS.get(languages.latin_language(text), _OTHER_WORDS)
+    language = languages.latin_language(text)
+    is_unknown = not language and _has_few_english_words(text)
+    letters, factor = _UNKNOWN_WORDS if is_unknown else _WORDS.get(language, _OTHER_WORDS)
     others = Counter(() if text.isascii() else _NOT_ASCII.findall(text))
     rest = sum(_RATES[bisect_left(_ENDS, ord(one))][1] * times for one, times in others.items())
     return Size(len(text), len(_pieces(letters).findall(text)) * factor + rest)

@@ -11,6 +11,7 @@ from functools import cached_property, lru_cache
 from noema_node.model.text import index_words, terms
 from noema_node.model.text.index_words import Phrases
 from noema_node.store.db.database import Database, get_meta, set_meta
+from noema_node.store.index.filters import Filter
 from noema_node.store.index.hidden import Hidden
 from noema_node.store.index.trace_rows import PASSAGE_BITS
 
@@ -58,8 +59,9 @@ def _damping(length: int, average: float, k1: float = K1, b: float = B) -> float
 class Words:
     """The word index within one read."""
 
-    def __init__(self, db: Database, hidden: Hidden) -> None:
-        self._db, self.hidden, self._languages = db, hidden, languages(db)
+    def __init__(self, db: Database, hidden: Hidden, only: Filter) -> None:
+        """`only` has the traces that a query is about, and none that is hidden."""
+        self._db, self.hidden, self._only, self._languages = db, hidden, only, languages(db)
 
     @cached_property
     def _totals(self) -> tuple[int, int]:
@@ -98,13 +100,22 @@ class Words:
         if unfinished and (begun := self._occurring(index_words.prefix(word, 2))):
             # It covers the word itself, unless a foreign stem is shorter.
             exact, loose = begun, tuple(p for p in (*exact, *loose) if not p.isascii())
-        found = (
-            exact
-            or loose
-            or self._occurring(index_words.prefix(word, _SHORTEST_PREFIX))
-            or self._occurring(index_words.bare_stems(word))
+        if not self._is_in_scope((*exact, *loose)):
+            stand_ins = index_words.prefix(word, _SHORTEST_PREFIX), index_words.bare_stems(word)
+            found = next(filter(self._is_in_scope, stand_ins), ())
+            return Phrases(found) if found else None
+        return Phrases(exact, loose) if exact else Phrases(loose)
+
+    def _is_in_scope(self, phrases: tuple[str, ...]) -> bool:
+        where, values = self._only.sql()
+        query = (
+            f"SELECT 1 FROM passages CROSS JOIN traces ON n = passages.rowid >> {PASSAGE_BITS}"
+            f" WHERE passages MATCH ? AND {where}"
         )
-        return Phrases(found, loose if exact else ()) if found else None
+        return bool(
+            phrases
+            and self._db.execute(query + " LIMIT 1", [" OR ".join(phrases), *values]).fetchone()
+        )
 
     def _matches(
         self, phrases: Iterable[str], weights: tuple[int, int]

@@ -32,12 +32,6 @@ class Filter:
     under: str | None = None
     changed: Period | None = None
 
-    @classmethod
-    def asked(cls, folder: str | None, since: str | None, until: str | None) -> "Filter":
-        """From a folder and two times as a person types them."""
-        under = None if (folder or "") in ("", ".", "/") else names.as_folder(folder or "")
-        return cls(under=under, changed=periods.between(since, until, clock.now_ms()))
-
     def sql(self) -> tuple[str, list[Any]]:
         clauses, values = [], list[Any]()
         if not self.with_attachments:
@@ -62,8 +56,13 @@ class Filter:
                 clauses.append(f"({ranges or 0})")
                 values += [end for folder in folders for end in (folder, folder[:-1] + "0")]
         if self.changed:
-            clauses.append("updated BETWEEN ? AND ?")
-            values += clock.to_iso(self.changed.start), clock.to_iso(self.changed.end - 1)
+            # A date with no time is stored as midnight in UTC, and means that day in any zone.
+            clauses.append(
+                "(updated BETWEEN ? AND ? AND updated NOT GLOB '*T00:00:00Z'"
+                " OR updated BETWEEN ? AND ? AND updated GLOB '*T00:00:00Z')"
+            )
+            for start, end in (self.changed, periods.as_if_utc(self.changed)):
+                values += clock.to_iso(start), clock.to_iso(end - 1)
         if self.reader is not None:
             clauses.append("(agents = '' OR ? IN (SELECT a.value FROM json_each(agents) AS a))")
             values.append(self.reader)

@@ -9,6 +9,7 @@ from functools import cached_property
 from noema_node.model.text import common_words, index_words
 from noema_node.store.db.database import Database
 from noema_node.store.index import bm25
+from noema_node.store.index.filters import Filter
 from noema_node.store.index.hidden import Hidden
 from noema_node.store.index.trace_rows import PASSAGE_BITS
 
@@ -63,13 +64,13 @@ def _look_up(db: Database, word: str, index: bm25.Words, among: Collection[int] 
 
 
 def look_up_all(
-    db: Database, query: str, hidden: Hidden, among: Collection[int] | None = None
+    db: Database, query: str, hidden: Hidden, only: Filter, among: Collection[int] | None = None
 ) -> list[Term]:
     """Older passages that have every one of the common words are added to those.
 
     With `among`, only those traces match, though all of them say how rare a word is.
     """
-    index = bm25.Words(db, hidden)
+    index = bm25.Words(db, hidden, only)
     found = [_look_up(db, word, index, among) for word in index.of(query)]
     common = [term for term in found if term.is_common]
     if len(common) > 1:

@@ -41,7 +41,7 @@ def search(
     An `unfinished` query is being typed. Its last word is a prefix, and if the newest of very many
     matches fill the limit, the older ones are not ranked. `only` has to leave out the `hidden`.
     """
-    index = bm25.Words(db, hidden)
+    index = bm25.Words(db, hidden, only)
     asked = index.of(query)
     is_typing = unfinished and bool(re.search(r"\w$", query))
     found = [index.phrases(w, unfinished=is_typing and w is asked[-1]) for w in asked]

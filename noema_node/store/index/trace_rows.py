@@ -20,7 +20,7 @@ from noema_node.store.index.filters import Filter
 
 # Raise this when `entries`, or the rules for void events, change. Cortexes then reindex.
 # Old rows stay in use meanwhile, so rules that hide more from agents need a migration like 0012.
-RULES = "6"
+RULES = "7"
 PASSAGE_BITS = 16
 
 
@@ -173,6 +173,11 @@ def with_warnings(db: Database) -> list[TraceRow]:
 def trashed_by(db: Database, time: int) -> list[str]:
     query = "SELECT id FROM traces WHERE area = 'trash' AND changed <= ? ORDER BY id"
     return [trace_id for (trace_id,) in db.execute(query, (time,))]
+
+
+def has_any(db: Database, only: Filter) -> bool:
+    where, values = only.sql()
+    return bool(db.execute(f"SELECT 1 FROM traces WHERE {where} LIMIT 1", values).fetchone())
 
 
 def count(db: Database, only: Filter) -> int:

@@ -20,10 +20,10 @@ _LOOKING = re.compile(
     r"|tee|source|export|sed -n|git (?:status|diff|log|show|grep|branch|blame|remote(?: -v)?$|rev-parse|ls-files))(?= |$)"
 )
 _FAILED = re.compile(
-    r"\b[1-9]\d* (?:failed|failing|errors? in )|^(?:FAILED|FAIL\b|--- FAIL)|test result: FAILED",
+    r"\b[1-9]\d* (?:failed|failing|fail$|errors? in )|^(?:FAILED|FAIL\b|--- FAIL)|test result: FAILED",
     re.M,
 )
-_PASSED = re.compile(r"\b[1-9]\d* (?:passed|passing)|^(?:OK|PASS|ok)\b|test result: ok", re.M)
+_PASSED = re.compile(r"\b[1-9]\d* (?:passed|passing|pass$)|^(?:OK|PASS|ok)\b|test result: ok", re.M)
 _ERRORS = (
     re.compile(
         r"^(?:E +)?[\w.]*(?:Error|Exception)\b.*|^\s*(?:error|fatal|panic)\b.*", re.M | re.I

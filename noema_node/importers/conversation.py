@@ -11,6 +11,7 @@ from noema_node.recall import handoffs
 from noema_node.recall.pack import one_line
 
 _MOST_EXCHANGES = 40
+_HANDED_PLAN = re.compile(r"\s*Implement the following plan:[\s#]*(?:Plan: *)?(.+)")
 _MOST_SAID = 20
 _ANSWER_CHARS = 40
 _REPORT_CHARS = 400
@@ -178,7 +179,8 @@ class Conversation:
         return _request(self.cleaned(prompt)) == self.exchanges[-1].request
 
     def _asked(self, said: Said) -> None:
-        for instruction in instructions.find(said.text):
+        # The steps of a plan that a host hands to a new session are no rules of the user's.
+        for instruction in () if _HANDED_PLAN.match(said.text) else instructions.find(said.text):
             _keep(self.instructions, instruction, Said(instruction, said.cited))
         request, now = _request(said.text), self.exchanges[-1]
         if request != now.request or now.last.text:
@@ -227,6 +229,8 @@ class Conversation:
 
 
 def _request(text: str) -> str:
+    if plan := _HANDED_PLAN.match(text):
+        text = f"Implement the plan: {plan[1]}"
     return prose.ends(prose.without_code(text).strip() or text, 400)
 
 

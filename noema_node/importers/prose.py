@@ -52,7 +52,9 @@ _ITEM = re.compile(r"^\s*(?:[-*•]|\d+[.)]) +(?:\[ \] )?")
 
 def without_injected(text: str) -> str:
     """Hosts and hooks put their own text, and Noema's packs, into the user's messages."""
-    return without_own_output(_INJECTED.sub("", text))
+    # A notice of a finished task is the host's whole message, also the words after its tag.
+    is_notice = text.lstrip().startswith("<task-notification>")
+    return "" if is_notice else without_own_output(_INJECTED.sub("", text))
 
 
 def safe(text: str) -> str:

@@ -253,3 +253,12 @@ def test_an_agents_folders_hold_in_the_private_cortex_too(a, repo, stack):
     agent(a.path, "Work").capture("one", event="stop", folder=repo, **turn)
     for folder, count in (("Work", 1), ("Home", 0)):
         assert len(agent(a.path, folder).briefing(project=project.of(repo)).items) == count
+
+
+def test_what_a_host_writes_in_the_users_place_is_no_request_and_no_rule(a, hook):
+    plan = "Implement the following plan:\n\n# Fix the rounding\n\nAlways use cents."
+    notice = "<task-notification>done</task-notification>\nRead the output file."
+    edit = tool("Edit", {"file_path": "a.py", "new_string": "x"})
+    made = a.get(hook(said=talk(user(plan), edit, agent(ANSWER), user(notice), agent(LATER))))
+    assert "Implement the plan: Fix the rounding" in made.body and "output file" not in made.body
+    assert a.list(status="pending") == []

@@ -25,7 +25,7 @@ from noema_node.store.index.filters import Filter
 _SAVES_MS, _BULK_MS = 600_000, 5000
 _FEWEST_IN_BULK = 5
 # The most changes that one page of activity sums up.
-_PAGE = 5000
+_PAGE = 2000
 
 
 def _doc(log: EventLog, hash: str) -> Doc | None:

@@ -66,7 +66,7 @@ _WORDS = {
     **dict.fromkeys(("finnish", "estonian", "lithuanian", "basque", "czech"), (3, 1.15)),
 }
 _OTHER_WORDS = 3, 1.02
-_UNKNOWN_WORDS = 3, 1.1
+_UNKNOWN_WORDS = 3, 1.13
 _LATIN_WORD = re.compile(r"[a-z]{2,}")
 _SHORTEST = 10
 _NOT_ASCII = re.compile(r"[^\0-\x7f]")
@@ -107,8 +107,9 @@ class Size(NamedTuple):
 
 def _has_few_english_words(text: str) -> bool:
     """As a list of names does, or a language that is not recognised."""
-    words = _LATIN_WORD.findall(text.lower())
-    return len(words) >= 8 and 4 * sum(map(common_words.is_known, words[:60])) < len(words[:60])
+    words = _LATIN_WORD.findall(text[:400].lower())
+    letters, known = (sum(map(len, some)) for some in (words, filter(common_words.is_known, words)))
+    return letters >= 70 and 6 * known < letters
 
 
 def size(text: str) -> Size:

@@ -37,10 +37,18 @@ def scope_for(
 
 
 def _reranked(
-    settings: SearchSettings, query: str, best: list[Passage], warn: Callable[[str], None]
+    settings: SearchSettings,
+    query: str,
+    best: list[Passage],
+    every: list[Passage],
+    warn: Callable[[str], None],
 ) -> list[Passage]:
     head, rest = best[: reranker.CANDIDATES], best[reranker.CANDIDATES :]
-    matches = [(passage.score, passage.source.row.title, passage.text) for passage in head]
+    # A reply means little without what it answers. Judged alone, passages ranked no better.
+    before = {(id(p.source), p.place + 1): p.text for p in every}
+    matches = [
+        (p.score, before.get((id(p.source), p.place), p.source.row.title), p.text) for p in head
+    ]
     order = reranker.reordered(settings, query, matches, warn)
     for index, score in order:
         if change := score - head[index].score:
@@ -84,7 +92,7 @@ def recall(
     floor = max(_STRICT * strict, _FLOOR * scored[0][0]) if scored else 0
     best, budget = [p for score, p in scored if score >= floor], budget or MODES[mode].budget
     if settings.rerank and has_meaning and not strict:
-        best = _reranked(settings, query, best, notes.append)
+        best = _reranked(settings, query, best, passages, notes.append)
     if handoffs.are_asked_for(query):
         latest = handoffs.current(engines, scope)[:_HANDOFFS]
         room = budget * 2 // 3

@@ -43,8 +43,8 @@ def reordered(
     matches: Sequence[tuple[float, str, str]],
     warn: Callable[[str], None],
 ) -> list[tuple[int, float]]:
-    """Take matches, best first, as a positive score, a title and a text. Give each one's index and
-    new score, in the new order.
+    """Take matches, best first, as a positive score, what leads up to the text, and the text.
+    Give each one's index and new score, in the new order.
 
     Those that the model reads trade places, and a score goes with its place. So scores keep their
     scale, and a match that it does not read, such as one in another language, stays where it is.
@@ -57,7 +57,7 @@ def reordered(
         # Whoever chooses another model knows which languages it reads.
         return settings.rerank_model != DEFAULT_RERANKER or _is_english(text)
 
-    texts = [f"{title[:200]}\n{text[:2000]}" for _, title, text in matches[:CANDIDATES]]
+    texts = [f"{lead[-200:]}\n{text[:2000]}" for _, lead, text in matches[:CANDIDATES]]
     places = [place for place, text in enumerate(texts) if can_read(text)]
     if len(places) < 2 or not can_read(query):
         return unchanged

@@ -64,6 +64,7 @@ def test_it_reads_a_bounded_number_of_passages(kilns, model):
     kilns.add("Log", "\n\n".join(f"The kiln had firing {n}." for n in range(200)))
     assert kilns.recall("kiln firing", budget=5000).text.count("had firing") > reranker.CANDIDATES
     assert len(model.read) == reranker.CANDIDATES
+    assert any(text.count("had firing") == 2 for text in model.read), "each has the one before it"
 
 
 def test_other_languages_keep_their_order(kilns, model):

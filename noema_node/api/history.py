@@ -1,10 +1,9 @@
 """What changed, and taking it back."""
 
 from collections.abc import Sequence
-from typing import overload
 
-from noema_node.api.base import CortexBase, Strings, manages, reads_traces
-from noema_node.engine import edits, reads
+from noema_node.api.base import CortexBase, Strings, manages, reads_traces, where_it_lives
+from noema_node.engine import edits
 from noema_node.engine.history import as_of as earlier
 from noema_node.engine.history import timeline, undo, versions
 from noema_node.engine.results import FullTrace
@@ -63,49 +62,42 @@ class History(CortexBase):
         by: str | None = None,
         dry_run: bool = False,
         revision: str | None = None,
+        hunks: int = 0,
     ) -> Reversal:
         """Take back these versions, or all that `by` did since a time, and keep later changes.
 
         With the `revision` of a dry run, a trace that has changed since that is left alone.
+        As many of the changes as `hunks` says come with their words, as in `diff`.
         """
         named: Sequence[str] = versions.split() if isinstance(versions, str) else versions
         return undo.undo(
-            self._current(), named, since, until, by, dry_run=dry_run, revision=revision
+            self._current(),
+            named,
+            since,
+            until,
+            by,
+            dry_run=dry_run,
+            revision=revision,
+            hunks=hunks,
         )
 
-    @overload
-    def restore(self, id: str, version: str | None = None) -> FullTrace: ...
-
-    @overload
-    def restore(
-        self,
-        id: str | None = None,
-        *,
-        as_of: str,
-        dry_run: bool = False,
-        revision: str | None = None,
-    ) -> Reversal: ...
+    @manages
+    @where_it_lives
+    def restore(self, id: str, version: str | None = None) -> FullTrace:
+        """Make an old version current. With none, bring back the logged text of a held file."""
+        return self._written(edits.restore(self._engine, id, version))
 
     @manages
-    def restore(
+    def restore_as_of(
         self,
-        id: str | None = None,
-        version: str | None = None,
+        as_of: str,
+        path: str | None = None,
         *,
-        as_of: str | None = None,
         dry_run: bool = False,
         revision: str | None = None,
-    ) -> FullTrace | Reversal:
-        """Put a note, a folder or everything back as it was at a time, or one trace to a version.
-
-        With neither, bring back the logged text of a held file.
-        """
-        if as_of is not None and version is None:
-            return earlier.restore(self._current(), id, as_of, dry_run=dry_run, revision=revision)
-        if id is None or as_of is not None or dry_run:
-            raise NoemaError("Give `--as-of TIME`, or else a trace and perhaps its `--version`.")
-        cortex = self._holding(id)
-        return reads.written(cortex._engine, edits.restore(cortex._engine, id, version))
+    ) -> Reversal:
+        """Put a note, a folder or everything back as it was at a time."""
+        return earlier.restore(self._current(), path, as_of, dry_run=dry_run, revision=revision)
 
     @manages
     def recover_folder(self, folder: str, *, dry_run: bool = False) -> Reversal:

@@ -56,7 +56,7 @@ def with_models(chats, cortexes):
 
 
 def of_chats(chats, folder, options):
-    """Every second chat was held out while the weights were chosen."""
+    """Every second chat is also scored apart. docs/benchmarks.md says which were tuned on."""
     import recall_baselines
 
     cortexes = [cortex_of(chat["traces"], folder / str(i)) for i, chat in enumerate(chats)]

@@ -222,8 +222,8 @@ def test_one_command_on_another_machine_puts_everything_back(a, b, vault):
     assert [sorted(p.name for p in c.folder.iterdir() if p.is_dir()) for c in (a, b)] == [
         ["Gone", "Old"]
     ] * 2
-    assert b.restore(as_of=then)["changes"] == []
-    a.restore(as_of=later)
+    assert b.restore_as_of(then)["changes"] == []
+    a.restore_as_of(later)
     assert same_tree(a, b) == bad
 
 
@@ -232,7 +232,7 @@ def test_a_folder_or_a_note_is_put_back_by_its_old_or_its_new_path(a, b, vault, 
     good, then = vault
     wreck(a)
     bad = same_tree(a, b)
-    b.restore(path, as_of=then)
+    b.restore_as_of(then, path)
     inside = tuple({path.replace(one, other) for one in ("Old", "New") for other in ("Old", "New")})
     back = {p: bytes for p, bytes in good.items() if p.startswith(inside)}
     assert (
@@ -252,7 +252,7 @@ def test_deletes_that_are_held_are_put_back_too(a):
         save(a, f"Work/{i}.md", f"Note {i}")
     a.sync()
     good, then = files(a), now()
-    for undo in (lambda: a.restore(as_of=then), lambda: a.recover_folder("Work")):
+    for undo in (lambda: a.restore_as_of(then), lambda: a.recover_folder("Work")):
         shutil.rmtree(a.folder / "Work")
         assert len(a.status()["held"]) == 30
         assert (len(undo()["changes"]), files(a), a.status()["held"]) == (30, good, [])
@@ -263,7 +263,7 @@ def test_an_attachment_that_nobody_keeps_is_left_alone(a):
     a.sync()
     then = now()
     (a.folder / "img.png").write_bytes(b"second")
-    assert "no longer kept" in a.restore(as_of=then)["left"][0]["reason"]
+    assert "no longer kept" in a.restore_as_of(then)["left"][0]["reason"]
     assert tree(a.folder) == {"img.png": b"second"}
 
 
@@ -276,7 +276,7 @@ def test_as_it_was_is_the_merge_of_all_edits_until_then_on_any_machine(a, b):
     then = now()
     b.append("k.md", "Later.")
     agree(a, b)
-    a.restore(as_of=then)
+    a.restore_as_of(then)
     assert agree(a, b) == {
         "traces/k.md": NOTE.replace("Monday", "Friday").replace("overnight", "slowly")
     }
@@ -287,13 +287,13 @@ def test_what_changed_after_the_preview_is_left_alone(a):
     then = now()
     for trace_id in (one, two):
         a.append(trace_id, "Bad.")
-    preview = a.restore(as_of=then, dry_run=True)
+    preview = a.restore_as_of(then, dry_run=True)
     a.append(two, "Good.")
-    result = a.restore(as_of=preview["time"], revision=preview["revision"])
+    result = a.restore_as_of(preview["time"], revision=preview["revision"])
     assert ([c["id"] for c in result["changes"]], result["left"][0]["id"]) == ([one], two)
 
 
-@pytest.mark.parametrize("command", ["restore(as_of=sys.argv[2])", "undo(since=sys.argv[2])"])
+@pytest.mark.parametrize("command", ["restore_as_of(sys.argv[2])", "undo(since=sys.argv[2])"])
 def test_a_second_run_finishes_one_that_was_killed(a, b, vault, command):
     good, then = vault
     wreck(a)
@@ -320,7 +320,7 @@ def test_changes_from_a_fast_clock_count_from_their_arrival(a, b):
     sync(a, b)
     then = now()
     a.append("k.md", "Bad.")
-    a.restore(as_of=then)
+    a.restore_as_of(then)
     assert read(a, "k.md") == NOTE + "Good.\n"
     assert "clock" in " ".join(a.warnings())
 
@@ -341,7 +341,7 @@ def test_changes_from_a_slow_clock_are_told_by_what_they_had_seen(a, b):
     with clock_off(-5 * HOUR):
         b.append("k.md", "Bad.")
     sync(a, b)
-    a.restore(as_of="1h")
+    a.restore_as_of("1h")
     assert (read(a, "k.md"), read(a, "j.md")) == (NOTE, "One.\nUnsure.\n")
     said = " ".join(a.warnings())
     assert "clock of b was behind" in said and "clock of b seems" in said

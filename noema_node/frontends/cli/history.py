@@ -222,12 +222,10 @@ def restore(
     cortex: Cortex, id: str | None, as_of: str | None, version: str | None, dry_run: bool, yes: bool
 ) -> None:
     """Put a note, a folder or everything back as it was."""
-
-    def back(as_of: str, **more: Any) -> results.Reversal:
-        return cortex.restore(id, as_of=as_of, **more)
-
     if as_of is not None and version is None:
-        _carry_out(cortex, partial(back, as_of=as_of), "as_of", dry_run, yes)
+        _carry_out(
+            cortex, partial(cortex.restore_as_of, path=id, as_of=as_of), "as_of", dry_run, yes
+        )
         return
     if id is None or as_of is not None or dry_run:
         raise click.UsageError("Give --as-of TIME, or else a trace and perhaps its --version.")

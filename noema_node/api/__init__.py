@@ -7,7 +7,7 @@ and lists cortexes, and `serving` runs a node. Only what `noema_node` itself exp
 from noema_node.api.cortex import Cortex
 from noema_node.engine.access import Principal
 from noema_node.engine.engine import Progress
-from noema_node.engine.results import Divergence, FullTrace, Hit, Side, Trace
+from noema_node.engine.results import Content, Divergence, FullTrace, Hit, Side, Trace
 from noema_node.model import results
 from noema_node.model.errors import ConflictError, NoemaError, NotFoundError, missing_extra
 from noema_node.recall.pack import Pack
@@ -15,6 +15,7 @@ from noema_node.store.db.failures import translating_errors
 
 __all__ = [
     "ConflictError",
+    "Content",
     "Cortex",
     "Divergence",
     "FullTrace",

@@ -14,6 +14,7 @@ from noema_node.api.peers import Peers
 from noema_node.api.reading import Reading
 from noema_node.api.recalling import Recalling
 from noema_node.api.sharing import Sharing
+from noema_node.api.viewing import Viewing
 from noema_node.api.writing import Writing
 from noema_node.engine.engine import Progress, no_progress
 from noema_node.store import create
@@ -22,7 +23,17 @@ from noema_node.store.db.failures import translating_errors
 
 
 class Cortex(
-    Reading, Writing, History, Recalling, Capturing, Curating, Sharing, Peers, Maintaining, Agents
+    Reading,
+    Writing,
+    History,
+    Recalling,
+    Capturing,
+    Curating,
+    Sharing,
+    Peers,
+    Maintaining,
+    Agents,
+    Viewing,
 ):
     """A folder of traces, open for one principal. Threads and processes may share a cortex.
 

@@ -35,9 +35,12 @@ def _failing_as(outcome: str) -> Iterator[None]:
 class Curating(CortexBase):
     @manages
     @where_it_lives
-    def accept(self, id: str) -> FullTrace:
-        """Let a pending trace into recall. One that proposes a change is applied to its target."""
-        return self._written(review.accept(self._engine, id))
+    def accept(self, id: str, *, base: str | None = None) -> FullTrace:
+        """Let a pending trace into recall. One that proposes a change is applied to its target.
+
+        With `base`, the version that was read, a trace that has changed since is not accepted.
+        """
+        return self._written(review.accept(self._engine, id, base))
 
     @manages
     @where_it_lives

@@ -103,7 +103,12 @@ class Recalling(CortexBase):
         project: str | None = None,
         also: Sequence[Self] = (),
         session: str | None = None,
+        explain: bool = False,
     ) -> Pack:
-        """The project's memory that a prompt is clearly about, and that `session` has not had."""
+        """The project's memory that a prompt is clearly about, and that `session` has not had.
+
+        With `explain`, each item has the words of the prompt that counted for it.
+        """
         engines = self._all_current(also)
-        return offers.offer(engines, recalling.scope_for(self._engine, project), prompt, session)
+        scope = recalling.scope_for(self._engine, project)
+        return offers.offer(engines, scope, prompt, session, explain)

@@ -4,13 +4,15 @@ It is slow to import, so only the commands that run a node do.
 """
 
 import asyncio
+import socket
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from noema_node.node.node import Node
 from noema_node.node.shutdown import on_stop_signal, run_until_signalled
+from noema_node.store.config import cortex_md
 from noema_node.store.config.cortex_md import DEFAULT_PORT
 from noema_node.sync.local_node import LocalNode
 from noema_node.sync.team import addresses, published_addresses
@@ -18,7 +20,7 @@ from noema_node.sync.team import addresses, published_addresses
 if TYPE_CHECKING:
     from noema_node.node.routes import McpRoute
 
-__all__ = ["on_stop_signal", "running_node", "serve_http"]
+__all__ = ["is_listening", "on_stop_signal", "run_until_signalled", "running_node", "serve_http"]
 
 
 @asynccontextmanager
@@ -33,6 +35,15 @@ async def running_node(path: Path, *, watch: bool = True) -> AsyncIterator[None]
         running.cancel()
         await asyncio.wait([running])
         await asyncio.to_thread(node.local.close)
+
+
+def is_listening(path: Path) -> bool:
+    """Whether this machine takes connections where `invite` has set the node to listen."""
+    if listen := cortex_md.read(path).listen:
+        host = {addresses.EVERYWHERE: "127.0.0.1", "::": "::1"}.get(listen[0], listen[0])
+        with suppress(OSError), socket.create_connection((host, listen[1]), 0.2):
+            return True
+    return False
 
 
 def serve_http(

@@ -10,7 +10,10 @@ from noema_node.model.clock import parse as parse_time
 from noema_node.model.limits import MESSAGE_BYTES, TRACE_BYTES
 from noema_node.model.merge.rule1.diff3 import hunks
 from noema_node.model.names import AREAS, DIVERGENCE
+from noema_node.model.results import Hunk
 from noema_node.model.team.member import INVITED_ROLES as ROLES
+from noema_node.model.text.frontmatter import split as split_frontmatter
+from noema_node.model.text.markdown import link_key
 from noema_node.model.text.periods import day_of
 from noema_node.model.text.periods import shown as local_time
 from noema_node.model.text.terms import finder
@@ -54,6 +57,7 @@ __all__ = [
     "hunks",
     "is_bucket",
     "is_home_or_root",
+    "link_key",
     "local_time",
     "now_ms",
     "one_line",
@@ -61,6 +65,22 @@ __all__ = [
     "project_given",
     "project_of",
     "readable_size",
+    "split_frontmatter",
+    "word_changes",
+    "word_hunks",
     "write_export",
     "write_whole",
 ]
+
+
+def word_hunks(old: str, new: str) -> list[Hunk]:
+    from noema_node.model.merge import word_diff  # Most commands compare nothing.
+
+    return word_diff.hunks(old, new)
+
+
+def word_changes(old: str, new: str) -> list[tuple[str, str]]:
+    """All of both texts, in pieces that are the same, removed or added."""
+    from noema_node.model.merge import word_diff
+
+    return [*word_diff.changes(old, new)]

@@ -9,7 +9,7 @@ from noema_node.engine.files import rescan
 from noema_node.engine.maintenance import erasure
 from noema_node.engine.results import FullTrace
 from noema_node.engine.write_path import writing
-from noema_node.model.errors import NoemaError
+from noema_node.model.errors import ConflictError, NoemaError
 from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.frontmatter import Bare, Value
 
@@ -60,9 +60,11 @@ def propose(
     return edits.add(engine, proposal, body, folder=None if is_shared else row.folder)
 
 
-def accept(engine: Engine, ref: str) -> str:
+def accept(engine: Engine, ref: str, seen: str | None = None) -> str:
     with writing(engine):
         found = _waiting(engine, ref)
+        if seen not in (None, found.version):
+            raise ConflictError("Nothing was accepted: it has changed since. Read it again.")
         parts = frontmatter.split(found.text)
         if not (target := parts.scalar("amends")):
             return edits.set_keys(engine, found.id, {"status": None, "reviewed": Bare("true")})

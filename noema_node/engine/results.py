@@ -1,12 +1,16 @@
 """Traces as the API returns them. The other results are in `model.results`."""
 
 import json
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from noema_node.model.merge.fold import version_name
 from noema_node.model.results import TraceFields
 from noema_node.store.index.trace_rows import TraceRow
+
+if TYPE_CHECKING:
+    from noema_node.model.merge.settle import Stretch
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,42 @@ class Divergence(NamedTuple):
         from noema_node.model.merge import overlay  # Most commands merge nothing.
 
         return overlay.with_markers([(side.origin, side.text) for side in self.sides])
+
+    def stretches(self) -> list["Stretch"]:
+        """The text from start to end, cut into what the sides share and where they clash."""
+        from noema_node.model.merge import settle
+
+        return settle.stretches([side.text for side in self.sides])
+
+    def settled(self, choices: Sequence[Sequence[int] | str]) -> str:
+        """A text for `resolve`. Each clash takes the numbers of the sides to keep, or a text."""
+        from noema_node.model.merge import settle
+
+        return settle.settled([side.text for side in self.sides], choices)
+
+
+class Links(NamedTuple):
+    """`targets` has each link that leads somewhere, in lower case and without `.md`."""
+
+    targets: dict[str, Trace]
+    backlinks: list[Trace]
+
+
+class Decisions(NamedTuple):
+    """`total` also counts those that are not on this page."""
+
+    diverged: list[Trace]
+    pending: list[Trace]
+    total: int
+
+
+class Content(NamedTuple):
+    """An attachment. `read` gives its bytes from an offset on, a block at a time."""
+
+    path: str
+    size: int
+    digest: str
+    read: Callable[[int], Iterator[bytes]]
 
 
 def fields(row: TraceRow) -> TraceFields:

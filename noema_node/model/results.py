@@ -202,6 +202,7 @@ class Reverted(TypedDict):
     old_path: str | None
     title: str
     id: str
+    hunks: NotRequired[list[Hunk]]
 
 
 class LeftAlone(TypedDict):
@@ -211,13 +212,13 @@ class LeftAlone(TypedDict):
 
 
 class Reversal(TypedDict):
-    """`time` is the one that was asked for, exactly. Its own changes are made from `started` on."""
+    """`time` is the one that was asked for, exactly. `version` names its own changes, for `undo`."""
 
     dry_run: bool
     changes: list[Reverted]
     left: list[LeftAlone]
     time: str | None
-    started: str
+    version: str | None
     revision: str
 
 
@@ -263,6 +264,28 @@ class Neighbor(TraceFields):
     hops: int
     relation: str
     via: str
+
+
+class Edge(TypedDict):
+    """`relation` is links_to, derived_from or supersedes."""
+
+    source: str
+    target: str
+    relation: str
+
+
+class Graph(TypedDict):
+    """`bounded` says that there are more traces than these."""
+
+    nodes: list[TraceFields]
+    edges: list[Edge]
+    bounded: bool
+
+
+class Transfer(TypedDict):
+    path: str
+    size: int
+    received: int
 
 
 class EntityCount(TypedDict):

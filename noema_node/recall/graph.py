@@ -6,13 +6,15 @@ from noema_node.engine import links, lookup
 from noema_node.engine.access import Access
 from noema_node.engine.engine import Engine
 from noema_node.engine.results import fields
-from noema_node.model.results import EntityCount, Neighbor, TraceFields
-from noema_node.store.index import labels
+from noema_node.model.results import Edge, EntityCount, Graph, Neighbor, TraceFields
+from noema_node.store.index import labels, trace_rows
 from noema_node.store.index.filters import Filter
 from noema_node.store.index.hidden import Hidden
 from noema_node.store.index.trace_rows import TraceRow
 
 _INVERSE = {"derived_from": "source_of", "supersedes": "superseded_by"}
+# The most links of one trace that a drawing follows.
+_MOST_EDGES = 30
 
 
 def adjacent(
@@ -45,6 +47,57 @@ def neighbors(engine: Engine, ref: str, hops: int, limit: int) -> list[Neighbor]
                         frontier.append(other)
                         found.append({**fields(other), "hops": hop, "relation": how, "via": row.id})
         return found[:limit]
+
+
+def _outgoing(engine: Engine, row: TraceRow) -> list[tuple[str, TraceRow]]:
+    found = [
+        (kind, lookup.readable(engine, value))
+        for kind in _INVERSE
+        for value in labels.of(engine.db, row.n, kind, _MOST_EDGES)
+    ]
+    if labels.of(engine.db, row.n, "link", 1):
+        linked = islice(links.links(engine, row, engine.access), _MOST_EDGES)
+        found += [("links_to", other) for _, other in linked]
+    return [(how, other) for how, other in found if other and other.id != row.id]
+
+
+def drawn(engine: Engine, ref: str | None, hops: int, only: Filter, limit: int) -> Graph:
+    """Up to `limit` traces, and the links among them.
+
+    If not all fit, the newest take half of the places and what they link to takes the rest.
+    The newest alone would seldom link to each other.
+    """
+    with engine.reading():
+        if ref:
+            centre, near = lookup.find(engine, ref), neighbors(engine, ref, hops, limit)
+            rows = trace_rows.rows(engine.db, [one["id"] for one in near[: limit - 1]]).values()
+            chosen = [centre, *trace_rows.numbered(engine.db, [row.n for row in rows], only)]
+            bounded = len(near) == limit
+        else:
+            chosen = trace_rows.newest(engine.db, only, limit + 1)
+            bounded = len(chosen) > limit
+        out: dict[str, list[tuple[str, TraceRow]]] = {}
+        if bounded and not ref:
+            out = {row.id: _outgoing(engine, row) for row in chosen[: limit // 2]}
+            targets = [other.n for found in out.values() for _, other in found]
+            chosen[limit // 2 : limit // 2] = trace_rows.numbered(engine.db, targets, only)
+        nodes = dict(islice({row.id: row for row in chosen}.items(), limit))
+        edges = [
+            Edge(source=row.id, target=other.id, relation=how)
+            for row in nodes.values()
+            for how, other in (out[row.id] if row.id in out else _outgoing(engine, row))
+            if other.id in nodes
+        ]
+        if ref:
+            # A trace with very many links has neighbours beyond those that were followed.
+            joined = {frozenset((edge["source"], edge["target"])) for edge in edges}
+            edges += [
+                Edge(source=one["via"], target=one["id"], relation="links_to")
+                for one in near
+                if (pair := frozenset((one["via"], one["id"]))) <= nodes.keys()
+                and pair not in joined
+            ]
+    return {"nodes": [*map(fields, nodes.values())], "edges": edges, "bounded": bounded}
 
 
 def about_file(engine: Engine, file: str, hidden: Hidden) -> list[int]:

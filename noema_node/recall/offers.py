@@ -68,8 +68,11 @@ def briefing(
     return _give(engines[0], passages, _START_TOKENS, session, given)
 
 
-def offer(engines: Sequence[Engine], scope: Scope, prompt: str, session: str | None) -> Pack:
+def offer(
+    engines: Sequence[Engine], scope: Scope, prompt: str, session: str | None, explain: bool = False
+) -> Pack:
     scope, passages = _in_one_project(scope), list[Passage]()
+    why: dict[str, dict[str, float]] = {}
     for engine, here in scope.across(engines):
         is_named = engine is not engines[0] or here.access.folders is not None
         among, cosines = _candidates(engine, here, is_named), {}
@@ -79,6 +82,10 @@ def offer(engines: Sequence[Engine], scope: Scope, prompt: str, session: str | N
         with engine.reading():
             found = relevance.relevant(engine.db, prompt, among, cosines)
             passages += _passages(engine, here, {one.n: one for one in found[:20]}, among)
+            if explain and found:
+                words = relevance.reasons(engine.db, prompt, among)
+                rows = trace_rows.numbered(engine.db, [one.n for one in found[:20]], Filter())
+                why |= {row.id: words[row.n] for row in rows}
     passages.sort(key=lambda passage: -passage.score)
     best = [*dict.fromkeys(passage.source.row.id for passage in passages)][:_MOST_TRACES]
     passages = [passage for passage in passages if passage.source.row.id in best]
@@ -86,6 +93,8 @@ def offer(engines: Sequence[Engine], scope: Scope, prompt: str, session: str | N
         for engine, source in handoffs.current(engines, scope)[:1]:
             passages += handoffs.whole(engine, source, _PROMPT_TOKENS * 3 // 4)
     made = _give(engines[0], passages, _PROMPT_TOKENS, session, _given(engines[0], session))
+    for item in made.items if explain else ():
+        item["explain"] = why.get(item["id"], {})
     for engine in engines if made.items else ():
         engine.count_uses(recalls=[item["id"] for item in made.items])
     return made

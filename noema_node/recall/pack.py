@@ -28,6 +28,19 @@ class Pack:
     notes: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Preview:
+    """What an agent gets at a session's start, with a prompt, and if it calls `recall` with that.
+
+    `projects` are those that the cortex knows.
+    """
+
+    briefing: Pack
+    offer: Pack | None
+    recall: Pack | None
+    projects: list[str]
+
+
 def without_own_output(text: str) -> str:
     """Take out exports and packs, so that importing never feeds memory back into itself."""
     if "noema:begin" in text:

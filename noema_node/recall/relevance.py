@@ -88,6 +88,15 @@ def _matches(db: Database, forms: list[str], among: Collection[int]) -> dict[int
     return found
 
 
+def reasons(db: Database, text: str, among: Collection[int]) -> dict[int, dict[str, float]]:
+    """For each trace, the words of a text that count for it, with their weights."""
+    found: dict[int, dict[str, float]] = defaultdict(dict)
+    for forms in _words(text) if among else []:
+        for n, weights in _matches(db, forms, among).items():
+            found[n][forms[0]] = max(weights.values())
+    return found
+
+
 def relevant(
     db: Database, text: str, among: Collection[int], cosines: Mapping[int, float] | None = None
 ) -> list[Relevant]:

@@ -59,7 +59,7 @@ class Store:
         self._signer: Signer | None = None
         self._turn = threading.RLock()
         self._lock = lock or WriteLock(root)
-        self.is_writing = False
+        self.is_writing, self.counts_uses = False, True
         with translating_errors():
             self._refresh()
 
@@ -194,8 +194,9 @@ class Store:
                 yield EventLog(self.db, self.payloads)
 
     def count_uses(self, reads: Iterable[str] = (), recalls: Iterable[str] = ()) -> None:
-        with self._turn, translating_errors():
-            self._uses.count(self.db, reads, recalls)
+        if self.counts_uses:
+            with self._turn, translating_errors():
+                self._uses.count(self.db, reads, recalls)
 
     def notify_commit(self) -> None:
         """Tell running nodes of a commit. They also poll, so a failure only costs a second."""

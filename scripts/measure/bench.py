@@ -16,6 +16,7 @@ import prompts
 import recall_quality
 import syncing
 import vaults
+import web_pages
 
 PARTS = {
     "sync": syncing.beside_syncthing,
@@ -35,6 +36,7 @@ PARTS = {
     "prompts": prompts.measure,
     "history": history.measure,
     "tui": large.tui,
+    "web": web_pages.measure,
     "transcript": large.transcript,
 }
 

@@ -15,7 +15,7 @@ from noema_node.model.text import periods
 from noema_node.model.text.trace import Doc
 from noema_node.store.db import changes
 from noema_node.store.db.event_log import EventLog
-from noema_node.store.index import trace_rows
+from noema_node.store.index import entries, trace_rows
 from noema_node.store.index.filters import Filter
 from noema_node.store.index.trace_rows import TraceRow
 
@@ -30,12 +30,20 @@ def version_at(engine: Engine, ref: str, as_of: str) -> str:
         rows = own if engine.principal.is_agent else cutoff.after(engine, log, time)
         later = {r.hash for r in rows if r.time > time or not engine.principal.is_agent}
         if not (heads := cutoff.heads_before(log, row.id, later)[0]):
-            raise NotFoundError(f"{row.id} was first logged after {periods.shown(time)}.")
+            raise NotFoundError(
+                f"{row.id} was first logged after {periods.shown(time)}. If another note had its name then, give that one's present name."
+            )
         return version_name(heads)
 
 
 def restore(
-    engine: Engine, ref: str | None, as_of: str, *, dry_run: bool, revision: str | None
+    engine: Engine,
+    ref: str | None,
+    as_of: str,
+    *,
+    dry_run: bool,
+    revision: str | None,
+    hunks: int = 0,
 ) -> Reversal:
     time, later = selection.past_time(as_of, end_of_day=True), defaultdict(set)
     with engine.reading() as log:
@@ -48,7 +56,7 @@ def restore(
             if place.has(row.trace_id) or (place.path and row.folder is not None):
                 later[row.trace_id].add(row.hash)
         only = Filter(None, with_attachments=True, under=place.path + "/")
-        is_known = [not place.path or trace_rows.has_any(engine.db, only)]
+        is_known = [bool(place.trace_id) or not place.path or trace_rows.has_any(engine.db, only)]
 
     def plan(log: EventLog, row: TraceRow, now: Doc) -> Target | None:
         heads, undoes = cutoff.heads_before(log, row.id, later[row.id])
@@ -65,10 +73,12 @@ def restore(
         is_known[0] = True
         return None if then.area == now.area == "trash" else Target(then, undoes, (), waiting)
 
-    result = reversal.run(engine, later, plan, dry_run=dry_run, revision=revision, cutoff=time)
+    result = reversal.run(
+        engine, later, plan, dry_run=dry_run, revision=revision, cutoff=time, hunks=hunks
+    )
     if not is_known[0]:
         raise selection.nothing_at(ref)
-    reversal.bring_back_held_deletes(engine, lambda row: place.has(row.id, row.wanted_path), result)
+    reversal.settle_held_files(engine, lambda row: place.has(row.id, row.wanted_path), result)
     return result
 
 
@@ -83,13 +93,17 @@ def recover_folder(engine: Engine, ref: str, *, dry_run: bool) -> Reversal:
         by_age = sorted(
             (r for r in rows if place.has(r.id, r.wanted_path)), key=lambda r: r.changed
         )
+        keys = [entries.wanted_path_key(names.join("active", row.wanted_path)) for row in by_age]
+        taken = {*trace_rows.ids_wanting(engine.db, keys).values()}
     last = {row.wanted_path: row.id for row in by_age if not row.id.startswith(names.DIVERGENCE)}
 
     def plan(log: EventLog, row: TraceRow, now: Doc) -> Target | None:
+        if names.join("active", now.path) in taken:
+            raise CannotError(f"another file has its name now; `noema recover {row.id}` keeps both")
         return Target(replace(now, area="active"), ()) if now.area == "trash" else None
 
     result = reversal.run(engine, [*last.values()], plan, dry_run=dry_run, revision=None)
-    reversal.bring_back_held_deletes(engine, lambda row: place.has(row.id, row.wanted_path), result)
+    reversal.settle_held_files(engine, lambda row: place.has(row.id, row.wanted_path), result)
     if not (result["changes"] or result["left"]):
         raise NotFoundError(
             f"Nothing in the trash is, or was in, {ref!r}. `noema list --trashed` lists it."

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from noema_node.engine import edits, reads, team_standing, write_policy
 from noema_node.engine.attachments.downloads import Downloads
 from noema_node.engine.engine import ANY_COMMAND, Engine
+from noema_node.engine.peer_status import peer_statuses
 from noema_node.engine.transaction import Transaction, transaction
 from noema_node.engine.write_path import ingest_changes, writing
 from noema_node.model import attachment, clock, names
@@ -21,7 +22,7 @@ from noema_node.model.log.history import MissingPayloadError, OffloadedError
 from noema_node.model.results import Reversal, Reverted
 from noema_node.model.text import trace
 from noema_node.model.text.trace import Doc
-from noema_node.store.db import streams
+from noema_node.store.db import changes, streams
 from noema_node.store.db.event_log import EventLog
 from noema_node.store.fs import write_lock
 from noema_node.store.index import trace_rows
@@ -58,7 +59,9 @@ def state_at(log: EventLog, heads: Collection[str]) -> tuple[Doc, tuple[str, ...
         assert state.doc
         return state.doc, state.diverged
     except OffloadedError as error:
-        raise CannotError(f"the earlier version is offloaded, and {error}") from error
+        raise CannotError(
+            "the earlier version is offloaded to a bucket that cannot be reached"
+        ) from error
     except NoemaError as error:
         is_missing = isinstance(error.__cause__, MissingPayloadError)
         why = "has not arrived yet; sync first" if is_missing else "was erased"
@@ -72,7 +75,9 @@ class _Run:
     dry_run: bool
     seen_until: int | None
     result: Reversal
+    hunks: int
     written: list[str] = field(default_factory=list)
+    events: list[tuple[int, int, str]] = field(default_factory=list)
 
     def batch(self, txn: Transaction, trace_ids: Iterator[str]) -> None:
         held, end = self.engine.files.held_files(), time.monotonic() + _BATCH_SECONDS
@@ -116,10 +121,17 @@ class _Run:
         if names.is_attachment_id(row.id) and doc.area != "trash":
             self.require_content(row, now, doc)
         self.result["changes"].append(described(row, doc, doc.text != now.text))
+        if len(self.result["changes"]) <= self.hunks and not names.is_attachment_id(row.id):
+            from noema_node.model.merge import word_diff  # Most commands compare nothing.
+
+            self.result["changes"][-1]["hunks"] = word_diff.hunks(now.text, doc.text)
         if not self.dry_run:
             action = trace.action(now.area, doc.area)
-            txn.emit(action, row.id, doc, parents, seen, edit_of=row.digest, undoes=target.undoes)
+            event = txn.emit(
+                action, row.id, doc, parents, seen, edit_of=row.digest, undoes=target.undoes
+            )
             self.written.append(row.id)
+            self.events.append((changes.time_of(event), len(self.events), event.hash[:12]))
 
     def require_content(self, row: TraceRow, now: Doc, doc: Doc) -> None:
         engine, digest = self.engine, names.sha256(doc.text.encode())
@@ -159,6 +171,7 @@ def run(
     dry_run: bool,
     revision: str | None,
     cutoff: int | None = None,
+    hunks: int = 0,
 ) -> Reversal:
     """With the `revision` of a preview, what has changed since then is left alone."""
     if revision is not None and not (revision.isascii() and revision.isdigit()):
@@ -169,10 +182,12 @@ def run(
             "changes": [],
             "left": [],
             "time": None if cutoff is None else clock.to_iso(cutoff, "milliseconds"),
-            "started": clock.to_iso(clock.now_ms(), "milliseconds"),
+            "version": None,
             "revision": str(streams.end(engine.db)),
         }
-    work = _Run(engine, planner, dry_run, None if revision is None else int(revision), result)
+    work = _Run(
+        engine, planner, dry_run, None if revision is None else int(revision), result, hunks
+    )
     rest = [*reversed([*trace_ids])]
     with engine.allowing_secret(ANY_COMMAND):
         while rest:
@@ -187,6 +202,8 @@ def run(
                 with writing(engine), transaction(engine) as txn:
                     work.batch(txn, taken)
                 time.sleep(write_lock.TURN_SECONDS)
+    if work.events:
+        result["version"] = "..".join(dict.fromkeys([min(work.events)[2], max(work.events)[2]]))
     _confirm(engine, work.written)
     result["changes"].sort(key=lambda change: change["path"])
     return result
@@ -197,21 +214,39 @@ def _confirm(engine: Engine, written: list[str]) -> None:
         Downloads(engine).finish_without_peers()
     with engine.reading():
         blocked = engine.files.blocked_writes().keys() & written
+        keys = {row.wanted_path_key for row in trace_rows.rows(engine.db, written).values()}
+        for row in trace_rows.displaced(engine.db):
+            if row.wanted_path_key in keys and row.area != "trash":
+                engine.warn(f"Two files want the name {row.wanted_path}, so one is now {row.path}.")
         if written and (why := team_standing.why_cut_off(engine)):
             engine.warn(f"These changes will not sync: {why}.")
     for trace_id in blocked:
         edits.confirm_written(engine, trace_id)
 
 
-def bring_back_held_deletes(
-    engine: Engine, has: Callable[[TraceRow], bool], result: Reversal
-) -> None:
-    """A mass delete is held and not logged, so its files only have to be written again."""
+def settle_held_files(engine: Engine, has: Callable[[TraceRow], bool], result: Reversal) -> None:
+    """What is held is in no log. A mass delete's files only have to be written again."""
     with engine.reading():
-        held = (p for p, hold in engine.files.held_files().items() if hold.kind == "deleted")
-        tracked = engine.files.by("path", held).values()
-        rows = [*filter(has, trace_rows.rows(engine.db, (t.trace_id for t in tracked)).values())]
-        paths = [t.path for t in tracked if t.trace_id in {row.id for row in rows}]
+        held = engine.files.held_files()
+        tracked = {t.trace_id: t.path for t in engine.files.by("path", held).values()}
+        rows = [*filter(has, trace_rows.rows(engine.db, tracked).values())]
+        for peer in (peer for peer in peer_statuses(engine) if peer["held"]):
+            engine.warn(
+                f"{peer['name']} holds back {peer['held']:,} files, as after a large delete, and this "
+                "cannot reach those. Run the same command there."
+            )
+    paths = {row.id: tracked[row.id] for row in rows if held[tracked[row.id]].kind == "deleted"}
+    known = {one["id"] for one in result["left"]}
+    result["left"] += (
+        {
+            "id": row.id,
+            "path": row.path,
+            "reason": f"its file is held; `noema restore {row.id}` puts back the logged text",
+        }
+        for row in rows
+        if row.id not in paths and row.id not in known
+    )
+    rows = [row for row in rows if row.id in paths]
     listed = {change["id"] for change in result["changes"]}
     result["changes"] += (
         described(row, Doc(row.area, row.wanted_path, ""), False) | {"action": "recover"}
@@ -219,5 +254,5 @@ def bring_back_held_deletes(
         if row.id not in listed
     )
     if paths and not result["dry_run"]:
-        ingest_changes(engine, paths, deletes="restore")
+        ingest_changes(engine, [*paths.values()], deletes="restore")
         Downloads(engine).finish_without_peers()

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
+from noema_node.engine import reads
 from noema_node.engine.engine import Engine
 from noema_node.engine.history import cutoff, reversal, selection
 from noema_node.engine.history.reversal import CannotError, Target
-from noema_node.model import clock
+from noema_node.model import clock, names
 from noema_node.model.errors import NoemaError
+from noema_node.model.log.event import EDITOR
 from noema_node.model.log.history import Version
 from noema_node.model.merge.fold import version_name
 from noema_node.model.results import Reversal
@@ -40,12 +42,18 @@ def _runs(log: EventLog, trace_id: str, chosen: Collection[str]) -> Iterator[lis
 
 
 def _without(log: EventLog, run: list[Version], now: Doc, row: TraceRow) -> Doc:
-    from noema_node.model.merge.revert import reverted  # Most commands merge nothing.
+    from noema_node.model.merge import overlay  # Most commands merge nothing.
+    from noema_node.model.merge.revert import reverted
 
     last, first = run[0].event, run[-1].event
     after, _ = reversal.state_at(log, [last.hash])
     if first.parents:
-        before, _ = reversal.state_at(log, first.parents)
+        before, waiting = reversal.state_at(log, first.parents)
+        # It ended a divergence, which cannot be opened again. So both sides go into the note.
+        if sides := [
+            reads.at(log, first.parents, head) for head in waiting if names.is_note(now.path)
+        ]:
+            before = replace(before, text=overlay.union(before, sides))
     elif log.first(row.id).hash != first.hash:
         raise CannotError("it was also made on another machine, and the two were merged")
     elif (now.text, now.path) != (after.text, after.path) and now.area != "trash":
@@ -71,12 +79,18 @@ def _planner(chosen: dict[str, set[str]]) -> reversal.Planner:
             doc, waiting = (
                 reversal.state_at(log, heads) if heads else (replace(doc, area="trash"), ())
             )
-        for run in (run for run in runs if run[0].event.hash not in undoes):
+        rest = [run for run in reversed(runs) if run[0].event.hash not in undoes]
+        while rest:
+            run = rest.pop()
             try:
                 doc = _without(log, run, doc, row)
                 undoes.update(version.event.hash for version in run)
             except CannotError as error:
-                left.append(f"version {version_name([run[0].event.hash])} stays: {error}")
+                # One clash should not keep the others. A new note stays whole, or goes whole.
+                if len(run) > 1 and run[-1].event.parents:
+                    rest += run[len(run) // 2 :], run[: len(run) // 2]
+                else:
+                    left.append(f"version {version_name([run[0].event.hash])} stays: {error}")
         return Target(doc, undoes, left, waiting)
 
     return plan
@@ -91,13 +105,14 @@ def undo(
     *,
     dry_run: bool,
     revision: str | None,
+    hunks: int = 0,
 ) -> Reversal:
-    if bool(versions) == bool(since) or (versions and (by or until)):
+    if bool(versions) == bool(since) or (versions and (by, until) != (None, None)):
         raise NoemaError("Give the versions to take back, or else `--since` and perhaps `--by`.")
     start = selection.past_time(since, end_of_day=False) if since else None
     with engine.reading() as log:
         if start is None:
-            rows = [selection.version(engine, name) for name in versions]
+            rows = [row for name in versions for row in selection.versions(engine, name)]
         else:
             who = selection.who(engine, log, by)
             if who and not next(changes.newest(engine.db, None, who), None):
@@ -112,6 +127,16 @@ def undo(
     chosen = defaultdict(set)
     for row in rows:
         chosen[row.trace_id].add(row.hash)
-    return reversal.run(
-        engine, chosen, _planner(chosen), dry_run=dry_run, revision=revision, cutoff=start
+    result = reversal.run(
+        engine,
+        chosen,
+        _planner(chosen),
+        dry_run=dry_run,
+        revision=revision,
+        cutoff=start,
+        hunks=hunks,
     )
+    own = engine.settings.name.lower()
+    if since and not until and (by or own).lower() in (own, EDITOR, f"{EDITOR}@{own}"):
+        reversal.settle_held_files(engine, lambda row: True, result)
+    return result

@@ -19,12 +19,12 @@ from noema_node.frontends.cli import output
 # `noema --help` shows these, and `noema help` all of `TOPICS`.
 EVERYDAY = {
     "Start": "adopt up connect invite join status",
-    "Notes": "add search recall get list edit remove tui",
+    "Notes": "add search recall get list edit remove ui",
     "History": "log undo restore resolve",
     "More": "help",
 }
 TOPICS = {
-    "Start": "adopt up connect invite join demo init use cortex help",
+    "Start": "adopt up ui connect invite join demo init use cortex help",
     "Write": "add update append edit archive unarchive remove recover purge",
     "Read": "search get list files lineage",
     "History": "log diff undo restore events",

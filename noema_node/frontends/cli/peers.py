@@ -20,7 +20,7 @@ def ago(time: str | None) -> str:
     return "just now"
 
 
-def _lag(peer: results.PeerStatus) -> str:
+def lag(peer: results.PeerStatus) -> str:
     if peer["behind"] is None:
         return "unknown"
     counts = {"behind": peer["behind"], "ahead": peer["ahead"]}
@@ -38,7 +38,7 @@ def _lag(peer: results.PeerStatus) -> str:
 
 def print_peers(found: list[results.PeerStatus]) -> None:
     rows = [
-        (p["name"], p["state"], ago(p["last_contact"]), _lag(p), p["endpoint"] or "dials in")
+        (p["name"], p["state"], ago(p["last_contact"]), lag(p), p["endpoint"] or "dials in")
         for p in found
     ]
     empty = "No peers. Add one with `noema federation add-peer NAME URL`."

@@ -94,9 +94,27 @@ def up(folder: str | None, port: int | None, mesh: bool | None) -> None:
         say(f"Put markdown in {line(cortex.folder)}, or in another terminal try:\n")
         say(f'  {noema} add --title "Kiln" --body "The kiln fires at dawn."', fg="cyan")
         say(f"  {noema} search kiln\n  {noema} connect claude-code\n  {noema} demo", fg="cyan")
-        say("\nCtrl-C stops the node.")
+        say(f"\n`{noema} ui` shows it all in your browser. Ctrl-C stops the node.")
 
     _run_http(cortex.path, Principal.agent(over_http=True), (), host=None, port=port, ready=ready)
+
+
+@command(data=False)
+@click.option(
+    "--port", type=click.IntRange(0, 65535), help="The default is the first free one from 7380."
+)
+@click.option("--no-open", is_flag=True, help="Only print the address.")
+def ui(cortex: Cortex, port: int | None, no_open: bool) -> None:
+    """See sync, notes, history and what needs you, in a browser."""
+    from noema_node.frontends.web import server
+
+    def ready(address: str) -> None:
+        click.echo(address)
+        say(f"That address opens {line(cortex.name)}. Keep it private. Ctrl-C stops.", err=True)
+
+    cortex.close()
+    _log_to_stderr()
+    server.serve(cortex.path, port, not no_open, ready)
 
 
 @command(data=False)

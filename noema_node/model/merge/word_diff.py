@@ -8,7 +8,7 @@ from noema_node.model.results import Hunk
 _CONTEXT_LINES = 2
 
 
-def _pieces(old: str, new: str) -> Iterator[tuple[str, str]]:
+def changes(old: str, new: str) -> Iterator[tuple[str, str]]:
     was, now, done = words.TOKEN.findall(old), words.TOKEN.findall(new), 0
     runs: list[tuple[int, int, int, int]] = []
     for i, j, k, m in diff.differing_runs(was, now):
@@ -36,7 +36,7 @@ def hunks(old: str, new: str) -> list[Hunk]:
             done = max(done, i - _CONTEXT_LINES)
             found.append((k - (i - done) + 1, []))
         found[-1][1].extend(
-            [("same", "".join(was[done:i])), *_pieces("".join(was[i:j]), "".join(now[k:m]))]
+            [("same", "".join(was[done:i])), *changes("".join(was[i:j]), "".join(now[k:m]))]
         )
         done = j
     if found:

@@ -1,5 +1,6 @@
 """Questions about attachments: which are waited for, where a block is, and what is still kept."""
 
+import json
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -46,6 +47,15 @@ def waiting_total(db: Database) -> tuple[int, int]:
     """How many attachments wait for their content, and its size."""
     count, size = db.execute(f"SELECT count(*), total(size) FROM {_WAITING}").fetchone()
     return count, int(size)
+
+
+def first_waiting(db: Database, begun: list[str], limit: int) -> list[tuple[str, int, str]]:
+    """The path, size and digest of each, with those whose digest is in `begun` first."""
+    query = (
+        f"SELECT path, size, digest FROM {_WAITING}"
+        " ORDER BY digest NOT IN (SELECT value FROM json_each(?)), size LIMIT ?"
+    )
+    return [*map(tuple, db.execute(query, (json.dumps(begun), limit)))]
 
 
 def waiting_for(db: Database, digest: str) -> list[Waiting]:

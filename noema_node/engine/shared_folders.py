@@ -11,10 +11,11 @@ from noema_node.engine.engine import Engine
 from noema_node.model import names
 from noema_node.model.log.history import MissingPayloadError
 from noema_node.model.merge.state import State
+from noema_node.model.text.trace import Doc
 from noema_node.store.config import shares
 from noema_node.store.db import database, overwritten
 from noema_node.store.db.event_log import EventLog
-from noema_node.store.index import trace_rows
+from noema_node.store.index import entries, trace_rows
 
 _FORGOTTEN = "forgotten in shares"
 _EMPTIED = "all notes have left this shared folder; if it was renamed, rename it back or share that"
@@ -121,3 +122,23 @@ def warnings(engine: Engine) -> Iterator[tuple[str, str]]:
             )
     for folder in sorted(missing):
         yield names.join("active", folder), "its share is gone; share it again, or end the share"
+
+
+def guest_who_wrote(engine: Engine, doc: Doc, path: str) -> str:
+    """The guest whose change the share has put into a file, or taken out of it, if there is one.
+
+    A guest is never told in turn who in the team made a change.
+    """
+    if not engine.settings.files.shared_folder_of(names.join("active", doc.path)):
+        return ""
+    with other_side(engine, names.join("active", names.split(path)[1])) as found:
+        if found is None or engine.outer:
+            return ""
+        inner, there = found
+        with inner.reading() as log:
+            key = entries.wanted_path_key(names.join(doc.area, names.split(there)[1]))
+            digest = names.sha256(doc.text.encode())
+            rows = [row for row in trace_rows.wanting(inner.db, key) if row.digest == digest]
+            heads = [log.version(hash) for row in rows[:1] for hash in row.shown.split()]
+            guests = (v.event for v in heads if v.event.cortex_id != inner.settings.id)
+            return next((event.origin for event in guests), "")

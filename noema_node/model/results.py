@@ -212,7 +212,7 @@ class LeftAlone(TypedDict):
 
 
 class Reversal(TypedDict):
-    """`time` is the one that was asked for, exactly. `version` names its own changes, for `undo`."""
+    """`time` is the one that was asked for. `version` names its own changes, for `undo`."""
 
     dry_run: bool
     changes: list[Reverted]

@@ -139,7 +139,7 @@ def test_undo_takes_out_an_agents_changes_and_keeps_the_users(a, b, bot):
     assert (after["traces/k.md"], after["traces/gone.md"]) == (mine, "Keep me.\n")
     for cortex in (a, b):
         assert cortex.undo(since=start, by="bot")["changes"] == []
-    b.undo(since=result["started"], by="cli")
+    b.undo(result["version"])
     assert agree(a, b) == before
     a.undo(since=start, by="bot")
     assert agree(a, b) == after
@@ -252,7 +252,11 @@ def test_deletes_that_are_held_are_put_back_too(a):
         save(a, f"Work/{i}.md", f"Note {i}")
     a.sync()
     good, then = files(a), now()
-    for undo in (lambda: a.restore_as_of(then), lambda: a.recover_folder("Work")):
+    for undo in (
+        lambda: a.restore_as_of(then),
+        lambda: a.recover_folder("Work"),
+        lambda: a.undo(since=then),
+    ):
         shutil.rmtree(a.folder / "Work")
         assert len(a.status()["held"]) == 30
         assert (len(undo()["changes"]), files(a), a.status()["held"]) == (30, good, [])
@@ -344,7 +348,7 @@ def test_changes_from_a_slow_clock_are_told_by_what_they_had_seen(a, b):
     a.restore_as_of("1h")
     assert (read(a, "k.md"), read(a, "j.md")) == (NOTE, "One.\nUnsure.\n")
     said = " ".join(a.warnings())
-    assert "clock of b was behind" in said and "clock of b seems" in said
+    assert "clock of b was behind" in said and "from b are dated before" in said
 
 
 @pytest.mark.parametrize(
@@ -357,6 +361,7 @@ def test_changes_from_a_slow_clock_are_told_by_what_they_had_seen(a, b):
         ("restore --as-of 2025-10-26T02:30", "ambiguous"),
         ("restore Nowhere --as-of 0s", "no note or folder"),
         ("undo", "Give the versions"),
+        ("undo --since 1h --by=", "name is empty"),
         ("undo abcdef", "no version"),
         ("undo --since 1h --by nobody", "ever changed by"),
         ("undo --since 2999-01-01", "in the future"),
@@ -375,3 +380,71 @@ def test_bad_input_names_its_cause_and_changes_nothing(a, time_zone, arguments, 
 def test_restoring_the_current_version_says_that_nothing_changed(a):
     made = a.add("Kiln")
     assert "Nothing changed" in run(a, "restore", made.id, "--version", made.version).stdout
+
+
+def test_a_row_of_several_saves_is_shown_and_undone_as_one(a, b):
+    save(a, "k.md", NOTE)
+    agree(a, b)
+    for line in ("One.", "Two.", "Three."):
+        a.append("k.md", line)
+    (*_, first), last = (row := a.activity()[0])["versions"], row["version"]
+    assert "{+One.+}\n{+Two.+}\n{+Three.+}" in run(a, "diff", f"{first}..{last}").stdout
+    b.add("Theirs")
+    agree(a, b)
+    assert len(a.log(by="python@a")) == 3 and len(a.log(by="python")) == 4
+    a.undo(f"{first}..{last}")
+    assert read(a, "k.md") == NOTE and len(a.list()) == 2
+
+
+def test_one_clash_does_not_keep_the_changes_beside_it(a):
+    save(a, "k.md", NOTE)
+    a.sync()
+    start = now()
+    for old, new in (("Monday", "Sunday"), ("overnight", "slowly")):
+        a.update("k.md", body=a.get("k.md").body.replace(old, new))
+    clashing = a.log()[1]["version"]
+    swap(a, "k.md", "Sunday", "Friday")
+    assert clashing in a.undo(since=start, by="python")["left"][0]["reason"]
+    assert read(a, "k.md") == NOTE.replace("Monday", "Friday")
+
+
+def test_undoing_the_end_of_a_divergence_brings_back_both_sides(a, b):
+    save(a, "k.md", NOTE)
+    agree(a, b)
+    then = now()
+    for cortex, day in ((a, "Friday"), (b, "Sunday")):
+        swap(cortex, "k.md", "Monday", day)
+    agree(a, b)
+    back = a.restore_as_of(then)
+    assert agree(a, b) == {"traces/k.md": NOTE}
+    a.undo(back["version"])
+    assert "Friday" in read(a, "k.md") and "Sunday" in read(a, "k.md")
+
+
+def test_a_name_that_was_used_again_goes_back_to_its_note_and_displaces_none(a):
+    save(a, "W/a.md", NOTE)
+    a.sync()
+    then = now()
+    move(a, "W/a.md", "W/b.md")
+    save(a, "W/a.md", "Another note.")
+    a.restore_as_of(then, "W/a.md")
+    assert "has its name now" in a.recover_folder("W")["left"][0]["reason"]
+    assert [t.path for t in a.list()] == ["traces/W/a.md"] and read(a, "W/a.md") == NOTE
+
+
+def test_a_held_file_is_listed(a):
+    save(a, "k.md", NOTE)
+    a.sync()
+    then = now()
+    save(a, "k.md", NOTE + "ghp_" + "a1B2" * 9)
+    assert "is held" in run(a, "restore", "--as-of", then, code=1).stderr
+
+
+def test_an_edit_from_when_this_clock_was_ahead_is_not_taken_for_a_later_one(a):
+    save(a, "k.md", NOTE)
+    a.sync()
+    with clock_off(24 * HOUR):
+        a.append("k.md", "Good.")
+    a.append("k.md", "Also good.")
+    assert a.restore_as_of(now())["changes"] == []
+    assert "clock was ahead" in " ".join(a.warnings())

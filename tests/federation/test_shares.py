@@ -203,3 +203,18 @@ def test_ending_a_share_takes_what_a_guest_had_sent_and_empties_its_bucket(a, gu
     assert a.get("Clients/Acme/invoice.md").text == "Forty hours.\n"
     assert not [file for file in tmp_path.glob("bucket/share-*/**/*") if file.is_file()]
     assert guest.sync_peers()[0]["error"]
+
+
+def test_the_team_sees_and_undoes_what_a_guest_did(a, b, guest):
+    everywhere(a, b, guest)
+    before = files(a)
+    save(guest, "new.md", "New.\n")
+    guest.append("plan.md", "Mine.")
+    everywhere(a, b, guest)
+    guest.remove("plan.md")
+    everywhere(a, b, guest)
+    assert sorted(change["action"] for change in b.log(by="guest")) == ["create", "trash", "update"]
+    b.undo(since="1h", by="guest")
+    everywhere(a, b, guest)
+    assert {path: text for path, text in files(a).items() if "trash/" not in path} == before
+    assert {change["actor"] for change in guest.log(by="a")} <= {"editor", "noema"}

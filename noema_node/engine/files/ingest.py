@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from noema_node.engine import write_policy
+from noema_node.engine import shared_folders, write_policy
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import rules, set_aside, stale_buffers
 from noema_node.engine.transaction import Transaction, transaction
@@ -301,8 +301,9 @@ class _Ingest:
                 return
             action, mtime = trace.action(was_area, area), found.stat.mtime // 1_000_000
             edit_of = tracked.digest if tracked else ""
+            guest = shared_folders.guest_who_wrote(self.engine, doc, found.path)
             event = self.txn.emit(
-                action, trace_id, doc, parents, seen, edit_of=edit_of, mtime=mtime
+                action, trace_id, doc, parents, seen, edit_of=edit_of, mtime=mtime, actor=guest
             )
             self.taken.append(found.as_tracked(trace_id, doc.path, [event.hash], seen))
         self.saved += [trace_id] if is_saved else []
@@ -377,7 +378,10 @@ class _Ingest:
             doc = Doc("trash", tracked.wanted_path if is_copy else doc.path, doc.text)
             if not write_policy.refusal(self.txn, tracked.trace_id, doc, tracked.parents):
                 source = tracked.parents, tracked.seen
-                self.txn.emit("trash", tracked.trace_id, doc, *source, edit_of=tracked.digest)
+                guest = shared_folders.guest_who_wrote(self.engine, doc, tracked.path)
+                self.txn.emit(
+                    "trash", tracked.trace_id, doc, *source, edit_of=tracked.digest, actor=guest
+                )
 
 
 def _comes_back(tracked: TrackedFile) -> bool:

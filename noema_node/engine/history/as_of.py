@@ -31,7 +31,8 @@ def version_at(engine: Engine, ref: str, as_of: str) -> str:
         later = {r.hash for r in rows if r.time > time or not engine.principal.is_agent}
         if not (heads := cutoff.heads_before(log, row.id, later)[0]):
             raise NotFoundError(
-                f"{row.id} was first logged after {periods.shown(time)}. If another note had its name then, give that one's present name."
+                f"{row.id} was first logged after {periods.shown(time)}. If another note had its "
+                "name then, give the name that that one has now."
             )
         return version_name(heads)
 

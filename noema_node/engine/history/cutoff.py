@@ -17,15 +17,10 @@ def _has_seen(event: Event, first_later: dict[str, int]) -> bool:
     return any(type(seq) is int and seq >= first_later.get(stream, 2**60) for stream, seq in counts)
 
 
-def _is_dated_by_its_parent(log: EventLog, event: Event) -> bool:
-    """An event is never dated before its parent, so this is what a slow clock gives."""
-    parents = (log.version(hash).event for hash in event.parents)
-    return any(p.time + 1 == event.time and p.stream != event.stream for p in parents)
-
-
 def after(engine: Engine, log: EventLog, time: int, who: Who | None = None) -> list[Row]:
     """Those that are dated later, and those whose author had by then seen one that is."""
-    later = [*changes.newest(engine.db, Period(time + 1, clock.LAST_MS + 1))]
+    now = clock.now_ms() + CLOCK_SLACK_MS
+    later = [*changes.newest(engine.db, Period(time + 1, now))]
     oldest = {row.stream: row for row in later if row.time > time + CLOCK_SLACK_MS}
     first_later = {stream: log.version(row.hash).event.seq for stream, row in oldest.items()}
     moved, doubted, ahead = Counter[str](), Counter[str](), set[str]()
@@ -34,13 +29,23 @@ def after(engine: Engine, log: EventLog, time: int, who: Who | None = None) -> l
         if _has_seen(event, first_later):
             later.append(row)
             moved[event.origin] += 1
-        elif row.arrived > row.time + CLOCK_SLACK_MS and _is_dated_by_its_parent(log, event):
+        elif row.arrived > row.time + CLOCK_SLACK_MS:
             doubted[event.origin] += 1
     for row in (row for row in later if row.time == row.arrived):
         if (event := log.version(row.hash).event).time > row.time + CLOCK_SLACK_MS:
             ahead.add(event.origin)
+    # These were logged while this machine's own clock was ahead.
+    for row in changes.newest(engine.db, Period(now, clock.LAST_MS + 1)):
+        later += [row] * (changes.last_arrival_before(engine.db, row.n, now) > time)
+        engine.warn(
+            "This machine's clock was ahead, or is behind now: some changes are dated in the "
+            "future. Each counts from the change that was logged before it."
+        )
     for origin in ahead:
-        engine.warn(f"The clock of {origin} was ahead. Its changes count from when they arrived.")
+        engine.warn(
+            f"Changes from {origin} are dated after they arrived, and count from their arrival. "
+            "A clock was ahead there, or on a machine that changed the same notes."
+        )
     for origin, count in moved.items():
         engine.warn(
             f"The clock of {origin} was behind: {count} of its changes are dated before that time, "
@@ -48,15 +53,11 @@ def after(engine: Engine, log: EventLog, time: int, who: Who | None = None) -> l
         )
     for origin, count in doubted.items():
         engine.warn(
-            f"The clock of {origin} seems to have been behind: {count} of its changes are dated "
-            "before that time but came after it, and are kept. "
+            f"{count} changes from {origin} are dated before that time but arrived after it, and "
+            "are kept. It was offline, or its clock was behind. "
             f"`noema log --by {origin}` lists them, and `noema undo VERSION` takes one back."
         )
-    if who:
-        later = [
-            r for r in later if r.stream in who.streams or r.actor.lower() == who.actor.lower()
-        ]
-    return later
+    return [row for row in later if who is None or who.made(row)]
 
 
 def heads_before(log: EventLog, trace_id: str, later: set[str]) -> tuple[set[str], set[str]]:

@@ -232,8 +232,8 @@ def settle_held_files(engine: Engine, has: Callable[[TraceRow], bool], result: R
         rows = [*filter(has, trace_rows.rows(engine.db, tracked).values())]
         for peer in (peer for peer in peer_statuses(engine) if peer["held"]):
             engine.warn(
-                f"{peer['name']} holds back {peer['held']:,} files, as after a large delete, and this "
-                "cannot reach those. Run the same command there."
+                f"{peer['name']} holds back {peer['held']:,} files, as after a large delete. "
+                "This cannot reach those. Run the same command there."
             )
     paths = {row.id: tracked[row.id] for row in rows if held[tracked[row.id]].kind == "deleted"}
     known = {one["id"] for one in result["left"]}

@@ -10,6 +10,7 @@ from noema_node.engine.engine import Engine
 from noema_node.model import clock, names
 from noema_node.model.errors import NoemaError, NotFoundError
 from noema_node.model.text import periods
+from noema_node.model.text.periods import Period
 from noema_node.store.config import vault
 from noema_node.store.db import changes
 from noema_node.store.db.event_log import EventLog
@@ -18,23 +19,24 @@ from noema_node.store.index.filters import Filter
 
 
 class Place(NamedTuple):
-    """One trace, or else a path that is or was a folder or a file. With neither, everything."""
+    """A trace, and whatever is or was at a path or in it. With neither, everything."""
 
     trace_id: str = ""
     path: str = ""
 
     def has(self, trace_id: str, *paths: str) -> bool:
-        if self.trace_id:
-            return trace_id == self.trace_id
-        return not self.path or any(f"{path}/".startswith(self.path + "/") for path in paths)
+        is_there = any(f"{path}/".startswith(self.path + "/") for path in paths)
+        return trace_id == self.trace_id or is_there or not any(self)
 
 
 def place(engine: Engine, ref: str | None) -> Place:
     """A folder counts before a note that merely has its name."""
-    if not ref:
+    if ref is None:
         return Place()
+    if not ref:
+        raise NoemaError("The path is empty. To mean everything, leave it out.")
     if row := lookup.exact(engine, ref, engine.access):
-        return Place(row.id.removeprefix(names.DIVERGENCE))
+        return Place(row.id.removeprefix(names.DIVERGENCE), row.wanted_path * (ref != row.id))
     notes = vault.folder_of(engine.root).as_posix()
     here = "" if "\0" in ref else os.path.realpath(ref).replace(os.sep, "/")
     if here == notes or (ref == "." and not here.startswith(notes + "/")):
@@ -59,15 +61,17 @@ def nothing_at(ref: str | None) -> NotFoundError:
 
 
 def who(engine: Engine, log: EventLog, name: str | None) -> changes.Who | None:
-    """A machine's name is the one that it was admitted with."""
-    if not name:
+    """A machine's name is the one that it was admitted with. `cli@laptop` names both."""
+    if name is None:
         return None
-    if not names.is_utf8(name):
-        raise NoemaError("That name is not UTF-8. `noema log` shows who has changed something.")
+    if not name or not names.is_utf8(name):
+        raise NoemaError("That name is empty or not UTF-8. `noema log` shows the names.")
     firsts = changes.first_events_of_streams(engine.db).items()
-    return changes.Who(
-        name, [s for s, h in firsts if log.version(h).event.origin.lower() == name.lower()]
-    )
+    origins = {stream: log.version(hash).event.origin.lower() for stream, hash in firsts}
+    actor, _, machine = name.rpartition("@")
+    both = bool(actor) and machine.lower() in origins.values()
+    streams = [s for s, origin in origins.items() if origin == (machine if both else name).lower()]
+    return changes.Who(actor if both else name, streams, both)
 
 
 def version(engine: Engine, name: str) -> changes.Row:
@@ -79,6 +83,17 @@ def version(engine: Engine, name: str) -> changes.Row:
         problem = "Several versions begin with" if found else "There is no version"
         raise NotFoundError(f"{problem} {name!r}. `noema log` lists them.")
     return found[0]
+
+
+def versions(engine: Engine, name: str) -> list[changes.Row]:
+    """One version, or for `FIRST..LAST` all that their author made between them, newest first."""
+    start, is_range, end = name.partition("..")
+    first, last = version(engine, start), version(engine, end if is_range else start)
+    if (first.stream, first.actor) != (last.stream, last.actor) or first.order > last.order:
+        raise NoemaError(f"{name} is no row of `noema log`. Name each version, or use --since.")
+    period, who = Period(first.time, last.time + 1), changes.Who(first.actor, [first.stream], True)
+    rows = changes.newest(engine.db, period, who) if first != last else [first]
+    return [row for row in rows if first.order <= row.order <= last.order]
 
 
 def past_time(text: str, *, end_of_day: bool) -> int:

@@ -54,14 +54,15 @@ def _rows(
     by: str | None,
     before: tuple[int, int] | None = None,
 ) -> Iterator[Row]:
-    place, access = selection.place(engine, ref), engine.access
+    place, access = selection.place(engine, ref or None), engine.access
+    place = selection.Place(place.trace_id) if place.trace_id else place
     if since:
         selection.past_time(since, end_of_day=False)
     anything = Filter(None, with_attachments=True)
     rows = changes.newest(
         engine.db,
         periods.between(since, until, clock.now_ms()),
-        selection.who(engine, log, by),
+        selection.who(engine, log, by or None),
         trace_id=place.trace_id,
         only=access.listable(anything) if engine.principal.is_agent else None,
         folder=place.path and place.path + "/",

@@ -18,7 +18,7 @@ from noema_node.model.results import Diff, LoggedEvent
 from noema_node.store.db.event_log import EventLog
 from noema_node.store.index import trace_rows
 
-_HASH = re.compile("[0-9a-f]{4,64}")
+_HASH = re.compile(r"[0-9a-f]{4,64}(?:\.\.[0-9a-f]{4,64})?")
 
 
 def events(engine: Engine, ref: str | None, limit: int | None) -> list[LoggedEvent]:
@@ -73,22 +73,27 @@ def diff(engine: Engine, ref: str, old: str | None, new: str | None) -> Diff:
     `ref` may also be a version, which is then the newer of the two.
     """
     with engine.reading() as log:
+        start: list[str] = []
         if not (old or new or exact(engine, ref, engine.access)) and _HASH.fullmatch(ref):
             try:
-                change = selection.version(engine, ref)
+                change, first = (selection.version(engine, ref.split("..")[i]) for i in (-1, 0))
             except NotFoundError:
                 if not has_match(engine, ref):
                     raise
             else:
                 if change.folder is None:
                     raise NoemaError("That version was erased by `purge` or `forget`.")
-                ref, new = change.trace_id, change.hash
+                if first.trace_id != change.trace_id:
+                    raise NoemaError(
+                        "That is a change of many files. `noema log --each` lists them."
+                    )
+                ref, new, start = change.trace_id, change.hash, [first.hash]
         row = find(engine, ref)
         trace_id = row.id.removeprefix(names.DIVERGENCE)
         row = find(engine, trace_id)
         after = log.named(trace_id, new) if new else row.text_heads
         rival = [] if new or old else row.diverged.split()[:1]
-        before = log.named(trace_id, old) if old else rival or _before(log, after)
+        before = log.named(trace_id, old) if old else rival or _before(log, start or after)
         # Of a divergence only the clash is compared, since the note has the rest of both sides.
         earlier = at(log, row.heads, *rival) if rival else before and at(log, before)
         docs = [earlier or None, later := at(log, after)]

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from noema_node.api import Cortex, NotFoundError, results
-from noema_node.api.vocabulary import local_time, parse_time
+from noema_node.api.vocabulary import local_time, now_ms, parse_time
 from noema_node.frontends.cli import output
 from noema_node.frontends.cli.base import Function, command, id_argument, may_ask, trace_ids
 from noema_node.frontends.cli.output import line, place, plural, say, show, table
@@ -37,14 +37,21 @@ def _path(change: results.Change | results.Reverted) -> str:
 
 
 def _activity_row(row: results.Activity) -> tuple[str, ...]:
-    who, count = "@".join(filter(None, (row["actor"], row["origin"]))), len(row["versions"])
+    who, versions = "@".join(filter(None, (row["actor"], row["origin"]))), row["versions"]
+    name = f"{versions[-1][:7]}..{versions[0][:7]}" if versions[1:] else row["version"]
     if row["notes"] > 1:
-        what = plural(row["notes"], "file") + f" in {place(row['path'])}" * (
-            row["path"] != "traces/"
-        )
-        return "", _when(row["time"]), who, row["action"], what, f"since {_when(row['start'])}"
-    title = row["title"] * (row["title"] not in row["path"]) + f" ({count} saves)" * (count > 1)
-    return row["version"], _when(row["time"]), who, row["action"], _path(row), title.strip()
+        what = plural(row["notes"], "file")
+        what += f" in {place(row['path'])}" * (row["path"] != "traces/")
+    else:
+        what = _path(row) + f" ({len(versions)} saves)" * (len(versions) > 1)
+        what += f"  {row['title']}" * (row["title"] not in row["path"])
+    return (
+        name,
+        _when(row["time"])[:16].removeprefix(local_time(now_ms())[:5]),
+        who,
+        row["action"],
+        what,
+    )
 
 
 @command()
@@ -58,8 +65,8 @@ def log(cortex: Cortex, path: str | None, limit: int | None, each: bool, **only:
     """Show what changed, when and by whom, for a note, a folder or everything."""
     if output.is_terminal() and not (each or output.is_json()):
         rows = cortex.activity(path, limit=limit or 30, **only)
-        headings = "Version", "Time", "Who", "Action", "Path", ""
-        table(headings, [*map(_activity_row, rows)], "Nothing has changed.")
+        headings = "Version", "Time", "Who", "Action", "Path"
+        table(headings, [*map(_activity_row, rows)], "Nothing has changed.", fit=True)
         if rows and rows[-1]["next"]:
             say("There is more. Give --limit, or --until a time.", err=True, dim=True)
         return
@@ -109,7 +116,7 @@ def _print_words(hunks: list[results.Hunk]) -> None:
         pieces = []
         for words in hunk["words"]:
             form, colour = marks.get(words["change"], ("{}", ""))
-            for i, text in enumerate(words["text"].replace("\r", "").split("\n")):
+            for i, text in enumerate(words["text"].replace("\r", "␍" * bool(colour)).split("\n")):
                 shown = output.safe(form.format(text)) if text else ""
                 pieces.append(
                     "\n" * bool(i) + (output.styled(shown, fg=colour) if colour else shown)
@@ -124,7 +131,7 @@ def _print_words(hunks: list[results.Hunk]) -> None:
 def diff(cortex: Cortex, id: str, old: str | None, new: str | None) -> None:
     """Show the change that a version made, a trace's last change, or two versions compared."""
     found = cortex.diff(id, old, new)
-    is_version = not old and found["new"].startswith(id[:12])
+    is_version = not old and found["new"].startswith(id.rpartition("..")[2][:12])
 
     def human() -> None:
         was, now = found["old_path"], found["path"]
@@ -190,9 +197,9 @@ def _carry_out(
     def human() -> None:
         is_new = preview is None or preview is result or preview["left"] != result["left"]
         _print_reversal(result, listed=is_new)
-        if result["changes"] and not result["dry_run"]:
+        if result["version"]:
             say(
-                f"To take this back: noema undo --since {result['started']} --by cli",
+                f"To take this back: noema undo {result['version']}",
                 err=True,
                 dim=True,
             )

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -77,14 +78,17 @@ def document(text: str) -> None:
         sys.stdout.write(text)
 
 
-def table(headings: Sequence[str], rows: Sequence[Sequence[object]], empty: str) -> None:
-    """A table on a terminal. In a pipe, one line a row, with tabs and no heading."""
+def table(
+    headings: Sequence[str], rows: Sequence[Sequence[object]], empty: str, *, fit: bool = False
+) -> None:
+    """A table on a terminal, which `fit` cuts to its width. In a pipe, lines with tabs."""
+    _end_progress()
     if not rows:
         say(empty, err=True)
     elif not is_terminal():
         sys.stdout.write("".join("\t".join(map(line, row)) + "\n" for row in rows))
     else:
-        from rich.cells import cell_len
+        from rich.cells import cell_len, set_cell_size
 
         # Long lines are left for the terminal to wrap, so that an id can be copied whole.
         grid = [headings, *([line(cell) for cell in row] for row in rows)]
@@ -94,6 +98,10 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[object]], empty: str)
                 c + " " * (w - cell_len(c) + 1) + " " for c, w in zip(row, widths, strict=True)
             ]
             rest = "".join(cells[1:]).rstrip()
+            room = shutil.get_terminal_size().columns - cell_len(cells[0])
+            rest = (
+                set_cell_size(rest, room - 1) + "…" if fit and cell_len(rest) > room > 0 else rest
+            )
             click.echo(
                 styled(cells[0], fg="cyan") + rest if number else styled(cells[0] + rest, bold=True)
             )

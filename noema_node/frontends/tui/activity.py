@@ -24,7 +24,8 @@ def _short(path: str) -> str:
 
 def entry(row: results.Activity) -> str:
     what = f"{row['notes']:,} files" if row["notes"] > 1 else row["title"] or "(erased)"
-    return f"{local_time(parse_time(row['time']) or 0)[5:16]} {row['action']} {what}"
+    when = local_time(parse_time(row["time"]) or 0)[5:16]
+    return f"{when} {row['actor'] or row['origin']} {row['action']} {what}"
 
 
 def details(cortex: Cortex, row: results.Activity) -> Text:
@@ -34,14 +35,7 @@ def details(cortex: Cortex, row: results.Activity) -> Text:
         found = cortex.log(since=row["start"], until=row["time"], limit=_MOST_LISTED)
         listed = (f"{c['action']} {line(_short(c['path']))}\n" for c in found)
         return Text.assemble(shown, "\n", *listed)
-    first = cortex.diff(row["versions"][-1])
-    # A run of saves is shown as one change, from before its first to its last.
-    is_run = row["versions"][1:] and first["old_path"]
-    change = (
-        cortex.diff(row["id"], first["old"], row["version"])
-        if is_run
-        else cortex.diff(row["version"])
-    )
+    change = cortex.diff(f"{row['versions'][-1]}..{row['version']}")
     paths = dict.fromkeys(_short(path) for path in (change["old_path"], change["path"]) if path)
     shown = Text.assemble(shown, line(" → ".join(paths)), "\n")
     for hunk in change["hunks"][:50]:

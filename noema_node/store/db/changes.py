@@ -28,12 +28,21 @@ class Row(NamedTuple):
     trace_id: str
     folder: str | None
 
+    @property
+    def order(self) -> tuple[int, int]:
+        return self.time, self.n
+
 
 class Who(NamedTuple):
-    """The events of this actor, and all those of these streams."""
+    """The events of this actor and all those of these streams, or with `both` only what is both."""
 
     actor: str
     streams: Sequence[str]
+    both: bool = False
+
+    def made(self, row: Row) -> bool:
+        found = row.actor.lower() == self.actor.lower(), row.stream in self.streams
+        return all(found) if self.both else any(found)
 
 
 _SELECT = (
@@ -44,10 +53,15 @@ _BY_TIME = _SELECT.format(tables="changes CROSS JOIN events USING (n)")
 _BY_TRACE = _SELECT.format(tables="events CROSS JOIN changes USING (n)")
 
 
+def time_of(event: Event, now: int | None = None) -> int:
+    """For an event that arrives now."""
+    now = now or clock.now_ms()
+    return now if event.time > now + CLOCK_SLACK_MS else event.time
+
+
 def add(db: Database, n: int, event: Event) -> None:
     now = clock.now_ms()
-    time = now if event.time > now + CLOCK_SLACK_MS else event.time
-    row = n, time, now, event.action, event.actor, event.moved
+    row = n, time_of(event, now), now, event.action, event.actor, event.moved
     db.execute("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?)", row)
 
 
@@ -63,7 +77,7 @@ def newest(
 ) -> Iterator[Row]:
     """Those that have an effect. `before` is the time and number of the last row of a page.
 
-    With `folder`, it has the traces that are there now, and the moves of all others.
+    With `folder`, it has the traces that are there now, and what may be a move of any other.
     """
     query, values = _BY_TRACE if trace_id else _BY_TIME, list[Any]()
     inside = Filter(None, with_attachments=True, under=folder or None).sql()
@@ -72,13 +86,14 @@ def newest(
         (trace_id, "trace_id = ?", [trace_id]),
         (period, "time >= ? AND time < ?", period or ()),
         (before, "(time, changes.n) < (?, ?)", before or ()),
-        (folder, f"(moved OR {inside[0]})", inside[1]),
+        (folder, f"(moved OR (actor = '' AND depth) OR {inside[0]})", inside[1]),
         (only, readable[0], readable[1]),
     ):
         if is_given:
             query, values = f"{query} AND {clause}", [*values, *given]
     if who:
-        query += " AND (actor = ? COLLATE NOCASE OR stream IN (SELECT value FROM json_each(?)))"
+        in_streams = "stream IN (SELECT value FROM json_each(?))"
+        query += f" AND (actor = ? COLLATE NOCASE {'AND' if who.both else 'OR'} {in_streams})"
         values += who.actor, json.dumps([*who.streams])
     return map(Row._make, db.execute(f"{query} ORDER BY time DESC, changes.n DESC", values))
 
@@ -95,10 +110,18 @@ def starting_with(db: Database, prefix: str) -> list[Row]:
 
 
 def first_time(db: Database) -> int | None:
-    (time,) = db.execute("SELECT min(time) FROM changes").fetchone()
+    """Of each stream only the first counts, since a clock may have gone wrong later."""
+    firsts = "SELECT min(n) FROM events WHERE trace_id != '' GROUP BY stream"
+    (time,) = db.execute(f"SELECT min(time) FROM changes WHERE n IN ({firsts})").fetchone()
     return None if time is None else int(time)
 
 
 def first_events_of_streams(db: Database) -> dict[str, str]:
     query = "SELECT stream, hash FROM streams JOIN events USING (stream) WHERE seq = 1"
     return dict(db.execute(query).fetchall())
+
+
+def last_arrival_before(db: Database, n: int, limit: int) -> int:
+    """When the last event before this one arrived, of those that did so by a time."""
+    query = "SELECT arrived FROM changes WHERE n < ? AND arrived <= ? ORDER BY n DESC LIMIT 1"
+    return int((db.execute(query, (n, limit)).fetchone() or [0])[0])

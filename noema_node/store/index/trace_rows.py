@@ -154,6 +154,10 @@ def ids_wanting(db: Database, keys: Iterable[str]) -> dict[str, str]:
     return {trace_id: names.join(area, path) for trace_id, area, path in found}
 
 
+def displaced(db: Database) -> list[TraceRow]:
+    return select(db, "traces WHERE displaced")
+
+
 def attachments(db: Database) -> list[TraceRow]:
     return select(db, "traces WHERE type = 'attachment' ORDER BY path")
 

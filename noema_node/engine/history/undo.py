@@ -27,7 +27,8 @@ def _runs(log: EventLog, trace_id: str, chosen: Collection[str]) -> Iterator[lis
     An undo that is chosen together with all that it took back stays, as on a second run.
     """
     names_chosen, undone, run = {hash[:12] for hash in chosen}, set[str](), list[Version]()
-    for version in sorted(log.versions(trace_id), key=lambda v: (v.depth, v.rank), reverse=True):
+    later = log.versions(trace_id, min(log.version(hash).depth for hash in chosen))
+    for version in sorted(later, key=lambda v: (v.depth, v.rank), reverse=True):
         event = version.event
         if not version.live or event.hash[:12] in undone:
             continue

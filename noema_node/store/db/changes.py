@@ -117,7 +117,7 @@ def first_time(db: Database) -> int | None:
 
 
 def first_events_of_streams(db: Database) -> dict[str, str]:
-    query = "SELECT stream, hash FROM streams JOIN events USING (stream) WHERE seq = 1"
+    query = "SELECT stream, hash FROM streams CROSS JOIN events USING (stream) WHERE seq = 1"
     return dict(db.execute(query).fetchall())
 
 

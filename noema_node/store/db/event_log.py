@@ -128,9 +128,9 @@ class EventLog:
                 self._waiting.add(trace_id)
         self._heads |= new
 
-    def versions(self, trace_id: str) -> list[Version]:
-        rows = self.db.execute(f"SELECT {_VERSION} FROM events WHERE trace_id = ?", (trace_id,))
-        return [self._version(row) for row in rows]
+    def versions(self, trace_id: str, from_depth: int = 0) -> list[Version]:
+        query = f"SELECT {_VERSION} FROM events WHERE trace_id = ? AND depth >= ?"
+        return [self._version(row) for row in self.db.execute(query, (trace_id, from_depth))]
 
     def has_several_roots(self, trace_id: str) -> bool:
         query = "SELECT count(*) FROM events WHERE trace_id = ? AND depth = 0 AND state = 'live'"

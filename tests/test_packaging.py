@@ -11,12 +11,14 @@ import pytest
 ROOT = Path(__file__).parent.parent
 
 
-def test_the_wheel_carries_its_migrations(tmp_path):
+def test_the_wheel_carries_its_migrations_and_its_pages(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path / "dist"]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     (wheel,) = (tmp_path / "dist").glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "site")
+    web = [f for f in (ROOT / "noema_node/frontends/web").rglob("*.*") if f.suffix != ".pyc"]
+    assert web and [f for f in web if not (tmp_path / "site" / f.relative_to(ROOT)).exists()] == []
     script = (
         "import noema_node as n; c = n.Cortex.init('notes', 'notes'); c.add('Kiln')\n"
         "print(n.__file__, len(c.search('kiln')))"

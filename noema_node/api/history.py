@@ -95,9 +95,12 @@ class History(CortexBase):
         *,
         dry_run: bool = False,
         revision: str | None = None,
+        hunks: int = 0,
     ) -> Reversal:
         """Put a note, a folder or everything back as it was at a time."""
-        return earlier.restore(self._current(), path, as_of, dry_run=dry_run, revision=revision)
+        return earlier.restore(
+            self._current(), path, as_of, dry_run=dry_run, revision=revision, hunks=hunks
+        )
 
     @manages
     def recover_folder(self, folder: str, *, dry_run: bool = False) -> Reversal:

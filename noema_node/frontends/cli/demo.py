@@ -73,7 +73,8 @@ def _quote(text: str) -> None:
         say(f"   │ {line}", fg={"+": "green", "-": "red"}.get(line[:1]))
 
 
-def run() -> None:
+def run(when_diverged: Callable[[Cortex], object] = lambda _: None) -> None:
+    """`when_diverged` is given the laptop while it has its divergence."""
     start = time.monotonic()
     with ExitStack() as stack:
         stack.callback(cortexes.drop_temporary)
@@ -89,11 +90,11 @@ def run() -> None:
             laptop.add_peer("desktop", url)
             with _node(laptop) as other:
                 say(f"   laptop is at {other()} and desktop at {url}")
-                _story(laptop, desktop)
+                _story(laptop, desktop, when_diverged)
     say(f"\nDone in {time.monotonic() - start:.1f} s. Both nodes and their folders are gone.")
 
 
-def _story(laptop: Cortex, desktop: Cortex) -> None:
+def _story(laptop: Cortex, desktop: Cortex, when_diverged: Callable[[Cortex], object]) -> None:
     _step("2. Write two traces on the laptop.")
     kiln = laptop.add(
         "Kiln schedule", "Fire on Monday.\n\nUse cone 6.\n\nCool overnight.\n", type="decision"
@@ -136,6 +137,8 @@ def _story(laptop: Cortex, desktop: Cortex) -> None:
         .replace("```diff\n", "")
         .replace("```", "")
     )
+
+    when_diverged(laptop)
 
     _step(f"6. On the desktop: noema resolve {glaze.id} --accept laptop")
     desktop.resolve(glaze.id, accept="laptop")

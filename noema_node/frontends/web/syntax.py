@@ -69,9 +69,9 @@ def _blocks(state: StateCore) -> None:
             quotes.append(token)
         elif token.type == "blockquote_close":
             token.tag = quotes.pop().tag
-        elif token.type == "inline" and tokens[-1].type == "heading_open":
+        elif token.type == "inline" and tokens and tokens[-1].type == "heading_open":
             tokens[-1].attrSet("id", anchor(token.content))
-        elif token.type == "inline" and tokens[-1].type == "paragraph_open":
+        elif token.type == "inline" and tokens and tokens[-1].type == "paragraph_open":
             outer = tokens[-2] if len(tokens) > 1 else token
             if found := _BLOCK_NAME.search(token.content):
                 tokens[-1].attrSet("id", anchor(found[1]))

@@ -1,0 +1,31 @@
+"""Make the README's picture: the overview, at the point where `noema demo` has a divergence."""
+
+import io
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from PIL import Image
+
+from noema_node.frontends.cli import demo
+
+sys.path.append(str(Path(__file__).parent / "measure"))
+import browser
+
+PICTURE = Path(__file__).parent.parent / "docs/web.png"
+
+
+def photograph(cortex):
+    with browser.ui(cortex.path) as address, browser.chromium() as chromium:
+        page = chromium.new_page(viewport={"width": 1180, "height": 600})
+        page.goto(address)
+        page.get_by_text("in step", exact=True).wait_for()
+        picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
+    picture.quantize(128, Image.Quantize.MAXCOVERAGE).save(PICTURE, optimize=True)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as home:
+        os.environ |= {"HOME": home, "XDG_CONFIG_HOME": home}
+        demo.run(when_diverged=photograph)

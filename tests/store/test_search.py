@@ -268,3 +268,15 @@ def test_a_day_is_the_same_in_a_filter_and_in_its_results(a, time_zone, zone):
     assert run(a, "list", *day).stdout.count("2026-06-01") == 3
     assert [item["date"] for item in data(a, "recall", "kiln", *day)["items"]] == ["2026-06-01"] * 3
     assert a.list(until="2026-05-31") == a.list(since="2026-06-02") == []
+
+
+def test_the_newest_matches_score_as_they_do_among_all(a, monkeypatch):
+    for number in range(12):
+        a.add(f"Note {number}", f"{'café' if number % 3 else 'cafe'} kiln" + " clay" * number)
+    for number in range(30):
+        a.add(f"Other {number}", "Nothing of the kind.")
+    among_all = {hit.id: hit.score for hit in a.search("cafe kiln ", typing=True)}
+    monkeypatch.setattr("noema_node.store.index.search.WHILE_TYPING", 5)
+    newest = {hit.id: hit.score for hit in a.search("cafe kiln ", typing=True, limit=3)}
+    assert len(newest) == 3 and newest.items() < among_all.items()
+    assert [*newest] != [*among_all][:3]

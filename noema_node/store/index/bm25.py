@@ -5,7 +5,7 @@ FTS5 would weigh each form as a word of its own, and by all passages.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 
 from noema_node.model.text import index_words, terms
@@ -25,6 +25,9 @@ SCORE = "-bm25(passages, {}, {})".format(*_WEIGHTS)
 LOOSE = 0.6
 _SHORTEST_PREFIX = 3
 _LANGUAGES = "languages"
+# More conditions on `passages`, each after an AND, and their values.
+Part = tuple[str, Sequence[str]]
+_ALL: Part = "", ()
 
 
 def languages(db: Database) -> set[int]:
@@ -96,6 +99,10 @@ class Words:
 
     def phrases(self, word: str, *, unfinished: bool = False) -> Phrases | None:
         """The forms of a word that occur. If none does, whatever begins with it stands in."""
+        is_two_letters = unfinished and len(word) == 2 and word.isascii()
+        if is_two_letters and len(begun := index_words.prefix(word, 2)) == 1:
+            # Even to ask whether so short a prefix occurs reads all of its matches.
+            return Phrases(begun)
         exact, loose = map(self._occurring, index_words.phrases(word, self._languages))
         if unfinished and (begun := self._occurring(index_words.prefix(word, 2))):
             # It covers the word itself, unless a foreign stem is shorter.
@@ -118,7 +125,7 @@ class Words:
         )
 
     def _matches(
-        self, phrases: Iterable[str], weights: tuple[int, int]
+        self, phrases: Iterable[str], weights: tuple[int, int], part: Part = _ALL
     ) -> dict[int, tuple[int, int]]:
         """How often each passage has one of these phrases, and its length.
 
@@ -128,12 +135,12 @@ class Words:
         query = (
             f"SELECT passages.rowid, bm25(passages, {weights[0]}, {weights[1]}),"
             " bm25(passages, 1e30, 1e30), sz FROM passages"
-            " CROSS JOIN passages_docsize ON id = passages.rowid WHERE passages MATCH ?"
+            " CROSS JOIN passages_docsize ON id = passages.rowid WHERE passages MATCH ?" + part[0]
         )
         found: dict[int, tuple[int, int]] = {}
         average, hidden = self._totals[1] / max(1, self._totals[0]), self.hidden.numbers
         for phrase in phrases:
-            for rowid, score, most, sizes in self._db.execute(query, (phrase,)):
+            for rowid, score, most, sizes in self._db.execute(query, (phrase, *part[1])):
                 if rowid >> PASSAGE_BITS not in hidden:
                     length = _length(sizes)
                     times = round(_damping(length, average) * score / (most - score))
@@ -142,32 +149,48 @@ class Words:
         return found
 
     def saturated(
-        self, phrases: Iterable[str], weights: tuple[int, int], k1: float = K1, b: float = B
+        self,
+        phrases: Iterable[str],
+        weights: tuple[int, int],
+        k1: float = K1,
+        b: float = B,
+        part: Part = _ALL,
     ) -> dict[int, float]:
         """The part of BM25 that is a passage's own. It is about 1 for a word that is there once."""
         return {
             rowid: times * (k1 + 1) / (times + _damping(length, self._average, k1, b))
-            for rowid, (times, length) in self._matches(phrases, weights).items()
+            for rowid, (times, length) in self._matches(phrases, weights, part).items()
         }
 
     def is_plain(self, word: Phrases) -> bool:
         """Whether FTS5's own score is right for a word."""
         return not (self.hidden or word.loose or word.exact[1:])
 
-    def scores(self, words: Iterable[Phrases]) -> dict[int, float]:
-        """The arithmetic is FTS5's, step by step, so that equal scores stay equal."""
+    def _count(self, phrases: Iterable[str]) -> int:
+        query = "SELECT count(*) FROM passages(?)"
+        return int(self._db.execute(query, (" OR ".join(phrases),)).fetchone()[0])
+
+    def scores(self, words: Iterable[Phrases], part: Part = _ALL) -> dict[int, float]:
+        """The arithmetic is FTS5's, step by step, so that equal scores stay equal.
+
+        Only a `part` of the passages may be needed. They get the scores that they have among all.
+        """
+        part = _ALL if self.hidden else part
         scores: dict[int, float] = defaultdict(float)
         for word in words:
             if self.is_plain(word):
-                query = f"SELECT rowid, {SCORE} FROM passages(?)"
-                for rowid, score in self._db.execute(query, word.exact):
+                query = f"SELECT rowid, {SCORE} FROM passages WHERE passages MATCH ?{part[0]}"
+                for rowid, score in self._db.execute(query, (*word.exact, *part[1])):
                     scores[rowid] += score
                 continue
-            exact, loose = (self.saturated(some, _WEIGHTS) for some in word)
-            rarity = self._rarity(len(exact))
+            exact, loose = (self.saturated(some, _WEIGHTS, part=part) for some in word)
+            rarity = self._rarity(self._count(word.exact) if part[0] else len(exact))
             for rowid, score in exact.items():
                 scores[rowid] += rarity * score
-            rarity = LOOSE * self._rarity(len(exact.keys() | loose.keys()))
+            either = len(exact.keys() | loose.keys())
+            if part[0] and loose:
+                either = self._count((*word.exact, *word.loose))
+            rarity = LOOSE * self._rarity(either)
             for rowid in loose.keys() - exact.keys():
                 scores[rowid] += rarity * loose[rowid]
         return scores

@@ -1,8 +1,8 @@
 """Full-text search over passages."""
 
+import json
 import re
 import sqlite3
-from functools import partial
 from typing import NamedTuple
 
 from noema_node.model.text import terms
@@ -50,11 +50,23 @@ def search(
     expressions = [word.expression for word in words]
     every = every and len(words) == len(asked) > 1
     since = _recent(expressions, hidden) if unfinished else 0
-    score = bm25.SCORE
-    if not all(map(index.is_plain, words)):
-        db.create_function("score_of", 1, index.scores(words).get)
-        score = "score_of(rowid)"
-    ranked = partial(_ranked, db, expressions, score, only, limit)
+
+    def ranked(*, every: bool, since: int = 0) -> list[sqlite3.Row]:
+        part: bm25.Part = f" AND passages.rowid >= {since}" * bool(since), ()
+        if every:
+            # Too few among the newest would only be ranked again with the rest.
+            if len(traces := _with_every(db, expressions, since)) < (limit if since else 1):
+                return []
+            part = (
+                f"{part[0]} AND {_TRACE} IN (SELECT value FROM json_each(?))",
+                [json.dumps(traces)],
+            )
+        score = bm25.SCORE
+        if not all(map(index.is_plain, words)):
+            db.create_function("score_of", 1, index.scores(words, part).get)
+            score = "score_of(rowid)"
+        return _ranked(db, expressions, score, only, limit, part)
+
     rows = ranked(every=every, since=since)
     if since and len(rows) < limit:
         rows = ranked(every=every)
@@ -72,24 +84,26 @@ def _recent(expressions: list[str], hidden: Hidden) -> int:
     return found[0] & ~_SLOT if found else 0
 
 
+def _with_every(db: Database, expressions: list[str], since: int) -> list[int]:
+    """The traces that match each expression."""
+    one = f"SELECT {_TRACE} FROM passages WHERE passages MATCH ? AND rowid >= {since}"
+    return [n for (n,) in db.execute(" INTERSECT ".join([one] * len(expressions)), expressions)]
+
+
 def _ranked(
     db: Database,
     expressions: list[str],
     score: str,
     only: Filter,
     limit: int,
-    *,
-    every: bool,
-    since: int = 0,
+    part: bm25.Part,
 ) -> list[sqlite3.Row]:
     where, values = only.sql()
-    matches = f"FROM passages WHERE passages MATCH ? AND rowid >= {since}"
-    having = " INTERSECT ".join(f"SELECT {_TRACE} {matches}" for _ in expressions)
     return db.execute(
         f"""
         WITH hits AS MATERIALIZED (
             SELECT {_TRACE} AS n, rowid & {_SLOT} AS slot, {score} AS score
-            {matches} {f"AND {_TRACE} IN ({having})" if every else ""}
+            FROM passages WHERE passages MATCH ?{part[0]}
             -- SQLite 3.35 would otherwise fold this into the next query, where bm25 fails.
             LIMIT -1 OFFSET 0
         ), best AS (
@@ -103,7 +117,7 @@ def _ranked(
         SELECT *, (SELECT slot FROM hits WHERE hits.n = top.n AND slot ORDER BY score DESC) AS slot
         FROM top ORDER BY score DESC, id
         """,
-        [" OR ".join(expressions), *(expressions if every else ()), *values, limit],
+        [" OR ".join(expressions), *part[1], *values, limit],
     ).fetchall()
 
 

@@ -14,15 +14,17 @@ sys.path.append(str(Path(__file__).parent / "measure"))
 import browser
 
 PICTURE = Path(__file__).parent.parent / "docs/web.png"
+# The demo's folder is a temporary one.
+WITHOUT_FOLDER = "#machines li:first-child small { display: none }"
 
 
 def photograph(cortex):
     with browser.ui(cortex.path) as address, browser.chromium() as chromium:
-        page = chromium.new_page(viewport={"width": 1180, "height": 600})
+        page = chromium.new_page(viewport={"width": 1180, "height": 650}, bypass_csp=True)
         page.goto(address)
         page.get_by_text("in step", exact=True).wait_for()
-        picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
-    picture.quantize(128, Image.Quantize.MAXCOVERAGE).save(PICTURE, optimize=True)
+        picture = Image.open(io.BytesIO(page.screenshot(style=WITHOUT_FOLDER))).convert("RGB")
+    picture.quantize(256).save(PICTURE, optimize=True)
 
 
 if __name__ == "__main__":

@@ -57,6 +57,7 @@ def addresses(cortex):
         "search_rare": "notes?q=mark77777",
         "search_two_letters": f"notes?q={common[0][:2]}",
         "search_common": f"notes?q={' '.join(common[1:])}",
+        "search_common_and_rare": f"notes?q={common[1]} {rig.WORDS[5000]}",
         "note": "note/note-77",
         "hub_note": "note/note-0",
         "editor": "edit/note-77",

@@ -27,7 +27,7 @@ def media_type(path: str) -> str:
 async def send(request: web.Request, content: Content) -> web.StreamResponse:
     """SVG shows inside a note, where it runs nothing. On its own it is a download, like HTML."""
     kind, name = media_type(content.path), quote(content.path.rpartition("/")[2], safe="")
-    how = "attachment" if kind in (_OTHER, _TYPES["svg"]) else "inline"
+    how = "inline" if kind.startswith("image/") and kind != _TYPES["svg"] else "attachment"
     response = web.StreamResponse(
         headers={
             "Content-Type": kind,

@@ -40,8 +40,11 @@ def notes(visit: Visit) -> web.Response:
     }
     found, problem = list[Any](), ""
     try:
-        query = visit.optional("q")
-        found = cortex.search(visit["q"], typing=True, **asked) if query else cortex.list(**asked)
+        # One letter is no prefix yet, and "nothing matches" would only flash by.
+        is_asked = not re.fullmatch(r"\s*[A-Za-z]?\s*", visit["q"])
+        found = (
+            cortex.search(visit["q"], typing=True, **asked) if is_asked else cortex.list(**asked)
+        )
     except NoemaError as error:  # A filter that is half typed must not take the form away.
         problem = str(error)
     parts = folder.split("/")[:30] if folder else []

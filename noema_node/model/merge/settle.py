@@ -51,6 +51,7 @@ def settled(sides: Sequence[str], choices: Sequence[Sequence[int] | str]) -> str
     for part in parts:
         choice = left.pop(0) if part.is_clash else [0]
         if isinstance(choice, str):
+            choice += "\n" * bool(choice and choice[-1] != "\n" and part.texts[0].endswith("\n"))
             kept = [choice.replace("\r\n", "\n").replace("\n", newline)]
         elif not choice or not all(0 <= side < len(part.texts) for side in choice):
             raise NoemaError("Nothing was resolved. A choice names a side that does not exist.")

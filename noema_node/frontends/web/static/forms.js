@@ -84,8 +84,12 @@ addEventListener("pageshow", ({ persisted }) => {
   if (persisted && document.querySelector("textarea[readonly]")) location.reload();
 });
 
-addEventListener("click", async ({ target }) => {
-  if (target.closest("[data-discard]")) forgetDraft();
+addEventListener("click", async (event) => {
+  const { target } = event;
+  if (target.closest("[data-discard]")) {
+    if (!unsaved || confirm("Discard what you have typed?")) forgetDraft();
+    else event.preventDefault();
+  }
   if (target.dataset.copy) {
     await navigator.clipboard.writeText(byId(target.dataset.copy).textContent);
     target.textContent = "Copied";

@@ -7,14 +7,15 @@ const nodes = new Map();
 let drawn, pointed;
 let fitted = false;
 
-const radius = (node) => (node.isCentre ? 7 : 2.5 + Math.min(6, Math.sqrt(node.near.size)));
+// On the screen, a dot grows more slowly than the zoom.
+const radius = (node, zoom) => (node.isCentre ? 7 : 3 + Math.min(4, Math.sqrt(node.near.size) / 1.5)) / zoom ** 0.6;
 const isLit = (node) => !pointed || node === pointed || pointed.near.has(node.id);
 
-function drawDot(node, pen) {
+function drawDot(node, pen, zoom) {
   pen.globalAlpha = isLit(node) ? 1 : 0.15;
   pen.fillStyle = node.colour;
   pen.beginPath();
-  pen.arc(node.x, node.y, radius(node), 0, 2 * Math.PI);
+  pen.arc(node.x, node.y, radius(node, zoom), 0, 2 * Math.PI);
   pen.fill();
   pen.globalAlpha = 1;
 }
@@ -33,9 +34,9 @@ function drawTitles(pen, zoom) {
     strokeStyle: style.backgroundColor,
   });
   for (const node of graph.graphData().nodes.filter(isLit).sort((a, b) => rank(b) - rank(a))) {
-    const [x, y] = [node.x, node.y + radius(node) + height / 4];
-    const half = pen.measureText(node.title).width / 2 + height;
-    if (taken.some((t) => Math.abs(t.x - x) < t.half + half && Math.abs(t.y - y) < 2 * height)) continue;
+    const [x, y] = [node.x, node.y + radius(node, zoom) + height / 4];
+    const half = pen.measureText(node.title).width / 2 + height / 3;
+    if (taken.some((t) => Math.abs(t.x - x) < t.half + half && Math.abs(t.y - y) < 1.5 * height)) continue;
     taken.push({ x, y, half });
     pen.strokeText(node.title, x, y);
     pen.fillText(node.title, x, y);
@@ -52,7 +53,7 @@ const graph = new ForceGraph(box)
   .linkLabel(() => "")
   .nodeCanvasObject(drawDot)
   .onRenderFramePost(drawTitles)
-  .linkColor((link) => (pointed && [link.source, link.target].includes(pointed) ? pointed.colour : "#88888840"))
+  .linkColor((link) => (pointed && [link.source, link.target].includes(pointed) ? pointed.colour : "#88888833"))
   .warmupTicks(100)
   .cooldownTicks(matchMedia("(prefers-reduced-motion: reduce)").matches ? 1 : 60)
   .onNodeHover((node) => {
@@ -67,9 +68,10 @@ const graph = new ForceGraph(box)
 
 // Without a pull to the middle, notes with no links drift far from the rest.
 graph.d3Force("middle", (heat) => {
+  const shape = graph.width() / graph.height() || 1;
   for (const node of graph.graphData().nodes) {
-    node.vx -= node.x * heat * 0.04;
-    node.vy -= node.y * heat * 0.09;
+    node.vx -= (node.x * heat * 0.08) / shape;
+    node.vy -= node.y * heat * 0.08 * shape;
   }
 });
 graph.d3Force("charge").strength(-90);

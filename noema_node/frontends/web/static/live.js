@@ -4,7 +4,7 @@ const POLL_MS = 250;
 const offline = document.getElementById("offline");
 let revision = document.body.dataset.revision;
 let loading = null;
-let loadedAt = Date.now();
+let dueAt = Date.now() + 1000;
 
 function patch(old, fresh) {
   if (old.isEqualNode(fresh)) return;
@@ -43,6 +43,7 @@ function patch(old, fresh) {
 export async function refresh() {
   loading?.abort();
   const mine = (loading = new AbortController());
+  const start = Date.now();
   try {
     const response = await fetch(location.href, { signal: mine.signal });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
@@ -62,7 +63,9 @@ export async function refresh() {
   } catch (error) {
     if (!mine.signal.aborted) offline.hidden = false;
   } finally {
-    if (loading === mine) [loading, loadedAt] = [null, Date.now()];
+    // A page that is costly to make is asked for less often.
+    dueAt = Date.now() + Math.max(1000, 20 * (Date.now() - start));
+    if (loading === mine) loading = null;
   }
 }
 
@@ -72,7 +75,7 @@ async function poll() {
       const response = await fetch(document.body.dataset.revisionUrl);
       offline.hidden = response.ok;
       // Peers and transfers change without the log.
-      const isDue = document.querySelector("[data-every-second]") && Date.now() - loadedAt > 1000;
+      const isDue = document.querySelector("[data-timed]") && Date.now() > dueAt;
       if (response.ok && ((await response.text()) !== revision || isDue) && !loading) await refresh();
     } catch {
       offline.hidden = false;

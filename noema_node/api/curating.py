@@ -48,7 +48,7 @@ class Curating(CortexBase):
         return self._written(review.reject(self._engine, id))
 
     @manages
-    def merge(self, id: str, into: str) -> FullTrace:
+    def merge(self, id: str, into: str, *, base: str | None = None) -> FullTrace:
         """Add a pending trace's body and tags to another trace, and move it to the trash."""
         engine = holders.of(self._engine, id)[0]
         if engine not in holders.of(self._engine, into):
@@ -57,7 +57,7 @@ class Curating(CortexBase):
                 f"Only one of {id} and {into} is private to this machine. Add the text with "
                 "`noema append`, and then reject it."
             )
-        return reads.written(engine, review.merge(engine, id, into))
+        return reads.written(engine, review.merge(engine, id, into, base))
 
     @manages
     def promote(self, id: str, to: str | None = None) -> FullTrace:

@@ -17,13 +17,15 @@ from noema_node.model.text.frontmatter import Bare, Value
 _AMENDED = ("title", "type", "tags")
 
 
-def _waiting(engine: Engine, ref: str) -> FullTrace:
+def _waiting(engine: Engine, ref: str, seen: str | None = None) -> FullTrace:
     rescan.refresh(engine, ref)
     found = reads.get(engine, lookup.find(engine, ref, prefix=False).id)
     if not found.status and trace.is_approved(frontmatter.split(found.text)):
         raise NoemaError(
             f"{found.id} is not waiting for review. `noema review list` shows what is."
         )
+    if seen not in (None, found.version):
+        raise ConflictError("Nothing was accepted: it has changed since. Read it again.")
     return found
 
 
@@ -62,9 +64,7 @@ def propose(
 
 def accept(engine: Engine, ref: str, seen: str | None = None) -> str:
     with writing(engine):
-        found = _waiting(engine, ref)
-        if seen not in (None, found.version):
-            raise ConflictError("Nothing was accepted: it has changed since. Read it again.")
+        found = _waiting(engine, ref, seen)
         parts = frontmatter.split(found.text)
         if not (target := parts.scalar("amends")):
             return edits.set_keys(engine, found.id, {"status": None, "reviewed": Bare("true")})
@@ -83,10 +83,10 @@ def reject(engine: Engine, ref: str) -> str:
         return edits.set_keys(engine, _waiting(engine, ref).id, {"status": "rejected"})
 
 
-def merge(engine: Engine, ref: str, into: str) -> str:
+def merge(engine: Engine, ref: str, into: str, seen: str | None = None) -> str:
     """Add a waiting trace's body and tags to another trace, and move it to the trash."""
     with writing(engine):
-        found = _waiting(engine, ref)
+        found = _waiting(engine, ref, seen)
         target = lookup.find(engine, into, prefix=False)
         if target.id == found.id:
             raise NoemaError("A trace cannot be merged into itself. Name another.")

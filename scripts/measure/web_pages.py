@@ -68,6 +68,7 @@ def addresses(cortex):
         "change": f"changes?versions={version}",
         "bulk_change": f"changes?since={bulk['start']}&until={bulk['time']}",
         "undo_preview": f"undo?versions={version}",
+        "bulk_undo_preview": f"undo?since={bulk['start']}&until={bulk['time']}",
         "restore_preview": f"undo?as_of={cortex.log(glaze.id)[-1]['time']}",
         "decisions": "decisions",
         "divergence": f"divergence/{glaze.id}",

@@ -50,7 +50,8 @@ def resolve(visit: Visit) -> web.Response:
             )
         clashes = sum(stretch.is_clash for stretch in found.stretches())
         choices = [_choice(visit, n + 1, len(found.sides)) for n in range(clashes)]
-        cortex.resolve(id, text=found.settled(choices), base=base)
+        text, allow = found.settled(choices), bool(visit["allow_secret"])
+        cortex.resolve(id, text=text, base=base, allow_secret=allow)
     return visit.go("note", id, done="resolved")
 
 
@@ -75,4 +76,5 @@ def decide(visit: Visit) -> web.Response:
     if visit["do"] == "reject":
         visit.cortex.reject(visit["id"])
         return visit.go("decisions", done="rejected")
-    return visit.go("note", visit.cortex.merge(visit["id"], visit["into"]).id, done="saved")
+    merged = visit.cortex.merge(visit["id"], visit["into"], base=visit["base"])
+    return visit.go("note", merged.id, done="saved")

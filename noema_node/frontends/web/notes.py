@@ -68,7 +68,7 @@ def shown(visit: Visit, note: FullTrace, version: str | None = None) -> dict[str
     properties = {
         key: [renderer.value(str(one)) for one in (value if isinstance(value, list) else [value])]
         for key, value in parts.block.fields.items()
-        if key not in ("id", "title", "type", "tags") and value
+        if key not in ("id", "title", "type", "tags", "amends_version") and value
     }
     return {
         "note": note,

@@ -8,13 +8,19 @@ from support import noise, save, sync
 from noema_node import NoemaError
 from noema_node.model.merge import settle
 
-TEXTS = st.lists(st.sampled_from(["a\n", "b\n", "c\r\n", "\n"]), max_size=8).map("".join)
+TEXTS = st.lists(st.sampled_from(["a\n", "b\n", "c\r\n", "\n", "a"]), max_size=8).map("".join)
 
 
 @given(st.lists(TEXTS, min_size=2, max_size=4))
 def test_choosing_one_side_for_every_clash_gives_that_side(sides):
     clashes = sum(stretch.is_clash for stretch in settle.stretches(sides))
     assert [settle.settled(sides, [[n]] * clashes) for n in range(len(sides))] == sides
+
+
+def test_settling_keeps_a_last_line_without_a_break_and_one_bom():
+    sides = [f"\ufeff{colour}\nThe end." for colour in ("Blue", "Red")]
+    assert settle.settled(sides, [[0, 1]]) == "\ufeffBlue\nRed\nThe end."
+    assert settle.settled(["Top\nBlue", "Top\nRed"], [[0, 1]]) == "Top\nBlue\nRed"
 
 
 @pytest.mark.parametrize("choices", [[], [[2]], [[]], [[0, 1]]])

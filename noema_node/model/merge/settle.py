@@ -19,8 +19,13 @@ class Stretch(NamedTuple):
         return len(self.texts) > 1
 
 
+def _lines(text: str) -> list[str]:
+    """The last one too, if it has no line break."""
+    return [*words.lines(text), *filter(None, [text.rpartition("\n")[2]])]
+
+
 def stretches(sides: Sequence[str]) -> list[Stretch]:
-    first, *others = [words.lines(text) for text in sides]
+    first, *others = map(_lines, sides)
     runs = [[*diff.differing_runs(first, other)] for other in others]
     spans: list[tuple[int, int]] = []
     for start, end, _, _ in sorted(run for side in runs for run in side):
@@ -56,7 +61,8 @@ def settled(sides: Sequence[str], choices: Sequence[Sequence[int] | str]) -> str
         elif not choice or not all(0 <= side < len(part.texts) for side in choice):
             raise NoemaError("Nothing was resolved. A choice names a side that does not exist.")
         else:
-            kept = [*dict.fromkeys(part.texts[side] for side in choice)]
+            one, *more = dict.fromkeys(part.texts[side] for side in choice)
+            kept = [one, *(other.removeprefix(frontmatter.BOM) for other in more)]
         if part.in_frontmatter and len(kept) > 1:
             raise NoemaError("Nothing was resolved. A property cannot keep both of its values.")
         for piece in filter(None, kept):

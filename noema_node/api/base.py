@@ -129,15 +129,16 @@ class CortexBase:
 
     @contextmanager
     def _where_diverged(self, ref: str) -> Iterator[Self]:
-        """This cortex, or the shared folder's in which a guest's edit of this trace clashes."""
+        """This cortex, its private one, or the shared folder's in which a guest's edit clashes."""
         trace_id = ref.removeprefix(names.DIVERGENCE)
+        own = self if self._has_diverged(trace_id) else self._holding(trace_id)
         with closing(self._shares()) as found:
             inners = (
                 i
                 for _, i in found
                 if i._has_diverged(trace_id) and not self._has_diverged(trace_id)
             )
-            yield next(inners, self)
+            yield next(inners, own)
 
     def _has_diverged(self, trace_id: str) -> bool:
         with self._engine.reading():

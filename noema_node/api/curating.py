@@ -44,8 +44,8 @@ class Curating(CortexBase):
 
     @manages
     @where_it_lives
-    def reject(self, id: str) -> FullTrace:
-        return self._written(review.reject(self._engine, id))
+    def reject(self, id: str, *, base: str | None = None) -> FullTrace:
+        return self._written(review.reject(self._engine, id, base))
 
     @manages
     def merge(self, id: str, into: str, *, base: str | None = None) -> FullTrace:

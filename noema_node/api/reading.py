@@ -222,9 +222,12 @@ class Reading(CortexBase):
 
     @manages
     def revision(self) -> str:
-        """A value that changes when the log does. It is cheap enough to poll."""
-        with self._engine.reading():
-            return log_queries.revision(self._engine.db)
+        """A value that changes with the log, or the private one. It is cheap enough to poll."""
+        parts = []
+        for engine in self._with_others(()):
+            with engine.reading():
+                parts.append(log_queries.revision(engine.db))
+        return "+".join(parts)
 
 
 def _checked_offset(offset: int) -> int:

@@ -1,14 +1,15 @@
 """What a viewer needs besides the traces. Each answer is bounded, however large the cortex is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import islice
 
 from noema_node.api.base import CortexBase, Strings, manages, where_it_lives
 from noema_node.api.recalling import Recalling
 from noema_node.engine import links, lookup, reads
 from noema_node.engine.access import Principal
 from noema_node.engine.attachments import content
+from noema_node.engine.engine import Engine
 from noema_node.engine.results import Content, Decisions, Links, Trace, fields
 from noema_node.model import names
 from noema_node.model.results import Graph, Transfer
@@ -19,6 +20,11 @@ from noema_node.store.index import folders, trace_rows
 from noema_node.store.index.filters import Filter
 
 _MOST_LINKS = 1000
+
+
+def _diverged_in(engine: Engine) -> list[Trace]:
+    with engine.reading():
+        return [Trace(**fields(r)) for r in trace_rows.diverged(engine.db) if r.area != "trash"]
 
 
 class Viewing(CortexBase):
@@ -70,20 +76,42 @@ class Viewing(CortexBase):
         return content.transfers(self._engine, limit)
 
     @manages
+    def is_private(self, id: str) -> bool:
+        """Whether a trace is in the private cortex."""
+        return self._holding(id).path != self.path
+
+    def _diverged(self) -> Iterator[tuple[str, Trace]]:
+        """Each with the shared folder in which it clashes, if any, and its path here."""
+        for engine in self._with_others(()):
+            yield from (("", trace) for trace in _diverged_in(engine))
+        for folder, inner in self._shares():
+            for trace in _diverged_in(inner._engine):
+                yield folder, replace(trace, path=trace.path.replace("/", f"/{folder}/", 1))
+
+    @manages
+    def diverged_trace(self, id: str) -> Trace:
+        """The trace that a divergence is about. In a shared folder, their ids can differ."""
+        folder, trace = next((one for one in [*self._diverged()] if one[1].id == id), ("", None))
+        if not (folder and trace):
+            return reads.get(self._holding(id)._engine, id)
+        with self._engine.reading():
+            row = lookup.exact(self._engine, trace.path, self._engine.access)
+        return Trace(**fields(row)) if row else trace
+
+    @manages
     def decisions(self, limit: int = 50, offset: int = 0) -> Decisions:
         """What waits for the user here, in shared folders and in the private cortex."""
         diverged, pending, count = dict[str, Trace](), list[Trace](), 0
-        for engine in chain([self._engine], (inner._engine for _, inner in self._shares())):
-            with engine.reading():
-                for row in trace_rows.diverged(engine.db):
-                    if row.area != "trash":
-                        diverged.setdefault(row.id, Trace(**fields(row)))
+        for _, trace in self._diverged():
+            diverged.setdefault(trace.id, trace)
         for engine in self._with_others(()):
             with engine.reading():
                 only = Filter(statuses=["pending"])
-                count += trace_rows.count(engine.db, only)
-                rows = trace_rows.newest(engine.db, only, offset + limit)
-                pending += [Trace(**fields(row)) for row in rows]
+                # The file that describes a divergence has the status of its trace.
+                files = trace_rows.count(engine.db, replace(only, type="divergence"))
+                count += trace_rows.count(engine.db, only) - files
+                rows = trace_rows.newest(engine.db, only, offset + limit + files)
+                pending += [Trace(**fields(row)) for row in rows if row.type != "divergence"]
         pending.sort(key=lambda trace: trace.updated, reverse=True)
         page = slice(offset, offset + limit)
         return Decisions([*diverged.values()][page], pending[page], len(diverged) + count)

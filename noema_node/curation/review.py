@@ -25,7 +25,7 @@ def _waiting(engine: Engine, ref: str, seen: str | None = None) -> FullTrace:
             f"{found.id} is not waiting for review. `noema review list` shows what is."
         )
     if seen not in (None, found.version):
-        raise ConflictError("Nothing was accepted: it has changed since. Read it again.")
+        raise ConflictError("Nothing was decided: it has changed since. Read it again.")
     return found
 
 
@@ -77,10 +77,10 @@ def accept(engine: Engine, ref: str, seen: str | None = None) -> str:
         return target
 
 
-def reject(engine: Engine, ref: str) -> str:
+def reject(engine: Engine, ref: str, seen: str | None = None) -> str:
     """The trace stays, so that the same thing is not proposed again."""
     with writing(engine):
-        return edits.set_keys(engine, _waiting(engine, ref).id, {"status": "rejected"})
+        return edits.set_keys(engine, _waiting(engine, ref, seen).id, {"status": "rejected"})
 
 
 def merge(engine: Engine, ref: str, into: str, seen: str | None = None) -> str:

@@ -22,7 +22,8 @@ def decisions(visit: Visit) -> web.Response:
 def divergence(visit: Visit) -> web.Response:
     return visit.page(
         "divergence",
-        note=visit.cortex.get(visit["id"], peek=True),
+        id=visit["id"],
+        note=visit.cortex.diverged_trace(visit["id"]),
         divergence=visit.cortex.divergence(visit["id"]),
         word_changes=word_changes,
     )
@@ -39,6 +40,7 @@ def _choice(visit: Visit, clash: int, sides: int) -> Sequence[int] | str:
 @route("POST", "divergence/{id}")
 def resolve(visit: Visit) -> web.Response:
     cortex, id, base = visit.cortex, visit["id"], visit["base"]
+    note = cortex.diverged_trace(id)
     if visit["accept"] or visit["keep_both"]:
         accept, both = visit.optional("accept"), bool(visit["keep_both"])
         cortex.resolve(id, accept=accept, keep_both=both, base=base)
@@ -52,7 +54,7 @@ def resolve(visit: Visit) -> web.Response:
         choices = [_choice(visit, n + 1, len(found.sides)) for n in range(clashes)]
         text, allow = found.settled(choices), bool(visit["allow_secret"])
         cortex.resolve(id, text=text, base=base, allow_secret=allow)
-    return visit.go("note", id, done="resolved")
+    return visit.go("note", note.id, done="resolved")
 
 
 @route("GET", "review/{id}")
@@ -74,7 +76,7 @@ def decide(visit: Visit) -> web.Response:
         visit.cortex.accept(visit["id"], base=visit["base"])
         return visit.go("decisions", done="accepted")
     if visit["do"] == "reject":
-        visit.cortex.reject(visit["id"])
+        visit.cortex.reject(visit["id"], base=visit["base"])
         return visit.go("decisions", done="rejected")
     merged = visit.cortex.merge(visit["id"], visit["into"], base=visit["base"])
     return visit.go("note", merged.id, done="saved")

@@ -14,6 +14,7 @@ from noema_node.frontends.web.attachments import media_type
 from noema_node.frontends.web.rendering import Renderer
 from noema_node.frontends.web.visit import PAGE_ROWS, Visit, route
 
+_BOM = "\ufeff"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
@@ -93,7 +94,7 @@ def editor(visit: Visit) -> web.Response:
     found = visit.cortex.get(visit["id"], peek=True)
     if found.type == "attachment" or "\0" in found.text:
         raise NoemaError("A browser cannot edit this file. Change it with another program.")
-    return visit.page("edit", note=found)
+    return visit.page("edit", note=found, text=found.text.removeprefix(_BOM))
 
 
 def with_line_endings(typed: str, original: str) -> str:
@@ -117,9 +118,11 @@ def save(visit: Visit) -> web.Response:
         raise NoemaError("Nothing was saved: the form arrived without its text or its version.")
     cortex, allow = visit.cortex, bool(visit["allow_secret"])
     before = cortex.get(visit["id"], visit["base"], peek=True)
-    text = with_line_endings(visit["text"], before.text)
+    # The editor has no BOM, or what is typed at the top would come before it.
+    plain = before.text.removeprefix(_BOM)
+    text = _BOM * (plain != before.text) + with_line_endings(visit["text"], plain)
     saved = cortex.write(before.id, text, base=visit["base"], allow_secret=allow)
-    done = "saved" if saved.text == text else "clashed" if saved.diverged else "merged"
+    done = "clashed" if saved.diverged else "saved" if saved.text == text else "merged"
     return visit.go("note", saved.id, done=done)
 
 

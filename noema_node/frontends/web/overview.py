@@ -3,14 +3,17 @@
 from aiohttp import web
 
 from noema_node.api import serving
-from noema_node.api.vocabulary import is_bucket
+from noema_node.api.vocabulary import DIVERGENCE, is_bucket
 from noema_node.frontends.web.visit import Visit, route
 
 
 @route("GET", "")
 def overview(visit: Visit) -> web.Response:
     cortex = visit.cortex
-    status = cortex.status(scan=False)
+    status, decisions = cortex.status(scan=False), cortex.decisions(5)
+    # A clash with a guest is both a decision and a warning.
+    listed = tuple(f"/{DIVERGENCE}{note.id}.md" for note in decisions.diverged)
+    status["warnings"] = [one for one in status["warnings"] if not one["path"].endswith(listed)]
     known = {peer["cortex_id"] for peer in status["peers"]}
     return visit.page(
         "overview",
@@ -18,7 +21,7 @@ def overview(visit: Visit) -> web.Response:
         is_bucket=is_bucket,
         others=[m for m in cortex.members() if not (m["self"] or m["revoked"] or m["id"] in known)],
         transfers=cortex.transfers(),
-        decisions=cortex.decisions(5),
+        decisions=decisions,
         activity=cortex.activity(limit=8),
     )
 

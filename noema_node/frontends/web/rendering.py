@@ -20,6 +20,7 @@ from noema_node.frontends.web.attachments import media_type
 # A longer note would take seconds to parse, and is shown as it is written.
 _MOST_CHARS = 200_000
 _OUTSIDE = re.compile(r"(?i)https?://|mailto:")
+_TAG = re.compile(r"<([A-Za-z][\w-]*)")
 # Before every id in a note, so that none can stand for a part of the page.
 _ID = "note-"
 _TAGS = (
@@ -48,6 +49,11 @@ _SET = {
 }
 
 
+def _with_stray_tags_as_text(html: str, known: set[str]) -> str:
+    """Or `List<String>` would lose a word, and a mention of `<script>` the rest of the note."""
+    return _TAG.sub(lambda tag: tag[0] if tag[1].lower() in known else f"&lt;{tag[1]}", html)
+
+
 class Renderer:
     """For one note. `targets` says where its links lead."""
 
@@ -61,7 +67,17 @@ class Renderer:
         tokens = _PARSER.parse(text, env := {"note": self})
         if tokens and tokens[0].tag == "h1" and tokens[1].content == title:
             del tokens[:3]
+        known = {
+            *_TAGS.split(),
+            "col",
+            "source",
+            "wbr",
+            *re.findall(r"</([a-z][\w-]*)", text.lower()),
+        }
         for token in tokens:
+            for part in token.children or [token]:
+                if part.type in ("html_inline", "html_block"):
+                    part.content = _with_stray_tags_as_text(part.content, known)
             if token.tag in ("td", "th") and (style := token.attrs.pop("style", "")):
                 token.attrs["align"] = str(style).partition(":")[2]
         return self._clean(_PARSER.renderer.render(tokens, _PARSER.options, env))

@@ -8,6 +8,7 @@ import pytest
 from support import noise, read, run, save
 
 from noema_node.frontends.web.notes import with_line_endings
+from noema_node.frontends.web.rendering import Renderer
 
 
 def test_it_answers_only_its_own_page_and_with_its_token(a, stack):
@@ -80,6 +81,11 @@ def test_it_answers_only_its_own_page_and_with_its_token(a, stack):
     }.items():
         assert ask(base + path, **own)[0] == status, path
     assert "is in use" in run(a, "ui", "--no-open", "--port", address.port, code=1).stderr
+
+
+def test_a_tag_that_is_never_closed_hides_no_text():
+    html = Renderer({}, str).body("A List<String> in a <script> tag.\n\n<font>The</font><br>end.")
+    assert html == "<p>A List&lt;String&gt; in a &lt;script&gt; tag.</p>\n<p>The<br>end.</p>\n"
 
 
 @pytest.mark.parametrize(

@@ -176,6 +176,9 @@ class Facts:
                 new = Gotcha(fact, clean(detail, 240), edited_before=self._just_edited)
                 self._open = [*self._open[-20:], new]
             return
+        if purpose.runner and outcome == "passed":
+            # The last edit has passed the tests, so it is not what breaks them next.
+            self._just_edited = []
         for gotcha in [*self._open]:
             if outcome == "passed" and purpose.covers(gotcha.failure.purpose):
                 self._open.remove(gotcha)

@@ -1,6 +1,5 @@
 """Commands that run a node."""
 
-import gc
 import os
 import shlex
 import sys
@@ -52,20 +51,14 @@ def _run_http(path: Path, principal: Principal, also: Sequence[Path], **options:
 def _run_stdio(
     path: Path, principal: Principal, also: Sequence[Path], watch: bool, workspace: str
 ) -> None:
-    # The SDK builds hundreds of classes, and collecting among them only delays the agent's start.
-    gc.disable()
-    import asyncio
-
     from noema_node.frontends.mcp.agent import Agent
     from noema_node.frontends.mcp.stdio import serve_stdio
 
-    gc.freeze()
-    gc.enable()
     _log_to_stderr()
     # A host that has no folder open passes its placeholder on as it is.
     folders = (workspace, os.environ.get("CLAUDE_PROJECT_DIR", ""), ".")
     folder = next(filter(os.path.isdir, folders))
-    asyncio.run(serve_stdio(Agent(path, principal, folder, also), watch=watch))
+    serve_stdio(Agent(path, principal, folder, also), watch=watch)
 
 
 @command(data=False)

@@ -31,7 +31,6 @@ class Agent:
         self.project = self.folder_project = ""
         if folder:
             self.work_in(folder)
-        self.calls = 0
         self.read_versions: dict[str, str] = {}
         self._read_by = lru_cache(_MOST_CLIENTS)(lambda _: dict[str, str]())
 

@@ -30,10 +30,8 @@ def listing(agent: Agent, cursor: str | None) -> dict[str, Any]:
         {"uri": _PREFIX + quote(t.id), "name": t.id, "title": one_line(t.title, 200), **_MARKDOWN}
         for t in found[:_PAGE]
     ]
-    return {
-        "resources": resources,
-        "nextCursor": str(end) if found[_PAGE:] and end < _MOST else None,
-    }
+    more = {"nextCursor": str(end)} if found[_PAGE:] and end < _MOST else {}
+    return {"resources": resources, **more}
 
 
 def read(agent: Agent, uri: str) -> dict[str, Any]:

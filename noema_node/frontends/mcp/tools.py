@@ -1,8 +1,10 @@
 """All that an agent is told and offered."""
 
+from noema_node import __version__
 from noema_node.frontends.mcp.read_tools import read_tools
 from noema_node.frontends.mcp.write_tools import write_tools
 
+SERVER = {"name": "noema", "version": __version__}
 INSTRUCTIONS = """\
 Noema is the user's long-term memory, shared with their other machines and teammates.
 Call recall_context before you start a task, and when you meet something unfamiliar.

@@ -10,8 +10,7 @@ from noema_node.engine import (
     status,
     write_path,
 )
-from noema_node.engine.attachments import expiry, inventory
-from noema_node.engine.attachments.downloads import Downloads
+from noema_node.engine.attachments import downloads, expiry, inventory
 from noema_node.engine.files import rescan, rules
 from noema_node.engine.maintenance import erasure
 from noema_node.model.errors import NoemaError
@@ -47,7 +46,7 @@ class Maintaining(CortexBase):
             path = lookup.held_path(self._engine, allow_secret)
             with self._engine.allowing_secret(path):
                 write_path.ingest_changes(self._engine, [path])
-        Downloads(self._engine).finish_without_peers()
+        downloads.Downloads(self._engine).finish_without_peers()
         expiry.remove_expired(self._engine)
 
     @manages

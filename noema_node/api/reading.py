@@ -10,7 +10,6 @@ from typing import Any, Self, overload
 
 from noema_node.api.base import CortexBase, Strings, as_value, manages, reads_traces, where_it_lives
 from noema_node.engine import (
-    edits,
     links,
     lookup,
     reads,
@@ -18,7 +17,7 @@ from noema_node.engine import (
 )
 from noema_node.engine.access import Access
 from noema_node.engine.files import rescan
-from noema_node.engine.history.as_of import version_at
+from noema_node.engine.history import as_of as past
 from noema_node.engine.results import Divergence, FullTrace, Hit, Trace, fields
 from noema_node.model import names
 from noema_node.model.errors import NoemaError, NotFoundError
@@ -28,6 +27,7 @@ from noema_node.model.results import (
     Neighbor,
     TraceFields,
 )
+from noema_node.model.text import given_fields
 from noema_node.recall import graph, semantic_search
 from noema_node.recall import query as recalling
 from noema_node.store.db import log_queries
@@ -54,7 +54,7 @@ class Reading(CortexBase):
     ) -> Filter:
         if area not in (*names.AREAS, "all"):
             raise NoemaError(f"{area!r} is not an area. Use active, archive, trash or all.")
-        given = edits.checked({"type": type, "tags": as_value(tags) or []})
+        given = given_fields.checked({"type": type, "tags": as_value(tags) or []})
         areas = tuple(names.AREAS) if area == "all" else (area,)
         statuses = None if status is None else [status]
         only = replace(
@@ -86,7 +86,7 @@ class Reading(CortexBase):
         if as_of is not None:
             if version:
                 raise NoemaError("Give a version or a time, and not both.")
-            version = version_at(self._holding(id)._current(), id, as_of)
+            version = past.version_at(self._holding(id)._current(), id, as_of)
         try:
             return self._holding(id)._get(id, version, self._engine.access, peek)
         except NotFoundError:

@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from noema_node import lazy
 from noema_node.node.node import Node
 from noema_node.node.shutdown import on_stop_signal, run_until_signalled
 from noema_node.store.config import cortex_md
@@ -26,6 +27,7 @@ __all__ = ["is_listening", "on_stop_signal", "run_until_signalled", "running_nod
 @asynccontextmanager
 async def running_node(path: Path, *, watch: bool = True) -> AsyncIterator[None]:
     """Watch and sync while no other process does. It listens on no port."""
+    lazy.load_all()
     node = Node(LocalNode(path), watch=watch)
     running = asyncio.create_task(node.run())
     try:
@@ -62,6 +64,7 @@ def serve_http(
     """
     from noema_node.node import http_server
 
+    lazy.load_all()
     with closing(LocalNode(path)) as local:
         recorded = local.reader.settings.listen
         follow = host is None and (port is None or not recorded)

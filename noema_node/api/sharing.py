@@ -1,6 +1,5 @@
 """Sharing one folder with guests, who get nothing else."""
 
-import secrets
 from collections.abc import Callable
 from contextlib import ExitStack
 from urllib.parse import urlsplit
@@ -8,6 +7,7 @@ from urllib.parse import urlsplit
 from noema_node.api.base import manages
 from noema_node.api.team import Team
 from noema_node.engine import sharing
+from noema_node.lazy import secrets
 from noema_node.model.errors import NoemaError, NotFoundError
 from noema_node.model.results import Invitation, Share
 from noema_node.model.team.member import ROLES

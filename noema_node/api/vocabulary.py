@@ -8,7 +8,8 @@ from noema_node.model.claim_schema import CLAIM
 from noema_node.model.clock import now_ms
 from noema_node.model.clock import parse as parse_time
 from noema_node.model.limits import MESSAGE_BYTES, TRACE_BYTES
-from noema_node.model.merge.rule1.diff3 import hunks
+from noema_node.model.merge import word_diff
+from noema_node.model.merge.rule1 import diff3
 from noema_node.model.names import AREAS, DIVERGENCE
 from noema_node.model.results import Hunk
 from noema_node.model.team.member import INVITED_ROLES as ROLES
@@ -73,14 +74,14 @@ __all__ = [
 ]
 
 
-def word_hunks(old: str, new: str) -> list[Hunk]:
-    from noema_node.model.merge import word_diff  # Most commands compare nothing.
+def hunks(old: list[str], new: list[str]) -> "list[diff3.Hunk]":
+    return diff3.hunks(old, new)
 
+
+def word_hunks(old: str, new: str) -> list[Hunk]:
     return word_diff.hunks(old, new)
 
 
 def word_changes(old: str, new: str) -> list[tuple[str, str]]:
     """All of both texts, in pieces that are the same, removed or added."""
-    from noema_node.model.merge import word_diff
-
     return [*word_diff.changes(old, new)]

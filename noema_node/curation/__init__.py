@@ -1,1 +1,5 @@
 """Decide what stays in memory."""
+
+from noema_node.lazy import defer_submodules
+
+defer_submodules(__name__)

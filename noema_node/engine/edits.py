@@ -17,29 +17,10 @@ from noema_node.model.errors import ConflictError, NoemaError
 from noema_node.model.merge.fold import version_name
 from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.frontmatter import Value
+from noema_node.model.text.given_fields import checked
 from noema_node.model.text.trace import Doc
 from noema_node.store.db import database, members
 from noema_node.store.index.trace_rows import TraceRow
-
-
-def checked(fields: Mapping[str, Value | None]) -> dict[str, Value]:
-    """The fields that were given, as they should be stored."""
-    given = {key: value for key, value in fields.items() if value is not None}
-    for key in {*trace.LIST_KEYS, "agents"} & given.keys():
-        given[key] = trace.as_list(key, given[key])
-    if "title" in given and not str(given["title"]).strip():
-        raise NoemaError("A trace needs a title. Give one that is not blank.")
-    for key, choices in (("type", trace.TYPES), ("sensitivity", trace.SENSITIVITIES)):
-        if given.get(key):
-            given[key] = str(given[key]).lower()
-            if given[key] not in choices:
-                raise NoemaError(
-                    f"{given[key]!r} is not a {key}. Use one of: {', '.join(choices)}."
-                )
-    for key in ("valid_from", "valid_until"):
-        if given.get(key) and clock.parse(str(given[key])) is None:
-            raise NoemaError(f"{given[key]!r} is not a time. Write it like 2026-03-29.")
-    return given
 
 
 def require_allowed(txn: Transaction, trace_id: str, doc: Doc, parents: Sequence[str] = ()) -> None:

@@ -1,6 +1,5 @@
 """Let the user edit a text, and never lose what they typed."""
 
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ import click
 
 from noema_node.api import Cortex, FullTrace, NoemaError
 from noema_node.api.vocabulary import decoded
+from noema_node.lazy import shutil
 
 
 @contextmanager

@@ -9,13 +9,14 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from noema_node import lazy
 from noema_node.model import limits, names
 
 TYPE = "attachment"
 KEPT_DAYS = 30
 CONFLICT_MARK = ".conflict-"
-_HASH = re.compile(r"[0-9a-f]{64}")
-_COPY_ID = re.compile(rf"({names.ATTACHMENT}.+)--[0-9a-f]{{8}}")
+_HASH = lazy.pattern(r"[0-9a-f]{64}")
+_COPY_ID = lazy.pattern(rf"({names.ATTACHMENT}.+)--[0-9a-f]{{8}}")
 
 
 class BlockList(NamedTuple):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from noema_node import lazy
 from noema_node.model import attachment, limits, names
 
 IGNORE_FILE = ".noemaignore"
@@ -21,11 +22,11 @@ _DEFAULT_FILES = (
     "Thumbs.db ehthumbs.db desktop.ini Icon\r *.part *.partial *.crdownload *.!sync ~syncthing~*"
 )
 # Files that Noema set aside, a cortex's keys, and the windows that Obsidian has open.
-_LOCAL = re.compile(
+_LOCAL = lazy.pattern(
     rf"(?:~[0-9a-f]{{8}}(?:\.[^./]*)?\{SET_ASIDE}|/noema-[a-z]+\.key"
     r"|/\.obsidian[^/]*/workspace(?:[^/]*\.json)?)$"
 )
-_DOT_LITTER = re.compile(r"\.(?:DS_Store|_.*|#.*|~lock\..*|.*\.(?:sw[a-px]|tmp|kate-swp))", re.S)
+_DOT_LITTER = lazy.pattern(r"\.(?:DS_Store|_.*|#.*|~lock\..*|.*\.(?:sw[a-px]|tmp|kate-swp))", re.S)
 
 
 def _any_name(patterns: str) -> re.Pattern[str]:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
+from noema_node import lazy
 from noema_node.model.errors import NoemaError
 
 AREAS = {"active": "traces", "archive": "archive/traces", "trash": "trash/traces"}
@@ -13,13 +14,13 @@ ATTACHMENT = "file--"
 EMPTY_DIGEST = hashlib.sha256().hexdigest()
 
 # ASCII only: whether an event is void must not depend on a node's Unicode tables.
-_ID = re.compile(r"[a-z0-9][a-z0-9-]{0,199}")
-_DATED = re.compile(r"[0-9]{8}-[a-z0-9][a-z0-9-]{0,190}")
-_BAD_CHARACTER = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]")
-_SUFFIXED = re.compile(r"~[0-9a-f]{8}(?:\.[^./]*)?$")
-_EXTENSION = re.compile(r"(?<=[^/])\.[A-Za-z0-9_-]{1,16}\Z")
+_ID = lazy.pattern(r"[a-z0-9][a-z0-9-]{0,199}")
+_DATED = lazy.pattern(r"[0-9]{8}-[a-z0-9][a-z0-9-]{0,190}")
+_BAD_CHARACTER = lazy.pattern(r"[\x00-\x1f\x7f\\\ud800-\udfff]")
+_SUFFIXED = lazy.pattern(r"~[0-9a-f]{8}(?:\.[^./]*)?$")
+_EXTENSION = lazy.pattern(r"(?<=[^/])\.[A-Za-z0-9_-]{1,16}\Z")
 # What editors and file managers call a new file, in their most used languages.
-_PLACEHOLDER = re.compile(
+_PLACEHOLDER = lazy.pattern(
     "(?:untitled|unnamed|new|unbenannt|neue[sr]?|sans (?:titre|nom)|nouve(?:au|lle)|sin t[ií]tulo"
     "|nuev[oa]|sem t[ií]tulo|nov[oa]|senza (?:titolo|nome)|naamloos|bez (?:nazwy|tytułu)|başlıksız"
     "|без (?:названия|имени|назви)|нов(?:ая|ый)|未命名|无标题|新建"

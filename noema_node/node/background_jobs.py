@@ -5,7 +5,7 @@ import logging
 import random
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import closing
 from pathlib import Path
@@ -16,6 +16,7 @@ from noema_node.engine.attachments import expiry, pdf_text
 from noema_node.engine.attachments.downloads import Downloads
 from noema_node.engine.engine import Engine
 from noema_node.model import names
+from noema_node.node import glance
 from noema_node.recall import semantic_search
 from noema_node.store.config.cortex_md import Peer
 from noema_node.store.db import attachment_queries, log_queries, notices, streams
@@ -29,6 +30,15 @@ _HOUR = 3600
 ThreadJob = Callable[[Engine, threading.Event], None]
 
 
+def _after_commits(engine: Engine, stop: threading.Event) -> Iterator[None]:
+    """Yields within a second of a commit, and otherwise seldom, until the job is stopped."""
+    paths, seen, due = glance.of_commits(engine.root), None, 0.0
+    while not stop.wait(1):
+        if (now := glance.at(paths)) != seen or time.monotonic() >= due:
+            seen, due = now, time.monotonic() + glance.LONGEST_REST
+            yield
+
+
 def reindex(engine: Engine, stop: threading.Event) -> None:
     log.info("rebuilding the index; `noema status` shows how far it is")
     while not stop.wait(0.1):
@@ -37,7 +47,7 @@ def reindex(engine: Engine, stop: threading.Event) -> None:
 
 def embed(engine: Engine, stop: threading.Event) -> None:
     done = None
-    while not stop.wait(1):
+    for _ in _after_commits(engine, stop):
         with engine.reading():
             end = engine.openings, log_queries.revision(engine.db)
         if end != done:
@@ -129,7 +139,7 @@ def tend_attachments(
 ) -> None:
     """Place what needs no peer, index new PDFs, and remove old versions that have expired."""
     done, due = None, 0.0
-    while not stop.wait(1):
+    for _ in _after_commits(engine, stop):
         if (status := block_protocol.file_status(engine))["stamp"] != done:
             if status["wants_blocks"]:
                 downloads().finish_without_peers()

@@ -17,6 +17,7 @@ from aiohttp.http import HttpProcessingError
 from noema_node.model.errors import NoemaError
 from noema_node.node.authentication import Authenticator
 from noema_node.node.connection_limits import ConnectionLimiter
+from noema_node.node.glance import LONGEST_REST
 from noema_node.node.node import Node
 from noema_node.node.restart_jobs import Job, cancel_all
 from noema_node.node.routes import McpRoute, make_app
@@ -82,7 +83,11 @@ class _Listener:
         else:
             self._socket.setblocking(False)
             self._place, self._problem = wanted, ""
-            self._accepting = asyncio.create_task(self.limiter.run(self._socket, self.protocol))
+            self._accept(self._socket)
+
+    def _accept(self, listening: socket.socket) -> None:
+        self._accepting = asyncio.create_task(self.limiter.run(listening, self.protocol))
+        self._accepting.add_done_callback(lambda _: self._local.wake_waiters())
 
     def _complain(self, problem: str) -> None:
         if problem != self._problem:
@@ -90,14 +95,18 @@ class _Listener:
         self._problem = problem
 
     async def keep_listening(self) -> None:
+        """The node wakes it when the log, the settings or this machine's addresses change."""
+        changed, may_rest = self._local.log_changed, False
         while True:
             before = self._place, self.url
             with suppress(TimeoutError):
                 # Not `wait_for`, which in Python 3.11 loses a cancellation that meets the event.
-                async with asyncio.timeout(1):
-                    await self._local.log_changed.wait()
+                async with asyncio.timeout(LONGEST_REST if may_rest and not self._problem else 1):
+                    await changed.wait()
+            # `publish` may pass over a change, so one more look follows each.
+            changed, may_rest = self._local.log_changed, not changed.is_set()
             if self._socket and (ended := self._accepting) and ended.done():
-                self._accepting = asyncio.create_task(self.limiter.run(self._socket, self.protocol))
+                self._accept(self._socket)
                 ended.result()
             try:
                 await self.listen()

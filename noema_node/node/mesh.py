@@ -37,9 +37,16 @@ class Mesh:
         self._view = View(Dialable([], {}), (), (), {})
         self._announced: dict[str, list[str]] = {}
         self._hints: dict[str, list[str]] = {}
+        self._is_on_network = False
+
+    def glance(self) -> object:
+        """What `look` and `choose` depend on that is in no file. Failed members take turns."""
+        turn = time.time() // _RETRY_SECONDS if any(self._errors.values()) else None
+        interfaces = self._is_on_network and [*addresses.interfaces()]
+        return {**self._errors}, {**self._announced}, self._hints, turn, interfaces
 
     def look(self, store: Store) -> View:
-        """A node looks every second, so a large team is read again only when it has changed."""
+        """A busy node looks each second, so a team is read again only when it has changed."""
         with store.reading():
             settings, db = store.settings, store.db
             if not settings.founder:
@@ -57,8 +64,10 @@ class Mesh:
                         {member.id: member.fingerprint for member in writers},
                     ),
                 )
-        on_loopback = addresses.is_on_loopback(settings)
-        return self._view._replace(interfaces=() if on_loopback else (*addresses.interfaces(),))
+        self._is_on_network = not addresses.is_on_loopback(settings)
+        return self._view._replace(
+            interfaces=(*addresses.interfaces(),) if self._is_on_network else ()
+        )
 
     def choose(self, settings: Settings, view: View) -> list[Peer]:
         known, now = view.peers.members, time.time()

@@ -24,7 +24,7 @@ from noema_node.engine.files.node_probe import NodeState
 from noema_node.engine.files.watcher import Watcher
 from noema_node.model.errors import NoemaError
 from noema_node.model.ignore_rules import IgnoreRules
-from noema_node.node import background_jobs
+from noema_node.node import background_jobs, glance
 from noema_node.node.log_lines import LogLines
 from noema_node.node.mesh import Mesh, View
 from noema_node.node.probe_responder import answer_probes
@@ -56,6 +56,7 @@ class _Poll(NamedTuple):
     is_index_old: bool
     has_failed_writes: bool
     is_readable_again: bool
+    has_blocked_writes: bool
     failed_jobs: dict[str, str]
     rules: IgnoreRules
     held: dict[str, Hold]
@@ -65,6 +66,17 @@ class _Poll(NamedTuple):
     saves: list[tuple[str, str]]
     team: View
     shares: dict[str, tuple[Path, bool]]
+
+    @property
+    def needs_polling(self) -> bool:
+        """Whether the node waits for something that no glance would show."""
+        is_unsure = any(hold.kind in ("changing", "unknown") for hold in self.held.values())
+        return (
+            is_unsure
+            or self.has_unfinished_work
+            or self.has_blocked_writes
+            or bool(self.rules.problem)
+        )
 
 
 def _poll(engine: Engine, mesh: Mesh) -> _Poll:
@@ -77,6 +89,7 @@ def _poll(engine: Engine, mesh: Mesh) -> _Poll:
             outdated.is_index_old(engine.db),
             bool(write_path.failed_writes(engine)),
             write_path.is_readable_again(engine),
+            bool(engine.files.blocked_writes()),
             notices.failed_jobs(engine.db),
             rules.current(engine),
             engine.files.held_files(),
@@ -142,6 +155,8 @@ class Node:
         self._complaint, self._lines = "", LogLines()
         self._mesh = Mesh(local.errors)
         self._our_buckets: dict[Peer, threading.Event] = defaultdict(threading.Event)
+        self._glanced_at = glance.of_node(self._root, ())
+        self._setting: object = None
         self.started = asyncio.Event()
 
     async def run(self) -> None:
@@ -152,14 +167,18 @@ class Node:
         self._supervisor.assign({job.name: job for job in self._own_jobs})
         try:
             while True:
+                seen, may_rest = self._glance(), False
                 try:
-                    await self._tick(on_commit)
+                    may_rest = await self._tick(on_commit)
                 except (NoemaError, OSError) as error:
                     self._complain(str(error))
                 except Exception:
                     log.exception("an unexpected failure; the node goes on")
                 self.started.set()
-                await asyncio.sleep(_TICK)
+                for _ in range(glance.LONGEST_REST if may_rest else 1):
+                    await asyncio.sleep(_TICK)
+                    if self.local.has_reports or self._glance() != seen:
+                        break
         finally:
             self.local.writer.on_commit = lambda: None
             await self._supervisor.stop()
@@ -168,6 +187,11 @@ class Node:
                 self._commit_signal.close()
             with suppress(NoemaError):
                 await self.local.flush()
+
+    def _glance(self) -> object:
+        """While this stays the same, a tick would find nothing to do. It costs a tenth of one."""
+        in_memory = self._supervisor.glance(), self._mesh.glance()
+        return glance.at(self._glanced_at), self._leader.acquire(), in_memory
 
     def _complain(self, problem: str) -> None:
         if problem and problem != self._complaint:
@@ -189,8 +213,14 @@ class Node:
                 last, last_stamp = end, stamp
             await self._committed.wait()
 
-    async def _tick(self, on_commit: Callable[[], object]) -> None:
+    async def _tick(self, on_commit: Callable[[], object]) -> bool:
+        """Returns whether the node may rest until something changes."""
         poll, is_leader = await self.local.read(_poll, self._mesh), self._leader.acquire()
+        self._glanced_at = glance.of_node(self._root, (root for root, _ in poll.shares.values()))
+        if (setting := (poll.settings, poll.team.interfaces)) != self._setting:
+            self._setting = setting
+            # The listener is among them, and may have to move.
+            self.local.wake_waiters()
         jobs: dict[Hashable, Job] = {job.name: job for job in self._own_jobs}
         for folder, (root, is_dialled) in poll.shares.items():
             serve = self._serve if is_dialled else None
@@ -210,6 +240,8 @@ class Node:
         # The jobs begin here, so a reader in this process finds the watcher once this is set.
         await asyncio.sleep(0)
         self.started.set()
+        if self._watcher:
+            self._watcher.check_watches()
         if poll.is_readable_again and self._watcher:
             self._watcher.start_afresh()
         for path, hold in poll.held.items():
@@ -228,6 +260,7 @@ class Node:
             await self.local.write(_save_failures, failures)
         await self.local.flush()
         self._complain(poll.settings_error)
+        return bool(self._commit_signal) and not poll.needs_polling
 
     def _leader_jobs(self, poll: _Poll) -> dict[Hashable, Job]:
         """Each is under a key that changes when it has to start again."""

@@ -39,6 +39,10 @@ class Supervisor:
             if key not in self._tasks:
                 self._tasks[key] = asyncio.create_task(self._keep_running(job))
 
+    def glance(self) -> object:
+        """It changes when a job fails, recovers or ends."""
+        return {**self.failures}, any(task.done() for task in self._tasks.values())
+
     async def stop(self) -> None:
         await cancel_all(self._tasks.values())
 

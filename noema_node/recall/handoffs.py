@@ -1,11 +1,11 @@
 """Where earlier sessions left off."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
+from noema_node import lazy
 from noema_node.engine import reads
 from noema_node.engine.engine import Engine
 from noema_node.model.text import frontmatter, tokens, trace
@@ -23,7 +23,7 @@ _END = (
     r"|on \w+day|this (?:morning|week)|(?:in|on|with) (?:this|the) (?:project|repo\w*|branch)))*"
     r"\s*(?:[?.!,;\n]|$)"
 )
-_ASKING = re.compile(
+_ASKING = lazy.pattern(
     r"(?i)\b(?:(?:what|where) (?:was|were|had|have|am|are) (?:i|we)(?: been)?(?: last| just)?"
     rf"(?: work(?:ing|ed) on| doing| done| up to| at)?{_END}"
     r"|what did (?:i|we) (?:do|work on) (?:last|yesterday)"

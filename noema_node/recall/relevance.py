@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from noema_node import lazy
 from noema_node.model.text import common_words, terms
 from noema_node.store.db.database import Database
 from noema_node.store.index import labels, postings
@@ -28,7 +29,7 @@ WEIGHTS = {
 }
 MOST_CHARS = 2000
 _FEW = 3
-_WORD = re.compile(r"\w+(?:(?:[./:'’-]|::)\w+)*(?:\+\+|#)?")
+_WORD = lazy.pattern(r"\w+(?:(?:[./:'’-]|::)\w+)*(?:\+\+|#)?")
 
 
 class Relevant(NamedTuple):

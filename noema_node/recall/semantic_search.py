@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Iterable
+from importlib import import_module
 from typing import Any, NamedTuple
 
 from noema_node.engine import lookup
@@ -34,10 +35,10 @@ def _vectors(engine: Engine) -> Any:
 
 def _library() -> Any:
     try:
-        from noema_node.recall import vector_index
+        # Unlike `from ... import`, this is not put off, and so fails here without NumPy.
+        return import_module("noema_node.recall.vector_index")
     except ImportError as error:
         raise missing_extra("semantic") from error
-    return vector_index
 
 
 def _words_alone(why: NoemaError) -> str:

@@ -2,9 +2,9 @@
 
 import os
 import re
-import secrets
 from pathlib import Path
 
+from noema_node.lazy import secrets
 from noema_node.model import clock, names
 from noema_node.model.errors import NoemaError
 from noema_node.model.log.event import CORTEX_ID, FORMAT, Signer

@@ -215,6 +215,10 @@ class LocalNode:
         if "error" in fields:
             self.errors[peer.key] = fields["error"]
 
+    @property
+    def has_reports(self) -> bool:
+        return bool(self._reports)
+
     async def flush(self) -> None:
         reports, self._reports = self._reports, {}
         if reports:

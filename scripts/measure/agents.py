@@ -6,6 +6,7 @@ import random
 import subprocess
 import time
 from contextlib import contextmanager
+from functools import partial
 from statistics import median
 
 import rig
@@ -56,26 +57,24 @@ def stdio(command, env):
             process.kill()
 
 
-def measure(env, index, serve, search, calls):
+def output(command, env):
+    return subprocess.run(command, env=env, check=True, capture_output=True, text=True).stdout
+
+
+def measure(env, serve, search, calls, run):
     """`calls` has, for each kind, a function from a number to a tool, its arguments and a word
     that its result must have."""
-
-    def run(command):
-        return subprocess.run(command, env=env, check=True, capture_output=True, text=True).stdout
-
-    found, starts = {"index_s": timed(run, index)}, []
-    assert "note-7" in run([*search, "mark7"])
-    found["cli_search_s"] = median(timed(run, [*search, f"mark{n}"]) for n in range(5))
-    for _ in range(3):
-        with stdio(serve, env) as (_, _, started):
-            starts.append(started)
-    with stdio(serve, env) as (process, ask, _):
-        time.sleep(20)
-        found |= {"mcp_start_s": median(starts), "idle_mib": rig.memory(process.pid)}
+    start = time.perf_counter()
+    assert f"note-{run + 700}" in output([*search, f"mark{run + 700}"], env)
+    found, start = {"cli_search_s": time.perf_counter() - start}, time.perf_counter()
+    with stdio(serve, env) as (process, ask, started):
         found["tools_list_chars"] = len(json.dumps(ask("tools/list")))
+        found |= {"mcp_start_s": started, "tools_listed_s": time.perf_counter() - start}
+        time.sleep(10)
+        found["idle_mib"] = rig.memory(process.pid)
         for kind, call in calls.items():
             times = []
-            for number in range(CALLS):
+            for number in range(run * CALLS, (run + 1) * CALLS):
                 name, arguments, expected = call(number)
                 start = time.perf_counter()
                 result = ask("tools/call", name=name, arguments=arguments)
@@ -99,9 +98,10 @@ def beside_basic_memory(folder, options):
             "new",
         ),
     }
-    ours = measure(os.environ, [*noema, "sync"], [*noema, "serve"], [*noema, "search"], calls)
+    ours = partial(measure, os.environ, [*noema, "serve"], [*noema, "search"], calls)
+    our_index = timed(output, [*noema, "sync"], os.environ)
     if not (program := options.basic_memory):
-        return {"noema": ours}
+        return rig.spread([ours(run) | {"index_s": our_index} for run in range(rig.RUNS)])
     rig.write_notes(folder / "notes", NOTES)
     env = os.environ | OFFLINE | {"BASIC_MEMORY_HOME": str(folder / "notes")}
     calls = {
@@ -113,10 +113,15 @@ def beside_basic_memory(folder, options):
             "new",
         ),
     }
-    index, search = [program, "reindex", "--search"], [program, "tool", "search-notes"]
-    theirs = measure(env, index, [program, "mcp"], search, calls)
-    ratios = {key: theirs[key] / ours[key] for key in ours}
-    return {"noema": ours, "basic-memory": theirs, "theirs / ours": ratios}
+    theirs = partial(measure, env, [program, "mcp"], [program, "tool", "search-notes"], calls)
+    their_index, runs = timed(output, [program, "reindex", "--search"], env), []
+    for run in range(rig.RUNS):
+        both = ours(run) | {"index_s": our_index}, theirs(run) | {"index_s": their_index}
+        runs.append({})
+        for key in both[0]:
+            a, b = (found[key] for found in both)
+            runs[-1] |= {f"{key}, noema": a, f"{key}, theirs": b, f"{key}, ratio": b / a}
+    return rig.spread(runs)
 
 
 def recall_at_scale(folder, options):

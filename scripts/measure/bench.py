@@ -9,11 +9,13 @@ from pathlib import Path
 import agents
 import buckets
 import history
+import idling
 import large
 import merges
 import mesh
 import prompts
 import recall_quality
+import starting
 import syncing
 import vaults
 import web_pages
@@ -29,6 +31,8 @@ PARTS = {
     "ring": syncing.ring,
     "bucket": buckets.through_s3,
     "agents": agents.beside_basic_memory,
+    "start": starting.measure,
+    "idle": idling.beside_syncthing,
     "recall": agents.recall_at_scale,
     "hybrid": agents.hybrid_at_scale,
     "evidence": recall_quality.evidence,

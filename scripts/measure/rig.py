@@ -12,12 +12,14 @@ import time
 from contextlib import closing, suppress
 from itertools import accumulate
 from pathlib import Path
+from statistics import median
 
 from noema_node import Cortex
 from noema_node.engine.files import node_probe
 
 NOEMA = [sys.executable, "-m", "noema_node"]
 HOST = "127.0.0.1"
+RUNS = 3
 
 
 def wait(condition, seconds=1800.0, poll=0.02):
@@ -34,6 +36,12 @@ def timed(work, *arguments, **options):
     start = time.perf_counter()
     work(*arguments, **options)
     return time.perf_counter() - start
+
+
+def spread(runs):
+    """Three columns for the figures of several runs."""
+    ways = {"median": median, "least": min, "most": max}
+    return {name: {k: way(run[k] for run in runs) for k in runs[0]} for name, way in ways.items()}
 
 
 def _vocabulary():

@@ -1,9 +1,12 @@
 """Reading and changing the settings in `cortex.md`."""
 
+import random
+
 import pytest
 from support import reasons, run, save
 
-from noema_node.store.config import cortex_md
+from noema_node.model.text import frontmatter
+from noema_node.store.config import cortex_md, plain_settings
 
 
 @pytest.mark.parametrize(
@@ -37,3 +40,23 @@ def test_changing_a_setting_keeps_comments_and_prose(a, end):
     after = (a.path / "cortex.md").read_bytes().decode()
     assert after.startswith(text[: text.rindex("---")]) and after.endswith(f"---{end}Prose.{end}")
     assert [peer.name for peer in cortex_md.read(a.path).peers] == ["no"]
+
+
+def test_the_settings_that_noema_writes_need_no_yaml_library(a):
+    a.add_peer("b", "http://127.0.0.1:1")
+    a.invite(host="127.0.0.1")
+    text = (a.path / "cortex.md").read_text()
+    assert plain_settings.read(text) == frontmatter.split(text).block.fields
+
+
+def test_plain_settings_are_read_as_yaml_reads_them_or_not_at_all():
+    rng, agreed = random.Random(0), 0
+    keys = ("a: ", "b: ", "c:", "d:", "- ", "- a: ", "- c:", "")
+    values = ("", "", "x", "x y", "h://x:1", '""', '"x: #"', "[x, y]", "x:", "x #y", "x - y")
+    for _ in range(20_000):
+        lines = ["".join(map(rng.choice, (("", "  ", "    ", " "), keys, values))) for _ in "123"]
+        text = "\n".join(["---", "e:", *lines[: rng.randint(1, 3)], "---", ""])
+        if (plain := plain_settings.read(text)) is not None:
+            block, agreed = frontmatter.split(text).block, agreed + 1
+            assert (plain, "") == (block.fields, block.problem), text
+    assert agreed > 300

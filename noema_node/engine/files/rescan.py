@@ -4,16 +4,10 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from noema_node.engine import lookup, reindex
+from noema_node.engine import lookup, reindex, write_path
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import node_probe
 from noema_node.engine.files.node_probe import NodeState
-from noema_node.engine.write_path import (
-    finish_reindex,
-    has_unfinished_work,
-    ingest_changes,
-    writing,
-)
 from noema_node.model import names
 from noema_node.model.errors import StorageError
 from noema_node.store.db import attachment_queries
@@ -63,7 +57,7 @@ def renew_index(engine: Engine) -> None:
     may_wait = engine.max_wait is None and not engine.is_writing
     if may_wait and node_probe.ask(engine.root) is NodeState.ABSENT:
         with closing(ProcessLock(engine.root, "reindex")) as lock, answering_anyway(engine):
-            finish_reindex(engine, lock.acquire)
+            write_path.finish_reindex(engine, lock.acquire)
     with engine.reading():
         if outdated.is_index_old(engine.db):
             engine.warn(_REBUILDING)
@@ -75,7 +69,7 @@ def _scan_if_due(engine: Engine) -> None:
         return
     start = time.monotonic()
     with answering_anyway(engine):
-        ingest_changes(engine)
+        write_path.ingest_changes(engine)
         if (cost := time.monotonic() - start) > 0.02:
             with engine.reading():
                 if engine.files.count() > _LARGE:
@@ -98,17 +92,19 @@ def refresh(engine: Engine, ref: str) -> None:
     with engine.reading():
         row = lookup.exact(engine, ref)
         tracked = engine.files.of(row.id) if row else None
-        due = has_unfinished_work(engine) or (tracked and tracked.path in engine.files.held_files())
+        due = write_path.has_unfinished_work(engine) or (
+            tracked and tracked.path in engine.files.held_files()
+        )
         note = row.id.removeprefix(names.DIVERGENCE) if row else ""
         is_old = note and outdated.includes(engine.db, note)
     if is_old:
-        with writing(engine):
+        with write_path.writing(engine):
             reindex.rebuild(engine, [note])
     if tracked:
         if due or not (
             names.is_note(tracked.path) and engine.disk.has(tracked.path, tracked.digest)
         ):
-            ingest_changes(engine, [tracked.path])
+            write_path.ingest_changes(engine, [tracked.path])
     else:
         _look_for(engine, ref)
     with engine.reading():
@@ -120,16 +116,16 @@ def _look_for(engine: Engine, ref: str) -> None:
     # The watcher cannot finish while this thread holds the write lock.
     wait = 0 if engine.is_writing else _WATCHER_SECONDS
     if _needs_scan(engine, wait):
-        ingest_changes(engine)
+        write_path.ingest_changes(engine)
         return
     # It may not have heard yet of a file that was saved an instant ago.
-    ingest_changes(engine, lookup.likely_files(engine, ref))
+    write_path.ingest_changes(engine, lookup.likely_files(engine, ref))
     with engine.reading():
         if lookup.has_match(engine, ref):
             return
     time.sleep(_EVENT_SECONDS)
     if _needs_scan(engine, wait):
-        ingest_changes(engine)
+        write_path.ingest_changes(engine)
 
 
 def _needs_scan(engine: Engine, wait: float) -> bool:

@@ -87,6 +87,10 @@ class Watcher:
             return NodeState.NOT_WATCHING
         return NodeState.CAUGHT_UP if self._caught_up else NodeState.BUSY
 
+    def check_watches(self) -> None:
+        """No event says that a watched folder was replaced, so the node has to ask."""
+        self._wake.set()
+
     def start_afresh(self) -> None:
         """Set up the watches again, and scan everything."""
         self.mark("", "lost")
@@ -102,7 +106,7 @@ class Watcher:
                 soonest = min((due for due, _ in self._due.values()), default=float("inf"))
                 soonest = min(soonest, self._grace_ends_at(), self._next_scan)
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(min(1, soonest - time.monotonic())):
+                    async with asyncio.timeout(soonest - time.monotonic()):
                         await self._wake.wait()
         finally:
             await self._stop_watching()
@@ -147,7 +151,7 @@ class Watcher:
         await self._take(EVERYWHERE, past_grace)
         cost = time.monotonic() - start
         # With working events the timer is only a safety net, and must cost an idle node little.
-        pause = max(self.scan_seconds, min(500 * cost, 10 * self.scan_seconds))
+        pause = max(self.scan_seconds, min(10_000 * cost, 60 * self.scan_seconds))
         self._next_scan = time.monotonic() + (pause if self._folders else max(1, 20 * cost))
 
     async def _take(self, paths: Collection[str], past_grace: list[str]) -> None:

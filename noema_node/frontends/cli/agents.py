@@ -1,22 +1,23 @@
 """Commands that connect agents."""
 
 import sys
-from io import BufferedIOBase
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import click
 
 from noema_node.api import Cortex, NoemaError, Principal, cortexes
-from noema_node.frontends.cli.base import chosen, command, opened
+from noema_node.frontends.cli.base import command, opened
 from noema_node.frontends.cli.cortexes import ensure_cortex
-from noema_node.frontends.cli.output import line, say, show, warn
-from noema_node.frontends.cli.recall import also_option, ceiling_option, folder_option
-from noema_node.frontends.hosts.catalog import HOSTS, READING, approvals
-
-_share_option = click.option(
-    "--share-capture", is_flag=True, help="In a team, let every member get what the hooks save."
+from noema_node.frontends.cli.options import (
+    also_option,
+    ceiling_option,
+    folder_option,
+    share_option,
 )
+from noema_node.frontends.cli.output import line, say, show, warn
+from noema_node.frontends.hosts.catalog import HOSTS, approvals
+
 _NOT_SAVING = "Nothing is saved from a session unless the agent calls a tool that writes."
 _TOO_LOW = (
     "The hooks that save are left out: a handoff is internal, and this agent reads only what is "
@@ -32,7 +33,7 @@ _TOO_LOW = (
 @also_option
 @ceiling_option
 @click.option("--no-capture", is_flag=True, help="Leave out the hooks that save a handoff.")
-@_share_option
+@share_option
 @click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
 @click.option("--remove", is_flag=True, help="Take Noema out again.")
 @click.option("--check", is_flag=True, help="Try the connection, and change nothing.")
@@ -164,45 +165,3 @@ def mention_agents_elsewhere(cortex: Cortex) -> None:
             for host, other, move in connected_elsewhere(cortex.path)
         ]
     )
-
-
-@command(data=False)
-@click.argument("event")
-@click.option("--agent", metavar="HOST", help="The host, which decides the form of the answer.")
-@folder_option
-@also_option
-@ceiling_option
-@_share_option
-def hook(
-    event: str,
-    agent: str | None,
-    folders: tuple[str, ...],
-    also: tuple[str, ...],
-    max_sensitivity: str | None,
-    share_capture: bool,
-) -> None:
-    """Give an agent context, or save its session's handoff. Its host runs this.
-
-    EVENT is session-start, user-prompt-submit, stop, pre-compact, post-compact or session-end.
-    """
-    from noema_node.frontends.hosts import hook as hooks
-    from noema_node.frontends.hosts import hook_messages
-
-    sent = {} if sys.stdin.isatty() else hook_messages.read(cast(BufferedIOBase, sys.stdin.buffer))
-    event, message = hook_messages.event_named(event), hook_messages.parse(sent)
-    if message.is_from_editor and (agent or "claude-code") == "claude-code":
-        # The editor is another agent, with hooks and a scope of its own if it is connected.
-        sys.stdout.write("{}")
-        return
-    principal = Principal.agent(
-        agent or "hook",
-        folders=folders,
-        max_sensitivity=max_sensitivity,
-        read_only=event in READING,
-    )
-    context = ""
-    if event in READING:
-        context = hooks.context(chosen(), also, principal, event, message)
-    else:
-        hooks.save(chosen(), principal, event, message, share_capture)
-    sys.stdout.write(hook_messages.answer(agent, event, context))

@@ -3,8 +3,9 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,26 @@ TOPICS = {
     "Serve and sync": "serve hook federation",
     "Team and keys": "members revoke team share keygen lock unlock forget",
 }
+# Importing a module registers its commands. One that is not named here is found by importing all.
+_MODULES = {
+    "agents": "connect",
+    "cortexes": "cortex adopt init use demo",
+    "curate": "memory embeddings consolidate similar tui",
+    "files": "files",
+    "history": "log events diff undo restore recover",
+    "hook": "hook",
+    "imports": "import evidence claims worker",
+    "maintenance": "verify backup restore-backup offload service",
+    "peers": "federation",
+    "read": "get list search lineage",
+    "recall": "recall browse neighbors card export",
+    "repair": "status sync resolve",
+    "review": "review",
+    "serve": "up ui serve",
+    "share": "share",
+    "team": "team invite join members revoke keygen lock unlock forget",
+    "write": "add update append edit archive unarchive remove purge",
+}
 
 Function = Callable[..., Any]
 
@@ -53,6 +74,27 @@ def _write_commands(
 
 
 class _Root(click.Group):
+    """It imports only the module of the command that is run."""
+
+    @property
+    def commands(self) -> MutableMapping[str, click.Command]:
+        for module in _MODULES:
+            import_module(f"{__package__}.{module}")
+        return self._loaded
+
+    @commands.setter
+    def commands(self, commands: MutableMapping[str, click.Command]) -> None:
+        self._loaded = commands
+
+    def add_command(self, cmd: click.Command, name: str | None = None) -> None:
+        self._loaded[name or str(cmd.name)] = cmd
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        for module, names in _MODULES.items():
+            if cmd_name in names.split():
+                import_module(f"{__package__}.{module}")
+        return self._loaded.get(cmd_name) or self.commands.get(cmd_name)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for heading, names in EVERYDAY.items():
             _write_commands(formatter, heading, [(n, self.commands[n]) for n in names.split()])

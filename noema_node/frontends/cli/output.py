@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import os
-import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +15,7 @@ from noema_node.api import Progress
 from noema_node.frontends.terminal import CONTROL
 from noema_node.frontends.terminal import line as line
 from noema_node.frontends.terminal import safe as safe
+from noema_node.lazy import shutil
 
 _bars: list[Any] = []
 

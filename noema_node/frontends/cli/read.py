@@ -8,8 +8,8 @@ from noema_node.api import Cortex, Hit, Trace
 from noema_node.api.vocabulary import day_of, finder
 from noema_node.frontends.cli import output
 from noema_node.frontends.cli.base import Function, command, id_argument
+from noema_node.frontends.cli.options import TYPE
 from noema_node.frontends.cli.output import line, show, table
-from noema_node.frontends.cli.write import TYPE
 
 LIMIT = click.IntRange(1, 10**9)
 

@@ -12,31 +12,19 @@ from noema_node.api.vocabulary import (
     CARDS,
     EXPORT_TARGETS,
     RECALL_MODES,
-    SENSITIVITIES,
     project_given,
     project_of,
     write_export,
 )
 from noema_node.frontends.cli import output
 from noema_node.frontends.cli.base import command, id_argument, opened
+from noema_node.frontends.cli.options import (
+    also_option,
+    ceiling_option,
+)
 from noema_node.frontends.cli.output import line, say, show, table
 from noema_node.frontends.cli.read import LIMIT, folder_and_dates
 
-also_option = click.option(
-    "--also", multiple=True, metavar="CORTEX", help="Recall from this cortex too."
-)
-ceiling_option = click.option(
-    "--max-sensitivity", type=click.Choice(SENSITIVITIES), help="The default is internal."
-)
-folder_option = click.option(
-    "--folder", "folders", multiple=True, help="Limit the agent to this folder. Repeat for more."
-)
-agent_option = click.option(
-    "--agent",
-    default="agent",
-    metavar="NAME",
-    help="The agent's name, for traces that name theirs.",
-)
 project_option = click.option("--project", help="The default is this repository's. * means all.")
 
 

@@ -14,8 +14,13 @@ from noema_node.api.vocabulary import DEFAULT_PORT
 from noema_node.frontends.cli.base import command, opened
 from noema_node.frontends.cli.cortexes import ensure_cortex, known_as
 from noema_node.frontends.cli.files import contents
+from noema_node.frontends.cli.options import (
+    agent_option,
+    also_option,
+    ceiling_option,
+    folder_option,
+)
 from noema_node.frontends.cli.output import line, say
-from noema_node.frontends.cli.recall import agent_option, also_option, ceiling_option, folder_option
 
 _port = click.option(
     "--port",

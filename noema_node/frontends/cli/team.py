@@ -15,9 +15,9 @@ from noema_node.frontends.cli.agents import mention_agents_elsewhere
 from noema_node.frontends.cli.base import Function, command, confirm, group, id_argument, opened
 from noema_node.frontends.cli.cortexes import describe, ensure_cortex, known_as, mention_default
 from noema_node.frontends.cli.files import contents, mention_left_out
+from noema_node.frontends.cli.options import ceiling_option, folder_option
 from noema_node.frontends.cli.output import line, say, show, table
 from noema_node.frontends.cli.peers import ago
-from noema_node.frontends.cli.recall import ceiling_option, folder_option
 from noema_node.frontends.cli.write import done
 
 _LATELY_MS = 600_000

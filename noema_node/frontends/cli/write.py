@@ -6,13 +6,11 @@ from typing import Any
 import click
 
 from noema_node.api import Cortex, FullTrace
-from noema_node.api.vocabulary import SENSITIVITIES, TYPES, project_given, project_of
+from noema_node.api.vocabulary import SENSITIVITIES, project_given, project_of
 from noema_node.frontends.cli import output
 from noema_node.frontends.cli.base import Function, command, confirm, from_stdin, id_argument
+from noema_node.frontends.cli.options import TYPE
 from noema_node.frontends.editor import edit_trace
-
-TYPE = click.Choice(TYPES, case_sensitive=False)
-
 
 allow_secret_option = click.option(
     "--allow-secret", is_flag=True, help="Save it although it seems to hold a secret."

@@ -2,14 +2,14 @@
 
 import base64
 import json
-import re
-import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from types import ModuleType
 from typing import Any
 
+from noema_node import lazy
+from noema_node.lazy import secrets
 from noema_node.model import clock, limits, names
 from noema_node.model.attachment import BlockList
 from noema_node.model.text.trace import Doc
@@ -30,12 +30,12 @@ CORTEX_ACTIONS = frozenset(
 )
 # Actors that are no front end or agent: a save of a file, and the node's own housekeeping.
 EDITOR, NOEMA = "editor", "noema"
-CORTEX_ID = re.compile(r"[0-9A-Za-z]{1,64}")
+CORTEX_ID = lazy.pattern(r"[0-9A-Za-z]{1,64}")
 
 _ACTIONS = TRACE_ACTIONS | CORTEX_ACTIONS
 _DOMAIN = b"noema-node/event/1\n"
-_STREAM = re.compile(CORTEX_ID.pattern + r"\.[0-9A-Za-z_-]{1,64}")
-_HASH = re.compile(r"[0-9a-f]{64}")
+_STREAM = lazy.pattern(CORTEX_ID.pattern + r"\.[0-9A-Za-z_-]{1,64}")
+_HASH = lazy.pattern(r"[0-9a-f]{64}")
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 

@@ -5,6 +5,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 
+from noema_node import lazy
 from noema_node.model import clock, names
 from noema_node.model.log.event import Event
 from noema_node.model.log.history import History
@@ -14,11 +15,11 @@ from noema_node.model.merge.state import Clash, State
 from noema_node.model.text import frontmatter, markdown, trace
 from noema_node.model.text.trace import Doc
 
-_SIMPLE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
+_SIMPLE_NAME = lazy.pattern(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 _DIFF_LINES = 200
 _CONTEXT_CHARS = 40
-_BLOCK = re.compile(r"^(## Version from .*)$|^(```+)(\w*)\n((?s:.*?))\n\2$", re.M)
-_HEADING = re.compile(r"(?:^|(?<=\r))#{1,6}[ \t]+([^\r\n]+)", re.M)
+_BLOCK = lazy.pattern(r"^(## Version from .*)$|^(```+)(\w*)\n((?s:.*?))\n\2$", re.M)
+_HEADING = lazy.pattern(r"(?:^|(?<=\r))#{1,6}[ \t]+([^\r\n]+)", re.M)
 
 
 def id_for(trace_id: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 from noema_node.model.log.history import History
 from noema_node.model.merge.rule1 import fold as rule1
+from noema_node.model.merge.rule2 import fold as rule2
 from noema_node.model.merge.state import State
 
 
@@ -30,6 +31,4 @@ def fold(
         return State(history.doc(only), (only,))
     if rule_of(history, top) == 1:
         return rule1.fold(history, top, first)
-    from noema_node.model.merge.rule2 import fold as rule2  # Most commands merge nothing.
-
     return rule2.fold(history, top, first, save)

@@ -3,9 +3,9 @@
 A project has too few memories for their own counts to show that.
 """
 
-import re
 from functools import lru_cache
 
+from noema_node import lazy
 from noema_node.model.text.terms import STOP_WORDS
 
 # Words that only hold a request together.
@@ -61,7 +61,7 @@ _ORDINARY = frozenset(
     version view wait walk warn warning week window word wrap write written wrote year
     zero""".split()  # noqa: SIM905
 )
-_ENDING = re.compile(r"(?:ies|ied|ing|ed|es|er|est|ly|s)$")
+_ENDING = lazy.pattern(r"(?:ies|ied|ing|ed|es|er|est|ly|s)$")
 
 
 def _forms(word: str) -> set[str]:

@@ -1,15 +1,15 @@
 """The things that a text names: people and products, paths, and identifiers from code."""
 
-import re
 from collections import Counter
 
+from noema_node import lazy
 from noema_node.model.text.terms import STOP_WORDS
 
 MOST = 24
 
 # Most words are plain lower case, so this skips to the marks that the others have.
-_MARKED = re.compile(r"[_/A-ZА-ЯÀ-Þ.:]\S+")
-_CODE = re.compile(
+_MARKED = lazy.pattern(r"[_/A-ZА-ЯÀ-Þ.:]\S+")
+_CODE = lazy.pattern(
     r"(?:~|\.{1,2})?/?[\w.@-]+(?:/[\w.@-]+)*\.[a-z][a-z0-9]{1,4}|\.{0,2}/?[\w.-]+(?:/[\w.-]+){2,}"
     r"|_*[A-Za-z]\w*(?:(?:_|::)\w+)+|[A-Za-z][a-z0-9]+[A-Z][A-Za-z0-9]*"
 )

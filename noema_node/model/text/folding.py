@@ -4,11 +4,15 @@ import re
 import unicodedata
 from functools import cache
 
+from noema_node import lazy
+
 # Accents, Hebrew and Arabic vowel points, and the nukta. Indic and Thai vowels are letters.
-_MARKS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u065f\u0670\u093c]")
+_MARKS = lazy.pattern(
+    "[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u065f\u0670\u093c]"
+)
 # Soft hyphens, the Arabic filler, joiners and variation selectors do not change a word.
-_IGNORED = re.compile("[\u00ad\u0640\u200c\u200d\ufe00-\ufe0f]")
-_PRIVATE = re.compile("[\0\ue000-\uf8ff]")
+_IGNORED = lazy.pattern("[\u00ad\u0640\u200c\u200d\ufe00-\ufe0f]")
+_PRIVATE = lazy.pattern("[\0\ue000-\uf8ff]")
 # Letters that Unicode does not take apart, and Arabic-script digits.
 _LETTERS = str.maketrans(
     {"æ": "ae", "œ": "oe", "þ": "th"}

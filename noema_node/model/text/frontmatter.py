@@ -7,20 +7,21 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+from noema_node import lazy
 from noema_node.model import limits
 from noema_node.model.errors import NoemaError
 from noema_node.model.text.frontmatter_block import KEY_LINE, YAML_LINE, Block, Span, broken
 
 BOM = "\ufeff"
-_OPEN = re.compile(r"\ufeff?(?:[ \t]*(?:\r\n|\n|\r(?!\n)))*---[ \t]*(?:\r\n?|\n)")
-_CLOSE = re.compile(r"(?<=[\r\n])---[ \t]*(?:\r\n?|\n|\Z)")
-_PLAIN = re.compile(r"[^\W\d_][\w ./-]*(?<! )|\d{8}-[\w-]*[a-z][\w-]*|[\d-]{10}T[\d:]{8}Z")
-_SIMPLE_LINE = re.compile(
+_OPEN = lazy.pattern(r"\ufeff?(?:[ \t]*(?:\r\n|\n|\r(?!\n)))*---[ \t]*(?:\r\n?|\n)")
+_CLOSE = lazy.pattern(r"(?<=[\r\n])---[ \t]*(?:\r\n?|\n|\Z)")
+_PLAIN = lazy.pattern(r"[^\W\d_][\w ./-]*(?<! )|\d{8}-[\w-]*[a-z][\w-]*|[\d-]{10}T[\d:]{8}Z")
+_SIMPLE_LINE = lazy.pattern(
     r"([a-z_]{1,99}): (?:(\w[\w ./-]*+(?::\w[\w ./-]*+)*+)(?<! )"
     r"|\[(\w[\w./-]*+(?:, \w[\w./-]*+)*+)\])\n"
 )
 _YAML_WORDS = frozenset({"y", "n", "yes", "no", "on", "off", "true", "false", "null"})
-_UNPRINTABLE = re.compile(r"[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_UNPRINTABLE = lazy.pattern(r"[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 Value = str | list[str]
 

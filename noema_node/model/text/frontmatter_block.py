@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from noema_node import lazy
 from noema_node.model import limits
 
-YAML_LINE = re.compile(r"[^\r\n\x85\u2028\u2029]*(?:\r\n|[\r\n\x85\u2028\u2029])")
-KEY_LINE = re.compile(r"(?:^|(?<=\r))([\w-]+)[ \t]*:(?=\s)([^\r\n]*)", re.MULTILINE)
+YAML_LINE = lazy.pattern(r"[^\r\n\x85\u2028\u2029]*(?:\r\n|[\r\n\x85\u2028\u2029])")
+KEY_LINE = lazy.pattern(r"(?:^|(?<=\r))([\w-]+)[ \t]*:(?=\s)([^\r\n]*)", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,13 +6,13 @@ accents, digits that stand for them. So a stem matches only in its own language,
 finds every spelling, and the exact spelling can be told from the others.
 """
 
-import re
 import zlib
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from itertools import islice, product
 from typing import NamedTuple
 
+from noema_node import lazy
 from noema_node.model.text import folding, languages
 from noema_node.model.text.languages import Language
 
@@ -22,19 +22,19 @@ _DENSE = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30fa\u30fc-\u30ff\u3400-\u9fff"
     "\uac00-\ud7af\U00020000-\U0003134f"
 )
-DENSE_RUN = re.compile(f"([{_DENSE}]+)")
+DENSE_RUN = lazy.pattern(f"([{_DENSE}]+)")
 # Python does not count marks as parts of a word.
-_WORD = re.compile(
+_WORD = lazy.pattern(
     "(?:[^\\W_]|[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u065f\u0670"
     "\u0900-\u0963\u0966-\u0dff])+"
 )
-_OTHER_LETTER = re.compile(r"[^\W\0-\x7f]")
-_HUMP = re.compile(r"[A-Z](?:(?<=[a-z0-9].)|(?<=[A-Z].)(?=[a-z]{2}))")
-_ASCII_WORD = re.compile(r"[A-Za-z0-9]+")
-_PROGRAMMING_LANGUAGE = re.compile(r"(?<!\w)([A-Za-z])(\+\+|#)(?![A-Za-z])")
+_OTHER_LETTER = lazy.pattern(r"[^\W\0-\x7f]")
+_HUMP = lazy.pattern(r"[A-Z](?:(?<=[a-z0-9].)|(?<=[A-Z].)(?=[a-z]{2}))")
+_ASCII_WORD = lazy.pattern(r"[A-Za-z0-9]+")
+_PROGRAMMING_LANGUAGE = lazy.pattern(r"(?<!\w)([A-Za-z])(\+\+|#)(?![A-Za-z])")
 _FIRST_TAG = 0xE000
-_TAG = re.compile("[\ue000-\ue0ff]")
-_AFTER_TAG = re.compile("(?<=[\ue000-\ue0ff])[0-9]+")
+_TAG = lazy.pattern("[\ue000-\ue0ff]")
+_AFTER_TAG = lazy.pattern("(?<=[\ue000-\ue0ff])[0-9]+")
 # Snowball takes off endings, and so leaves these apart.
 _IRREGULAR = """go went gone, buy bought, make made, take took taken, get got gotten, meet met,
     see saw seen, win won, run ran, give gave given, find found, eat ate eaten, write wrote written,

@@ -13,6 +13,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
+from noema_node import lazy
+
 ENGLISH = "porter"
 UNSTEMMED = "none"
 
@@ -76,7 +78,7 @@ for _place, (*_, _words) in enumerate(_LANGUAGES):
     for _word in {*_words.split()}:
         _USING[_word].append(_place)
 _FOREIGN = frozenset(word for word, places in _USING.items() if places[0] and len(word) > 1)
-_LETTERS = re.compile(r"[^\W\d_]")
+_LETTERS = lazy.pattern(r"[^\W\d_]")
 _stemmers = threading.local()
 
 # A language is its place in the table. English has 0.

@@ -3,32 +3,33 @@
 import re
 from urllib.parse import unquote
 
+from noema_node import lazy
 from noema_node.model import names
 
 # A fence that is never closed runs to the end of the file, as in CommonMark.
-_FENCED = re.compile(
+_FENCED = lazy.pattern(
     r"^[ \t>]*(`{3,}(?=[^`\n]*$)|~{3,}).*?(?:^[ \t>]*\1[`~]*[ \t\r]*$|\Z)", re.M | re.S
 )
-_CODE_SPAN = re.compile(r"(?<!`)(`{1,8})(?!`)[^\n]{1,2000}?(?<!`)\1(?!`)")
-_OPENING_HEADING = re.compile(
+_CODE_SPAN = lazy.pattern(r"(?<!`)(`{1,8})(?!`)[^\n]{1,2000}?(?<!`)\1(?!`)")
+_OPENING_HEADING = lazy.pattern(
     r"(?:[ \t]*+[\r\n]|<!--(?:(?!-->).){0,2000}+-->)*+ {0,3}#[ \t]++([^\r\n]*+)", re.S
 )
-_WIKILINK = re.compile(r"(?<!\\)\[\[([^\[\]\r\n]{1,500})\]\]")
+_WIKILINK = lazy.pattern(r"(?<!\\)\[\[([^\[\]\r\n]{1,500})\]\]")
 _DESTINATION = r"(?:<([^<>\r\n]{1,1000})>|((?:[^\s()<]|\([^\s()]{0,200}\)){1,1000}+))"
-_INLINE_LINK = re.compile(rf"""(?<!\\)\]\( {{0,3}}{_DESTINATION}(?= {{0,3}}\)| ["'(])""")
-_LINK_DEFINITION = re.compile(
+_INLINE_LINK = lazy.pattern(rf"""(?<!\\)\]\( {{0,3}}{_DESTINATION}(?= {{0,3}}\)| ["'(])""")
+_LINK_DEFINITION = lazy.pattern(
     rf"""^ {{0,3}}\[[^\]\n^]{{1,200}}\]: +{_DESTINATION}(?=[ \r]*$| ["'(])""", re.M
 )
-_HTML_SOURCE = re.compile(
+_HTML_SOURCE = lazy.pattern(
     r"""<(?:img|audio|video|source) [^<>]{0,500}?\bsrc=(?:"([^"<>]{1,1000})"|'([^'<>]{1,1000})')"""
 )
-_ELSEWHERE = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:|//")
+_ELSEWHERE = lazy.pattern(r"[A-Za-z][A-Za-z0-9+.-]*:|//")
 # Any character but spaces and punctuation, so that marks and emoji belong to a tag.
-_TAG = re.compile(
+_TAG = lazy.pattern(
     r"#(?<!\S#)([^\s!-,.:-@\[-^`{-~\u00ab\u00bb\u2010-\u206f\u3001-\u301f\uff01-\uff20]{1,200}+)"
 )
 # Headings, HTML tags, wikilinks, and code that is set off by its indent.
-_HOLDS_NO_TAG = re.compile(
+_HOLDS_NO_TAG = lazy.pattern(
     r"^ {0,3}#{1,6}[ \t].*|<[A-Za-z][^<>\n]{0,1000}>|\[\[[^\[\]\n]{1,500}\]\]"
     r"|^\r?\n(?:(?: {4}|\t)(?![ \t]*+(?:[-*+]|\d{1,9}[.)]) ).*\n?)++",
     re.M,

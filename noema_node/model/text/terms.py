@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 
+from noema_node import lazy
 from noema_node.model import limits
 from noema_node.model.errors import NoemaError
 from noema_node.model.text import folding, index_words, languages
@@ -13,12 +14,12 @@ MAX_PASSAGES = 0xFFFF
 MAX_TERMS = 64
 
 # An apostrophe sets off an article in French or Italian, and an ending in Turkish.
-_PARTICLE = re.compile(
+_PARTICLE = lazy.pattern(
     r"(?i)^(?:[cdjlmnst]|qu|un|(?:de|a|da|ne|su)ll)['’](?=\w\w)"
     r"|(?<=\w\w)['’](?:[yn]?[ıiuü]n?|[yn]?[ae]|n?[dt][ae](?:n|ki)?|y?l[aeıiuü]\w*|y?[dt][ıiuü]r?)$"
 )
-_BLANK_LINE = re.compile(r"\n[ \t\r]*\n(?:[ \t\r]*\n)*")
-_PIECE = re.compile(
+_BLANK_LINE = lazy.pattern(r"\n[ \t\r]*\n(?:[ \t\r]*\n)*")
+_PIECE = lazy.pattern(
     rf".{{1,{PASSAGE_CHARS}}}(?:\Z|\n)|.{{1,{PASSAGE_CHARS}}}(?:[.!?] |。)"
     rf"|.{{1,{PASSAGE_CHARS}}} |.{{1,{PASSAGE_CHARS}}}",
     re.S,
@@ -75,10 +76,15 @@ def words(query: str) -> list[str]:
 
 
 @lru_cache(8)
+def _stems(query: str) -> list[str]:
+    plain = [*words(query), *(w for w in query.split() if w.lower() not in STOP_WORDS)]
+    return sorted({word[: max(4, len(word) - 3)] for word in plain})
+
+
+@lru_cache(8)
 def finder(query: str, any_spelling: bool = True) -> re.Pattern[str]:
     """Roughly where the query's words stand in a text, for snippets and highlights."""
-    plain = [*words(query), *(w for w in query.split() if w.lower() not in STOP_WORDS)]
-    stems = sorted({word[: max(4, len(word) - 3)] for word in plain})
+    stems = _stems(query)
     ends = [re.escape(s) + ("" if DENSE_RUN.match(s) else r"\w*") for s in stems]
     if any_spelling:
         spaced = (stem for stem in stems if not DENSE_RUN.match(stem))
@@ -86,11 +92,19 @@ def finder(query: str, any_spelling: bool = True) -> re.Pattern[str]:
     return re.compile("|".join(ends) or r"(?!)", re.I)
 
 
+def _first_match(text: str, query: str) -> int:
+    """Where `finder` first matches, or 0. Compiling it can take longer than the search."""
+    if text.isascii() and query.isascii():
+        places = map(text.lower().find, map(str.lower, _stems(query)))
+        return min((place for place in places if place >= 0), default=0)
+    # The pattern for every spelling is the slowest, and seldom needed.
+    found = finder(query, False).search(text) or finder(query).search(text)
+    return found.start() if found else 0
+
+
 def snippet(text: str, query: str, width: int = 200) -> str:
     text = " ".join(text.split())
-    # The pattern for every spelling is slow to compile, and seldom needed.
-    found = len(text) > width and (finder(query, False).search(text) or finder(query).search(text))
-    start = max(0, min(found.start() - width // 4, len(text) - width)) if found else 0
-    if found and start:
-        start = text.find(" ", start, found.start()) + 1 or start
+    found = _first_match(text, query) if len(text) > width else 0
+    if start := max(0, min(found - width // 4, len(text) - width)):
+        start = text.find(" ", start, found) + 1 or start
     return "…" * (start > 0) + text[start : start + width] + "…" * (start + width < len(text))

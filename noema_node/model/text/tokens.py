@@ -12,6 +12,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
+from noema_node import lazy
 from noema_node.model.text import common_words, languages
 
 # However cheap a text is, a token never counts for more characters than this.
@@ -67,9 +68,9 @@ _WORDS = {
 }
 _OTHER_WORDS = 3, 1.02
 _UNKNOWN_WORDS = 3, 1.13
-_LATIN_WORD = re.compile(r"[a-z]{2,}")
+_LATIN_WORD = lazy.pattern(r"[a-z]{2,}")
 _SHORTEST = 10
-_NOT_ASCII = re.compile(r"[^\0-\x7f]")
+_NOT_ASCII = lazy.pattern(r"[^\0-\x7f]")
 
 
 @cache

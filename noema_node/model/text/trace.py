@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from noema_node import lazy
 from noema_node.model import clock, limits, names
 from noema_node.model.text import frontmatter, markdown
 from noema_node.model.text.frontmatter import Parts
@@ -26,10 +27,10 @@ MACHINE_SOURCES = ("agent", "distillation", "import", "claim", "worker")
 STATUSES = ("pending", "rejected", "quarantined")
 LIST_KEYS = frozenset({"tags", "aliases", "derived_from", "supersedes", "files"})
 
-_PLACEHOLDER = re.compile(r"\{\{[^{}\n]*\}\}|<%(?:(?!<%|%>).){0,2000}%>", re.S)
-_LOOSE_LEVEL = re.compile(r"""\bsensitivity[ \t]*:[ \t"']*(\w+)""")
-_LOOSE_READERS = re.compile(r"(?m)^\W*agents\W*:")
-_LEADING_BREAK = re.compile(r"\A(?:\r\n?|\n)")
+_PLACEHOLDER = lazy.pattern(r"\{\{[^{}\n]*\}\}|<%(?:(?!<%|%>).){0,2000}%>", re.S)
+_LOOSE_LEVEL = lazy.pattern(r"""\bsensitivity[ \t]*:[ \t"']*(\w+)""")
+_LOOSE_READERS = lazy.pattern(r"(?m)^\W*agents\W*:")
+_LEADING_BREAK = lazy.pattern(r"\A(?:\r\n?|\n)")
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,12 +11,11 @@ Only a whole download is trusted. A block from any of the others is checked when
 """
 
 import os
-import secrets
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from noema_node.lazy import secrets, shutil
 from noema_node.model import limits, names
 from noema_node.model.scan_plan import FileStat
 from noema_node.store.fs import disk, system

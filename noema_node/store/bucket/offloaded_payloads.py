@@ -51,11 +51,13 @@ class OffloadedPayloads:
             raise OffloadedError(f"That version is offloaded, and {self._failure}, then try again.")
         return self._last[hash]
 
-    def _client(self, url: str) -> bucket_client.BucketClient:
+    def _client(self, url: str) -> "bucket_client.BucketClient":
         peers = (peer for peer in cortex_md.read(self._root).peers if peer.endpoint == url)
         return bucket_client.BucketClient.of(next(peers, cortex_md.Peer("", url)))
 
-    def _candidates(self, bucket: bucket_client.BucketClient, n: int) -> Iterator[dict[str, bytes]]:
+    def _candidates(
+        self, bucket: "bucket_client.BucketClient", n: int
+    ) -> Iterator[dict[str, bytes]]:
         """Where it was last seen, and then new segments, in case a compaction has moved it."""
         from noema_node.model.team import bucket_encryption
 

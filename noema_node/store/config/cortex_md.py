@@ -14,6 +14,7 @@ from noema_node.model.errors import NoemaError
 from noema_node.model.ignore_rules import FileSettings
 from noema_node.model.text import frontmatter
 from noema_node.model.text.frontmatter import Parts
+from noema_node.store.config import plain_settings
 from noema_node.store.config.settings_schema import (
     Section,
     check_kms_key,
@@ -215,11 +216,14 @@ def _consolidation(section: Section) -> ConsolidationSettings:
     )
 
 
-def _parts(root: Path) -> Parts:
+def _text(root: Path) -> str:
     try:
-        text = (root / FILE).read_bytes().decode()
+        return (root / FILE).read_bytes().decode()
     except UnicodeDecodeError as error:
         raise NoemaError("it is not UTF-8; save it as UTF-8") from error
+
+
+def _parts(text: str) -> Parts:
     parts = frontmatter.split(text)
     if not parts.close:
         # The Rust Noema once wrote bare YAML, with no fences.
@@ -235,7 +239,8 @@ def _parts(root: Path) -> Parts:
 def read(root: Path) -> Settings:
     warnings: list[str] = []
     try:
-        top = Section("", dict(_parts(root).block.fields), warnings)
+        plain = plain_settings.read(text := _text(root))
+        top = Section("", plain or dict(_parts(text).block.fields), warnings)
         watch, federation = top.section("watch"), top.section("federation")
         peers = tuple(map(_peer, federation.sections("peers")))
         if len({peer.name for peer in peers}) < len(peers):
@@ -279,7 +284,7 @@ def editing(root: Path) -> Iterator[Any]:
     from ruamel.yaml import YAML  # Slow to import, and few commands need it.
     from ruamel.yaml.error import YAMLError
 
-    parts = _parts(root)
+    parts = _parts(_text(root))
     yaml = YAML()
     yaml.preserve_quotes, yaml.width = True, 4096
     yaml.indent(mapping=2, sequence=4, offset=2)

@@ -4,10 +4,10 @@ import base64
 import json
 import os
 import re
-import secrets
 from pathlib import Path
 from typing import Any
 
+from noema_node.lazy import secrets
 from noema_node.model.errors import NoemaError
 from noema_node.model.log.event import Signer
 from noema_node.model.team import statements

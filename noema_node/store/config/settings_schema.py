@@ -1,6 +1,5 @@
 """The keys of `cortex.md`, and how each kind of value is read."""
 
-import difflib
 import re
 import shlex
 from collections.abc import Mapping
@@ -8,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
+from noema_node.lazy import difflib
 from noema_node.model.errors import NoemaError
 
 # Every key, by the block that it stands in.

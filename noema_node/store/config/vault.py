@@ -6,10 +6,10 @@ from someone else cannot lead to a cortex that this user does not have.
 
 import json
 import os
-import secrets
 from contextlib import suppress
 from pathlib import Path
 
+from noema_node.lazy import secrets
 from noema_node.model import names
 from noema_node.model.errors import NoemaError
 from noema_node.model.ignore_rules import MARKER

@@ -1,9 +1,9 @@
 """Payloads, compressed, and where there is an earlier version as a delta from it."""
 
 from collections.abc import Callable
+from functools import cached_property
 
-import zstandard
-
+from noema_node.lazy import zstandard
 from noema_node.model import limits
 from noema_node.model.names import sha256
 from noema_node.store.db.database import DamagedError, Database
@@ -14,7 +14,7 @@ _CHAIN_BYTES = 32 * limits.MIB
 _CACHE_BYTES = 4 * limits.MIB
 
 
-def _dictionary(base: bytes) -> zstandard.ZstdCompressionDict:
+def _dictionary(base: bytes) -> "zstandard.ZstdCompressionDict":
     return zstandard.ZstdCompressionDict(base, dict_type=zstandard.DICT_TYPE_RAWCONTENT)
 
 
@@ -24,11 +24,17 @@ class Payloads:
     def __init__(self, db: Database, fetch: Callable[[int, str], bytes] | None = None) -> None:
         """Without `fetch`, an offloaded payload counts as absent."""
         self._db, self.fetch = db, fetch
-        self._compressor = zstandard.ZstdCompressor(level=1)
-        self._decompressor = zstandard.ZstdDecompressor()
         # By payload hash, which stays true across rollbacks and other processes' writes.
         self._cache: dict[str, bytes] = {}
         self._cached = 0
+
+    @cached_property
+    def _compressor(self) -> "zstandard.ZstdCompressor":
+        return zstandard.ZstdCompressor(level=1)
+
+    @cached_property
+    def _decompressor(self) -> "zstandard.ZstdDecompressor":
+        return zstandard.ZstdDecompressor()
 
     def _remember(self, hash: str, payload: bytes) -> None:
         if self._cached > _CACHE_BYTES:

@@ -3,8 +3,6 @@
 import errno
 import os
 import re
-import secrets
-import shutil
 import time
 import unicodedata
 from collections.abc import Collection
@@ -12,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from stat import S_IMODE
 
+from noema_node.lazy import secrets, shutil
 from noema_node.model import ignore_rules, limits, names
 from noema_node.model.scan_plan import FileStat
 from noema_node.store.fs import system

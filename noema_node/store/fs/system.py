@@ -10,6 +10,8 @@ import sys
 from collections.abc import Collection
 from pathlib import Path
 
+from noema_node import lazy
+
 WINDOWS = sys.platform == "win32"
 LINUX = sys.platform == "linux"
 # Elsewhere a name may open a file that is spelt differently, so only a listing shows the name.
@@ -23,7 +25,7 @@ CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 UPDATE = os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0)
 
 # The last alternative is a folder's short name, such as GIT~1, which would lead into `.git`.
-_WINDOWS_REFUSES = re.compile(
+_WINDOWS_REFUSES = lazy.pattern(
     r'[<>:"|?*]|[ .](/|$)|(^|/)(con|prn|aux|nul|com[0-9¹²³]|lpt[0-9¹²³]) *(\.|/|$)'
     r"|(^|/)[^/.]{1,6}~[0-9]{1,2}(\.[^/.]{1,3})?(/|$)",
     re.I,

@@ -1,1 +1,5 @@
 """Inviting, joining, revoking and changing keys."""
+
+from noema_node.lazy import defer_submodules
+
+defer_submodules(__name__)

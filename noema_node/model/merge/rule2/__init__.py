@@ -2,3 +2,7 @@
 
 Nothing here may depend on the clock, the locale, or the Unicode tables of one Python version.
 """
+
+from noema_node.lazy import defer_submodules
+
+defer_submodules(__name__)

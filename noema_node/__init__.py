@@ -1,16 +1,21 @@
 """Memory for people and their coding agents, in markdown files that sync between machines."""
 
-from noema_node.api import (
-    ConflictError,
-    Cortex,
-    FullTrace,
-    Hit,
-    NoemaError,
-    NotFoundError,
-    Pack,
-    Principal,
-    Trace,
-)
+from typing import TYPE_CHECKING
+
+from noema_node import lazy
+
+if TYPE_CHECKING:
+    from noema_node.api import (
+        ConflictError,
+        Cortex,
+        FullTrace,
+        Hit,
+        NoemaError,
+        NotFoundError,
+        Pack,
+        Principal,
+        Trace,
+    )
 
 __version__ = "0.1.0"
 __all__ = [
@@ -24,3 +29,4 @@ __all__ = [
     "Principal",
     "Trace",
 ]
+lazy.defer_exports(__name__, "noema_node.api")

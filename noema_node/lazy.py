@@ -52,6 +52,18 @@ def defer_submodules(package: str) -> None:
     vars(sys.modules[package])["__getattr__"] = find
 
 
+def defer_exports(module: str, home: str) -> None:
+    """Take what `__all__` names, and the module lacks, from `home` when it is asked for."""
+    own = vars(sys.modules[module])
+
+    def find(name: str) -> Any:
+        if name not in own["__all__"]:
+            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        return getattr(import_module(home), name)
+
+    own.update(__getattr__=find, __dir__=lambda: sorted({*own, *own["__all__"]}))
+
+
 def load_all() -> None:
     """For a node, which must not meet the modules of a newer release after an upgrade."""
     while _put_off:

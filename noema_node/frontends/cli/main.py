@@ -1,20 +1,18 @@
-"""The program's entry point."""
+"""The program's entry point. It imports the rest only once the collector is set."""
 
 import atexit
 import gc
 import io
 import sys
 
-from noema_node.frontends.cli.base import noema
-
-__all__ = ["main", "noema"]
-
 
 def main() -> None:
-    # A batch makes many objects and no cycles, and the default would collect all through it.
+    # Imports and batches make many objects and no cycles. The default would collect all through.
     gc.set_threshold(50_000)
-    # Python would look through every module for cycles as it ends, which takes 10 ms.
+    # Python would also look through every module for cycles as it ends.
     atexit.register(gc.freeze)
+    from noema_node.frontends.cli.base import noema
+
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace", newline="\n")

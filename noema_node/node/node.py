@@ -146,6 +146,7 @@ class Node:
         self.local, self._watch = local, watch
         self._root = local.reader.root
         self._leader = ProcessLock(self._root, node_probe.LOCK)
+        self._is_leader = False
         self._supervisor = Supervisor()
         self._own_jobs = [*also, Job("following the log", self._follow_log, 5)]
         self._watcher: Watcher | None = None
@@ -167,18 +168,17 @@ class Node:
         self._supervisor.assign({job.name: job for job in self._own_jobs})
         try:
             while True:
-                seen, may_rest = self._glance(), False
                 try:
-                    may_rest = await self._tick(on_commit)
+                    seen = self._glance()
+                    if await self._tick(on_commit):
+                        await self._rest(seen)
+                        continue
                 except (NoemaError, OSError) as error:
                     self._complain(str(error))
                 except Exception:
                     log.exception("an unexpected failure; the node goes on")
                 self.started.set()
-                for _ in range(glance.LONGEST_REST if may_rest else 1):
-                    await asyncio.sleep(_TICK)
-                    if self.local.has_reports or self._glance() != seen:
-                        break
+                await asyncio.sleep(_TICK)
         finally:
             self.local.writer.on_commit = lambda: None
             await self._supervisor.stop()
@@ -189,9 +189,16 @@ class Node:
                 await self.local.flush()
 
     def _glance(self) -> object:
-        """While this stays the same, a tick would find nothing to do. It costs a tenth of one."""
+        """While this stays the same, a tick would find nothing to do."""
         in_memory = self._supervisor.glance(), self._mesh.glance()
-        return glance.at(self._glanced_at), self._leader.acquire(), in_memory
+        return glance.at(self._glanced_at), in_memory
+
+    async def _rest(self, seen: object) -> None:
+        for _ in range(glance.LONGEST_REST):
+            await asyncio.sleep(_TICK)
+            is_same = self._leader.acquire() == self._is_leader and self._glance() == seen
+            if self.local.has_reports or not is_same:
+                return
 
     def _complain(self, problem: str) -> None:
         if problem and problem != self._complaint:
@@ -216,6 +223,7 @@ class Node:
     async def _tick(self, on_commit: Callable[[], object]) -> bool:
         """Returns whether the node may rest until something changes."""
         poll, is_leader = await self.local.read(_poll, self._mesh), self._leader.acquire()
+        self._is_leader = is_leader
         self._glanced_at = glance.of_node(self._root, (root for root, _ in poll.shares.values()))
         if (setting := (poll.settings, poll.team.interfaces)) != self._setting:
             self._setting = setting

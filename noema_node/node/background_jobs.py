@@ -16,7 +16,7 @@ from noema_node.engine.attachments import expiry, pdf_text
 from noema_node.engine.attachments.downloads import Downloads
 from noema_node.engine.engine import Engine
 from noema_node.model import names
-from noema_node.node import glance
+from noema_node.node import idle_checks
 from noema_node.recall import semantic_search
 from noema_node.store.config.cortex_md import Peer
 from noema_node.store.db import attachment_queries, log_queries, notices, streams
@@ -32,10 +32,10 @@ ThreadJob = Callable[[Engine, threading.Event], None]
 
 def _after_commits(engine: Engine, stop: threading.Event) -> Iterator[None]:
     """Yields within a second of a commit, and otherwise seldom, until the job is stopped."""
-    paths, seen, due = glance.of_commits(engine.root), None, 0.0
+    paths, seen, due = idle_checks.of_commits(engine.root), None, 0.0
     while not stop.wait(1):
-        if (now := glance.at(paths)) != seen or time.monotonic() >= due:
-            seen, due = now, time.monotonic() + glance.LONGEST_REST
+        if (now := idle_checks.stats_of(paths)) != seen or time.monotonic() >= due:
+            seen, due = now, time.monotonic() + idle_checks.LONGEST_REST
             yield
 
 

@@ -17,7 +17,7 @@ from aiohttp.http import HttpProcessingError
 from noema_node.model.errors import NoemaError
 from noema_node.node.authentication import Authenticator
 from noema_node.node.connection_limits import ConnectionLimiter
-from noema_node.node.glance import LONGEST_REST
+from noema_node.node.idle_checks import LONGEST_REST
 from noema_node.node.node import Node
 from noema_node.node.restart_jobs import Job, cancel_all
 from noema_node.node.routes import McpRoute, make_app

@@ -39,7 +39,7 @@ class Mesh:
         self._hints: dict[str, list[str]] = {}
         self._is_on_network = False
 
-    def glance(self) -> object:
+    def idle_state(self) -> object:
         """What `look` and `choose` depend on that is in no file. Failed members take turns."""
         turn = time.time() // _RETRY_SECONDS if any(self._errors.values()) else None
         interfaces = self._is_on_network and [*addresses.interfaces()]

@@ -24,7 +24,7 @@ from noema_node.engine.files.node_probe import NodeState
 from noema_node.engine.files.watcher import Watcher
 from noema_node.model.errors import NoemaError
 from noema_node.model.ignore_rules import IgnoreRules
-from noema_node.node import background_jobs, glance
+from noema_node.node import background_jobs, idle_checks
 from noema_node.node.log_lines import LogLines
 from noema_node.node.mesh import Mesh, View
 from noema_node.node.probe_responder import answer_probes
@@ -69,7 +69,7 @@ class _Poll(NamedTuple):
 
     @property
     def needs_polling(self) -> bool:
-        """Whether the node waits for something that no glance would show."""
+        """Whether the node waits for something that no idle check would show."""
         is_unsure = any(hold.kind in ("changing", "unknown") for hold in self.held.values())
         return (
             is_unsure
@@ -156,7 +156,7 @@ class Node:
         self._complaint, self._lines = "", LogLines()
         self._mesh = Mesh(local.errors)
         self._our_buckets: dict[Peer, threading.Event] = defaultdict(threading.Event)
-        self._glanced_at = glance.of_node(self._root, ())
+        self._checked_paths = idle_checks.of_node(self._root, ())
         self._setting: object = None
         self.started = asyncio.Event()
 
@@ -169,7 +169,7 @@ class Node:
         try:
             while True:
                 try:
-                    seen = self._glance()
+                    seen = self._idle_state()
                     if await self._tick(on_commit):
                         await self._rest(seen)
                         continue
@@ -188,15 +188,15 @@ class Node:
             with suppress(NoemaError):
                 await self.local.flush()
 
-    def _glance(self) -> object:
+    def _idle_state(self) -> object:
         """While this stays the same, a tick would find nothing to do."""
-        in_memory = self._supervisor.glance(), self._mesh.glance()
-        return glance.at(self._glanced_at), in_memory
+        in_memory = self._supervisor.idle_state(), self._mesh.idle_state()
+        return idle_checks.stats_of(self._checked_paths), in_memory
 
     async def _rest(self, seen: object) -> None:
-        for _ in range(glance.LONGEST_REST):
+        for _ in range(idle_checks.LONGEST_REST):
             await asyncio.sleep(_TICK)
-            is_same = self._leader.acquire() == self._is_leader and self._glance() == seen
+            is_same = self._leader.acquire() == self._is_leader and self._idle_state() == seen
             if self.local.has_reports or not is_same:
                 return
 
@@ -224,7 +224,9 @@ class Node:
         """Returns whether the node may rest until something changes."""
         poll, is_leader = await self.local.read(_poll, self._mesh), self._leader.acquire()
         self._is_leader = is_leader
-        self._glanced_at = glance.of_node(self._root, (root for root, _ in poll.shares.values()))
+        self._checked_paths = idle_checks.of_node(
+            self._root, (root for root, _ in poll.shares.values())
+        )
         if (setting := (poll.settings, poll.team.interfaces)) != self._setting:
             self._setting = setting
             # The listener is among them, and may have to move.

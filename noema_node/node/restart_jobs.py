@@ -39,7 +39,7 @@ class Supervisor:
             if key not in self._tasks:
                 self._tasks[key] = asyncio.create_task(self._keep_running(job))
 
-    def glance(self) -> object:
+    def idle_state(self) -> object:
         """It changes when a job fails, recovers or ends."""
         return {**self.failures}, any(task.done() for task in self._tasks.values())
 

@@ -1,22 +1,22 @@
-"""An idle node only glances at its files, and still follows each change."""
+"""An idle node only calls `stat` on its files, and still follows each change."""
 
 import pytest
 from support import configure, eventually, is_caught_up, save
 
 from noema_node.api.serving import running_node
 from noema_node.engine.files import node_probe
-from noema_node.node import glance, node
+from noema_node.node import idle_checks, node
 from noema_node.store.fs.process_lock import ProcessLock
 
 
 @pytest.fixture
 def resting(monkeypatch):
-    """Waits for 20 glances in a row with no poll. No timer ends the rest."""
-    since_poll, poll, look = [], node._poll, node.Node._glance
+    """Waits for 20 idle checks in a row with no poll. No timer ends the rest."""
+    since_poll, poll, look = [], node._poll, node.Node._idle_state
     monkeypatch.setattr(node, "_TICK", 0.002)
-    monkeypatch.setattr(glance, "LONGEST_REST", 10**9)
+    monkeypatch.setattr(idle_checks, "LONGEST_REST", 10**9)
     monkeypatch.setattr(node, "_poll", lambda *given: since_poll.clear() or poll(*given))
-    monkeypatch.setattr(node.Node, "_glance", lambda self: since_poll.append(1) or look(self))
+    monkeypatch.setattr(node.Node, "_idle_state", lambda self: since_poll.append(1) or look(self))
     return lambda: since_poll.clear() or eventually(lambda: len(since_poll) > 20)
 
 

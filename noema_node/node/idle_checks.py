@@ -30,7 +30,7 @@ def of_node(root: Path, shared: Iterable[Path]) -> list[str]:
     return paths
 
 
-def at(paths: Iterable[str]) -> list[object]:
+def stats_of(paths: Iterable[str]) -> list[object]:
     found: list[object] = []
     for path in paths:
         try:

@@ -1,5 +1,6 @@
 """The HTTP routes."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from typing import Protocol
@@ -15,7 +16,8 @@ from noema_node.node.authentication import JOIN, Authenticator, Refusal
 from noema_node.node.connection_limits import ConnectionLimiter
 from noema_node.store.config.cortex_md import AgentKey
 from noema_node.store.db import streams
-from noema_node.sync import block_protocol
+from noema_node.sync import block_protocol, lean_pages
+from noema_node.sync.http import resuming
 from noema_node.sync.http.client import BINARY, ROUTE, decode, encode
 from noema_node.sync.local_node import LocalNode
 from noema_node.sync.protocol import BadMessageError, Message, RefusedError, field, text_in
@@ -41,6 +43,11 @@ def reply(message: Message, status: int = 200) -> web.Response:
     return web.Response(body=encode(message), status=status, content_type="application/json")
 
 
+def _binary_reply(request: web.Request, body: bytes) -> web.Response:
+    rest, headers = resuming.remainder(body, request.headers)
+    return web.Response(body=rest, headers=headers, content_type=BINARY)
+
+
 def refuse(status: int, reason: str) -> web.Response:
     response = reply({"error": reason}, status)
     response.force_close()
@@ -52,7 +59,8 @@ def refuse(status: int, reason: str) -> web.Response:
 def _malformed(request: web.Request) -> Refusal | None:
     # A web page cannot send either of these types to another origin without asking first.
     kind = BINARY if request.path == ROUTE + "put_blocks" else "application/json"
-    if request.method == "POST" and request.content_type != kind:
+    is_lean = request.path == ROUTE + "offer_events" and request.content_type == BINARY
+    if request.method == "POST" and request.content_type != kind and not is_lean:
         return Refusal(415, f"Send it with Content-Type: {kind}")
     return (
         Refusal(413, _TOO_LARGE) if (request.content_length or 0) > limits.MESSAGE_BYTES else None
@@ -115,15 +123,47 @@ def make_app(
 
         return handle
 
+    pieces = resuming.Pieces()
+
+    def in_pieces(route: Callable[[web.Request, bytes], Awaitable[Message]]) -> Handler:
+        async def handle(request: web.Request) -> web.Response:
+            member = request[_MEMBER]
+            body = pieces.add(member.id if member else "", await request.read(), request.headers)
+            if isinstance(body, int):
+                return web.Response(headers={resuming.RECEIVED: str(body)})
+            return reply(await route(request, body))
+
+        return handle
+
+    async def sync_events(request: web.Request) -> web.Response:
+        message = _signed(decode(await request.read()), request[_MEMBER])
+        answer = await local.sync_events(message)
+        if not field(message, "lean", bool, False):
+            return reply(answer)
+        events, alone = answer.pop("events"), field(message, "alone", bool, False)
+        body = await local.read(lean_pages.pack, events, encode(answer), alone=alone)
+        return _binary_reply(request, body)
+
+    async def offer_events(request: web.Request, body: bytes) -> Message:
+        if request.content_type != BINARY:
+            return await local.offer_events(_signed(decode(body), request[_MEMBER]))
+        events, said = await asyncio.to_thread(lean_pages.split, body)
+        message = _signed(decode(said), request[_MEMBER])
+        # A caller that may not offer must not learn which deltas fit.
+        await local.read(block_protocol.require, message["from"], "publish")
+        try:
+            message["events"], _ = await local.read(lean_pages.rebuild, events, {})
+        except lean_pages.NoBaseError:
+            return {"no_base": True}
+        return await local.offer_events(message)
+
     async def get_blocks(request: web.Request) -> web.Response:
         message = _signed(decode(await request.read()), request[_MEMBER])
-        body = block_protocol.pack(b"{}", await local.get_blocks(message))
-        return web.Response(body=body, content_type=BINARY)
+        return _binary_reply(request, block_protocol.pack(b"{}", await local.get_blocks(message)))
 
-    async def put_blocks(request: web.Request) -> web.Response:
-        said, blocks = block_protocol.unpack(await request.read())
-        message = _signed(decode(said), request[_MEMBER])
-        return reply(await local.put_blocks(message, blocks))
+    async def put_blocks(request: web.Request, body: bytes) -> Message:
+        said, blocks = block_protocol.unpack(body)
+        return await local.put_blocks(_signed(decode(said), request[_MEMBER]), blocks)
 
     async def identity(_: web.Request) -> web.Response:
         return reply(await local.cortex_identity())
@@ -155,12 +195,12 @@ def make_app(
     middlewares = [_explain, _guard(authenticator, limiter)]
     app = web.Application(middlewares=middlewares, client_max_size=limits.MESSAGE_BYTES)
     app.router.add_get(ROUTE + "cortex_identity", identity)
-    app.router.add_post(ROUTE + "sync_events", posted(local.sync_events))
-    app.router.add_post(ROUTE + "offer_events", posted(local.offer_events))
+    app.router.add_post(ROUTE + "sync_events", sync_events)
+    app.router.add_post(ROUTE + "offer_events", in_pieces(offer_events))
     app.router.add_post(ROUTE + "file_status", posted(local.file_status))
     app.router.add_post(ROUTE + "addresses", posted(local.addresses))
     app.router.add_post(ROUTE + "get_blocks", get_blocks)
-    app.router.add_post(ROUTE + "put_blocks", put_blocks)
+    app.router.add_post(ROUTE + "put_blocks", in_pieces(put_blocks))
     app.router.add_post(JOIN, join)
     app.router.add_get("/healthz", health)
     app.router.add_get("/metrics", measures)

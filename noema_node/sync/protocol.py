@@ -15,7 +15,7 @@ from noema_node.store.store import Store
 
 VERSION = 1
 # What a node of format 2 announces. Each is used only if both sides have it.
-BLOCKS = "blocks"
+BLOCKS, LEAN = "blocks", "lean"
 PAGE_EVENTS = 1000
 PAGE_BYTES = 4 * limits.MIB
 MAX_WAIT = 60
@@ -87,6 +87,7 @@ class Request:
     wait: float
     want: list[str]
     caller: Message
+    size: int
 
     @classmethod
     def read(cls, message: Any, cursor_prefix: str) -> "Request":
@@ -106,6 +107,7 @@ class Request:
             min(wait, MAX_WAIT),
             hashes_in(message, "want"),
             field(message, "from", dict, {}),
+            min(field(message, "bytes", int, PAGE_BYTES), PAGE_BYTES),
         )
 
 
@@ -151,14 +153,14 @@ def identity(store: Store) -> Identity:
             "endorsements": keys.endorsements(store.root),
             "mode": store.settings.mode,
             "protocol": VERSION,
-            "abilities": [BLOCKS],
+            "abilities": [BLOCKS, LEAN],
             "time": clock.to_iso(clock.now_ms(), "milliseconds"),
             **log_summary(store),
         }
 
 
 def fill(
-    store: Store, numbers: Iterable[int], limit: int, *, whole: bool = False
+    store: Store, numbers: Iterable[int], limit: int, most: int = PAGE_BYTES, *, whole: bool = False
 ) -> tuple[list[SignedEvent], int, bool]:
     """A page of events, the number of its last, and whether more follow.
 
@@ -178,7 +180,7 @@ def fill(
                 raise
             payload = None
         size += len(header) + len(payload or b"")
-        if size > PAGE_BYTES and events:
+        if size > most and events:
             return events, last, True
         text = None if payload is None else payload.decode()
         events.append({"header": header, "signature": signature, "payload": text})
@@ -187,12 +189,12 @@ def fill(
 
 
 def _page(
-    store: Store, new: Iterable[int], after: int, want: list[str], limit: int
+    store: Store, new: Iterable[int], after: int, want: list[str], limit: int, size: int
 ) -> tuple[list[SignedEvent], int, bool]:
     """Wanted payloads come first, and on a page of their own, so that the cursor stays true."""
     if wanted := streams.with_payloads(store.db, want) if limit else []:
-        return fill(store, wanted, limit)[0], after, True
-    events, last, more = fill(store, new, limit)
+        return fill(store, wanted, limit, size)[0], after, True
+    events, last, more = fill(store, new, limit, size)
     return events, max(after, last) if more else streams.end(store.db), more
 
 
@@ -202,7 +204,7 @@ def answer(store: Store, request: Request, cursor_prefix: str) -> EventPage:
         require_unpaused(store, request.caller)
         after = request.after or 0
         new = streams.beyond(store.db, request.have, after)
-        events, last, more = _page(store, new, after, request.want, request.limit)
+        events, last, more = _page(store, new, after, request.want, request.limit, request.size)
         return {
             "events": events,
             "next": f"{cursor_prefix}:{last}",
@@ -212,12 +214,12 @@ def answer(store: Store, request: Request, cursor_prefix: str) -> EventPage:
 
 
 def offer(
-    store: Store, tips: list[Tip], have: Mapping[str, int], after: int, want: list[str]
+    store: Store, tips: list[Tip], have: Mapping[str, int], after: int, want: list[str], size: int
 ) -> tuple[list[SignedEvent], int, bool]:
     """The next page of what a peer with these tips lacks."""
     with store.reading():
         new = streams.not_behind(store.db, tips, have, after)
-        return _page(store, new, after, want, PAGE_EVENTS)
+        return _page(store, new, after, want, PAGE_EVENTS, size)
 
 
 def unknown_tips(store: Store, tips: list[Tip]) -> list[Tip]:

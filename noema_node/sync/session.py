@@ -17,6 +17,7 @@ from noema_node.store.db import streams
 from noema_node.store.db.streams import Tip
 from noema_node.sync import key_pinning, protocol
 from noema_node.sync.local_node import LocalNode, PeerInterface
+from noema_node.sync.pace import Pace
 from noema_node.sync.protocol import BadMessageError, Message
 from noema_node.sync.team import published_addresses, revocation
 
@@ -52,6 +53,9 @@ class SyncSession:
     _cortex_id: str = ""
     _addresses_stamp: str = ""
     _offer_cursor: int = 0
+    _is_lean: bool = False
+    _pull_pace: Pace = field(default_factory=Pace)
+    _offer_pace: Pace = field(default_factory=Pace)
     node: str = ""
     pulls: bool = False
     offers: bool = False
@@ -81,7 +85,8 @@ class SyncSession:
                 revocation.vouch_if_unknown, cortex_id, protocol.text_in(identity, "name")
             )
         self.local.report(self.peer, endpoint=self.peer.endpoint, id=cortex_id, skew=skew)
-        self.has_blocks = protocol.BLOCKS in protocol.field(identity, "abilities", list, [])
+        abilities = protocol.field(identity, "abilities", list, [])
+        self.has_blocks, self._is_lean = protocol.BLOCKS in abilities, protocol.LEAN in abilities
         self._hear(identity)
         self._addresses_stamp = protocol.text_in(identity, "addresses")
 
@@ -164,7 +169,11 @@ class SyncSession:
     async def _fetch(
         self, request: Message, keys: dict[str, str]
     ) -> tuple[Message, tuple[list[IncomingEvent], str]]:
-        answer = await self.remote.sync_events(request)
+        size = {"bytes": self._pull_pace.size} if self._is_lean else {}
+        start = time.monotonic()
+        answer = await self.remote.sync_events(request | size)
+        if answer.get("more"):
+            self._pull_pace.took(time.monotonic() - start)
         events = protocol.field(answer, "events", list)
         if protocol.field(answer, "more", bool, False) and not events:
             raise BadMessageError("it promises more events and sends none")
@@ -207,11 +216,13 @@ class SyncSession:
         while more:
             have = await self._covered()
             want, self._want = self._want, []
+            size = self._offer_pace.size if self._is_lean else protocol.PAGE_BYTES
             events, self._offer_cursor, more = await self.local.read(
-                protocol.offer, self._tips, have, self._offer_cursor, want
+                protocol.offer, self._tips, have, self._offer_cursor, want, size
             )
             if events or always:
                 request, _ = await self._request()
+                start = time.monotonic()
                 answer = await self.remote.offer_events({"events": events, "from": request["from"]})
                 self.offered += protocol.field(answer, "stored", int, 0)
                 refused = protocol.field(answer, "refused", dict, {})
@@ -219,6 +230,7 @@ class SyncSession:
                 self._vclock = protocol.clock_in(answer, "vclock")
                 self.local.report(self.peer, files=protocol.counts_in(answer))
                 if more:
+                    self._offer_pace.took(time.monotonic() - start)
                     left = clock.ahead(request["from"]["vclock"], self._vclock)
                     self.local.writer.progress(
                         f"Sending to {self.peer.name}", self.offered, self.offered + left

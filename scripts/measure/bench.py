@@ -19,10 +19,12 @@ import starting
 import syncing
 import vaults
 import web_pages
+import wire
 
 PARTS = {
     "sync": syncing.beside_syncthing,
     "vault": vaults.beside_syncthing,
+    "wire": wire.measure,
     "index": syncing.first_indexes,
     "scale": syncing.scale,
     "appends": syncing.appends,

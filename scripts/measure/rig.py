@@ -14,6 +14,8 @@ from itertools import accumulate
 from pathlib import Path
 from statistics import median
 
+import zstandard
+
 from noema_node import Cortex
 from noema_node.engine.files import node_probe
 
@@ -158,10 +160,17 @@ class Node:
         self.kill()
 
 
+def _events_in(data):
+    """It sees only lean pages that are small enough to arrive at once."""
+    _, magic, rest = data.partition(zstandard.FRAME_HEADER)
+    with suppress(zstandard.ZstdError):
+        page = zstandard.ZstdDecompressor().decompressobj().decompress(magic + rest)
+        return page.count(b'"cortex_id":')
+    return 0
+
+
 class Proxy:
     """Forwards to a node. It can be cut, and counts the events and bytes that pass either way."""
-
-    _MARK = b'"signature":'
 
     def __init__(self, node):
         self.node, self.events, self.bytes, self.is_cut = node, 0, 0, False
@@ -192,12 +201,10 @@ class Proxy:
                 threading.Thread(target=self._pump, args=pair, daemon=True).start()
 
     def _pump(self, source, sink):
-        tail = b""
         with suppress(OSError):
             while data := source.recv(1 << 16):
-                self.events += (tail + data).count(self._MARK)
+                self.events += _events_in(data)
                 self.bytes += len(data)
-                tail = data[1 - len(self._MARK) :]
                 sink.sendall(data)
         with suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)

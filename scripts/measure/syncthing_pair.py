@@ -88,7 +88,7 @@ class Node:
         self.device_id = _find(ET.parse(home / "config.xml").getroot(), "device").attrib["id"]
 
     def _configure(
-        self, peer: Node, folder_options: Mapping[str, str], options: Mapping[str, str]
+        self, peer: Node, port: int, folder_options: Mapping[str, str], options: Mapping[str, str]
     ) -> None:
         path = self._home / "config.xml"
         tree = ET.parse(path)
@@ -98,7 +98,7 @@ class Node:
         _set(_find(root, "device"), {"address": self.address})
 
         device = _clone(_find(root, "defaults/device"))
-        _set(device, {"id": peer.device_id, "address": peer.address})
+        _set(device, {"id": peer.device_id, "address": f"tcp://{_HOST}:{port}"})
         folder = _clone(_find(root, "defaults/folder"))
         _set(folder, {**folder_options, "id": FOLDER_ID, "path": str(self.folder)})
         ET.SubElement(folder, "device", id=peer.device_id)
@@ -201,6 +201,7 @@ def syncthing_pair(
     options: Mapping[str, str] | None = None,
     start_b: bool = True,
     scan_timeout_s: float = 300.0,
+    via: Callable[[int, bool], int] = lambda port, _: port,
 ) -> Iterator[Pair]:
     """Run two instances over the given folders and stop both on exit.
 
@@ -208,7 +209,8 @@ def syncthing_pair(
     ``folder_options`` and ``options`` set other folder and global settings by their
     config.xml names; they cannot undo the lockdown. A has finished its first scan on
     entry. B is started and connected, but may still be pulling; with ``start_b=False``
-    it is left for the caller to start, to time a fresh node.
+    it is left for the caller to start, to time a fresh node. ``via`` is given a port, and
+    whether it is B's, and returns the loopback port of a proxy to dial in its place.
     """
     folder_settings = dict(folder_options or {})
     if watcher_delay_s is not None:
@@ -222,8 +224,8 @@ def syncthing_pair(
         ports = _free_ports(4)
         a = Node(executable, state / "a", Path(folder_a).resolve(), ports[0], ports[1])
         b = Node(executable, state / "b", Path(folder_b).resolve(), ports[2], ports[3])
-        for node, peer in ((a, b), (b, a)):
-            node._configure(peer, folder_settings, options or {})
+        for node, peer, port in ((a, b, ports[2]), (b, a, ports[0])):
+            node._configure(peer, via(port, peer is b), folder_settings, options or {})
             stack.callback(node.stop)
 
         started = time.perf_counter()

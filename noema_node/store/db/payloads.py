@@ -5,6 +5,7 @@ from functools import cached_property
 
 from noema_node.lazy import zstandard
 from noema_node.model import limits
+from noema_node.model.log import deltas
 from noema_node.model.names import sha256
 from noema_node.store.db.database import DamagedError, Database
 
@@ -12,10 +13,6 @@ from noema_node.store.db.database import DamagedError, Database
 _CHAIN_LINKS = 250
 _CHAIN_BYTES = 32 * limits.MIB
 _CACHE_BYTES = 4 * limits.MIB
-
-
-def _dictionary(base: bytes) -> "zstandard.ZstdCompressionDict":
-    return zstandard.ZstdCompressionDict(base, dict_type=zstandard.DICT_TYPE_RAWCONTENT)
 
 
 class Payloads:
@@ -48,8 +45,8 @@ class Payloads:
             like and self._db.execute("SELECT chain FROM payloads WHERE n = ?", (like,)).fetchone()
         )
         if like and row and row[0] < min(_CHAIN_LINKS, _CHAIN_BYTES // max(1, len(payload))):
-            compressor = zstandard.ZstdCompressor(dict_data=_dictionary(self.get(like) or b""))
-            values: tuple[object, ...] = (n, like, row[0] + 1, compressor.compress(payload))
+            delta = deltas.make(self.get(like) or b"", payload)
+            values: tuple[object, ...] = (n, like, row[0] + 1, delta)
         else:
             values = (n, None, 0, self._compressor.compress(payload))
         self._db.execute("REPLACE INTO payloads VALUES (?, ?, ?, ?)", values)
@@ -74,10 +71,10 @@ class Payloads:
                 frames.append(row[2])
         try:
             for frame in reversed(frames):
-                reader = self._decompressor
-                if payload is not None:
-                    reader = zstandard.ZstdDecompressor(dict_data=_dictionary(payload))
-                payload = reader.decompress(frame)
+                if payload is None:
+                    payload = self._decompressor.decompress(frame)
+                else:
+                    payload = deltas.apply(payload, frame)
         except zstandard.ZstdError as error:
             raise DamagedError("a stored version does not decompress") from error
         if frames and payload is not None:
@@ -86,13 +83,32 @@ class Payloads:
             self._remember(wanted, payload)
         return payload
 
+    def of(self, event: str, *, own: bool) -> bytes | None:
+        """The payload of the event with this hash. One that was written here needs `own`."""
+        query = "SELECT n FROM events WHERE hash = ? AND (? OR NOT local)"
+        row = self._db.execute(query, (event, own)).fetchone()
+        return self.get(row[0]) if row else None
+
+    def delta(self, event: str, base: str, payload: bytes) -> bytes | None:
+        """An event's payload as a delta from that of an earlier event, if both are stored."""
+        row = self._db.execute(
+            "SELECT old.n, iif(base = old.n, data, NULL) FROM events AS new"
+            " JOIN payloads USING (n), events AS old"
+            " WHERE new.hash = ? AND old.hash = ? AND old.n < new.n",
+            (event, base),
+        ).fetchone()
+        if row and row[1]:
+            return bytes(row[1])
+        earlier = self.get(row[0]) if row else None
+        return deltas.make(earlier, payload) if earlier else None
+
     def erase(self, doomed: set[int]) -> None:
         """Remove payloads. Any that stay and are deltas from them are stored whole first."""
         for n in doomed:
-            deltas = self._db.execute(
+            built_on = self._db.execute(
                 "SELECT n, payload_hash FROM payloads JOIN events USING (n) WHERE base = ?", (n,)
             ).fetchall()
-            for delta, hash in deltas:
+            for delta, hash in built_on:
                 if delta not in doomed:
                     self.put(delta, hash, self.get(delta) or b"")
         self._db.executemany("DELETE FROM payloads WHERE n = ?", ((n,) for n in doomed))

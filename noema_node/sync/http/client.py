@@ -9,16 +9,18 @@ import aiohttp
 
 from noema_node.model import limits
 from noema_node.model.errors import NoemaError
-from noema_node.sync import block_protocol
+from noema_node.sync import block_protocol, lean_pages
 from noema_node.sync.block_protocol import Blocks
+from noema_node.sync.http import resuming
 from noema_node.sync.http.credentials import Credentials
 from noema_node.sync.local_node import LocalNode
-from noema_node.sync.protocol import BadMessageError, Message, text_in
+from noema_node.sync.pace import Pace
+from noema_node.sync.protocol import LEAN, BadMessageError, Message, field, text_in
 
 ROUTE = "/federation/v1/"
 CONNECT_SECONDS = 10
-# For a whole answer, so that a peer cannot hold a connection by trickling bytes. A page is
-# 4 MiB, which this allows down to 35 kB a second.
+# Limits on silence. Bytes earn the time back at this rate, so a trickle cannot hold a connection.
+_BYTES_A_SECOND = 1000
 ANSWER_SECONDS = 120
 GREETING_SECONDS = 15
 # Before it answers, a peer may have to check all that it has of a file of 16 GiB.
@@ -48,6 +50,11 @@ class HttpPeer:
             credentials.peer.endpoint,
         )
         self._session = aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar())
+        self._is_lean, self._pace = False, Pace()
+        # What arrived of an answer that was given up, by route.
+        self._kept: dict[str, bytearray] = {}
+        # While more pages follow, the last one's payloads: the next is fetched as it commits.
+        self._last_page: dict[str, bytes] = {}
 
     async def __aenter__(self) -> Self:
         return self
@@ -60,8 +67,12 @@ class HttpPeer:
         if self._local:
             await self._local.read(self._credentials.refresh)
         if not (peer := self._credentials.peer).also:
-            return await self._call("cortex_identity", None, GREETING_SECONDS)
-        return await self._greet_any([*dict.fromkeys([self._address, peer.endpoint, *peer.also])])
+            identity = await self._call("cortex_identity", None, GREETING_SECONDS)
+        else:
+            addresses = dict.fromkeys([self._address, peer.endpoint, *peer.also])
+            identity = await self._greet_any([*addresses])
+        self._is_lean = LEAN in field(identity, "abilities", list, [])
+        return identity
 
     async def _greet_any(self, addresses: list[str]) -> Message:
         """The first address to answer is kept. The one that was in use has a head start."""
@@ -95,22 +106,68 @@ class HttpPeer:
         return await self._call("join", message, GREETING_SECONDS)
 
     async def sync_events(self, message: Message) -> Message:
-        seconds = message["wait"] + GREETING_SECONDS if "wait" in message else ANSWER_SECONDS
-        return await self._call("sync_events", message, seconds)
+        if "wait" in message:
+            return await self._call("sync_events", message, message["wait"] + GREETING_SECONDS)
+        if not (self._is_lean and self._local):
+            return await self._call("sync_events", message, ANSWER_SECONDS)
+        before, self._last_page = self._last_page, {}
+        try:
+            return await self._pull(self._local, message | {"lean": True}, before)
+        except lean_pages.NoBaseError:
+            return await self._pull(self._local, message | {"lean": True, "alone": True}, {})
+
+    async def _pull(self, local: LocalNode, message: Message, before: dict[str, bytes]) -> Message:
+        body = await self._download("sync_events", encode(message), ANSWER_SECONDS)
+        records, said = await asyncio.to_thread(lean_pages.split, body)
+        events, payloads = await local.read(lean_pages.rebuild, records, before)
+        answer = decode(said) | {"events": events}
+        self._last_page = payloads if answer.get("more") else {}
+        return answer
 
     async def offer_events(self, message: Message) -> Message:
-        return await self._call("offer_events", message, ANSWER_SECONDS)
+        if not (self._is_lean and self._local):
+            return await self._call("offer_events", message, ANSWER_SECONDS)
+        said = encode({"from": message["from"]})
+        for alone in (False, True):
+            body = await self._local.read(lean_pages.pack, message["events"], said, alone=alone)
+            answer = await self._upload("offer_events", body, ANSWER_SECONDS)
+            if not answer.get("no_base"):
+                return answer
+        raise BadMessageError("it asks for a base that the page has")
 
     async def file_status(self, message: Message) -> Message:
         return await self._call("file_status", message, message["wait"] + GREETING_SECONDS)
 
     async def get_blocks(self, message: Message) -> Blocks:
-        body = await self._request("get_blocks", encode(message), BLOCK_SECONDS)
+        body = await self._download("get_blocks", encode(message), BLOCK_SECONDS)
         return block_protocol.unpack(body)[1]
 
     async def put_blocks(self, message: Message, blocks: Blocks) -> Message:
         body = block_protocol.pack(encode(message), blocks)
-        return decode(await self._request("put_blocks", body, BLOCK_SECONDS, BINARY))
+        return await self._upload("put_blocks", body, BLOCK_SECONDS)
+
+    async def _download(self, route: str, body: bytes, seconds: float) -> bytes:
+        if not self._is_lean:
+            return bytes(await self._request(route, body, seconds))
+        kept = self._kept.pop(route, bytearray())
+        try:
+            await resuming.download(
+                kept, lambda headers: self._send(route, body, seconds, headers, kept)
+            )
+        except NoemaError:
+            self._kept[route] = kept
+            raise
+        return bytes(kept)
+
+    async def _upload(self, route: str, body: bytes, seconds: float) -> Message:
+        answer = bytearray()
+
+        async def put(piece: bytes, headers: resuming.Headers) -> resuming.Headers:
+            headers = {**headers, "Content-Type": BINARY}
+            return await self._send(route, piece, seconds, headers, answer)
+
+        await (resuming.upload(body, self._pace, put) if self._is_lean else put(body, {}))
+        return decode(answer)
 
     async def _call(self, route: str, message: Message | None, seconds: float) -> Message:
         return decode(
@@ -118,31 +175,51 @@ class HttpPeer:
         )
 
     async def _request(
+        self, route: str, body: bytes | None, seconds: float, at: str = ""
+    ) -> bytearray:
+        await self._send(route, body, seconds, {}, answer := bytearray(), at)
+        return answer
+
+    async def _send(
         self,
         route: str,
         body: bytes | None,
         seconds: float,
-        kind: str = "application/json",
+        headers: resuming.Headers,
+        answer: bytearray,
         at: str = "",
-    ) -> bytearray:
-        address = at or self._address
+    ) -> resuming.Headers:
+        """The answer's body goes into `answer` as it arrives, so a cut leaves a part there."""
+        address, now = at or self._address, asyncio.get_running_loop().time
+        deadline = now() + seconds
         try:
-            async with self._session.request(
-                "GET" if body is None else "POST",
-                address + ROUTE + route,
-                data=None if body is None else aiohttp.BytesPayload(body),
-                headers={"Content-Type": kind, **self._credentials.headers},
-                ssl=self._credentials.tls or True,
-                server_hostname=self._credentials.server_name,
-                timeout=aiohttp.ClientTimeout(
-                    seconds, sock_connect=CONNECT_SECONDS, ceil_threshold=1e9
-                ),
-                allow_redirects=False,
-            ) as response:
-                data = bytearray()
+            async with (
+                asyncio.timeout_at(deadline) as limit,
+                self._session.request(
+                    "GET" if body is None else "POST",
+                    address + ROUTE + route,
+                    data=None if body is None else aiohttp.BytesPayload(body),
+                    headers={
+                        "Content-Type": "application/json",
+                        **headers,
+                        **self._credentials.headers,
+                    },
+                    ssl=self._credentials.tls or True,
+                    server_hostname=self._credentials.server_name,
+                    timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, ceil_threshold=1e9),
+                    allow_redirects=False,
+                ) as response,
+            ):
+                data = answer if response.status == 200 else bytearray()
+                if resuming.SKIPPED not in response.headers:
+                    data.clear()
                 async for chunk in response.content.iter_any():
                     data += chunk
+                    deadline = min(now() + seconds, deadline + len(chunk) / _BYTES_A_SECOND)
+                    if not limit.expired():
+                        limit.reschedule(deadline)
                     if len(data) > limits.MESSAGE_BYTES:
+                        data.clear()
                         raise BadMessageError("it is over the limit of 32 MiB")
         except TimeoutError as error:
             raise NoemaError(f"{address} did not answer in time. Check the network") from error
@@ -164,10 +241,10 @@ class HttpPeer:
             hint = hint or ". Should that be https?" * (
                 route == "cortex_identity" and not self._credentials.tls
             )
-            raise NoemaError(f"the connection to {address} broke off{hint}") from error
+            raise resuming.CutError(f"the connection to {address} broke off{hint}") from error
         if response.status != 200:
             raise NoemaError(_refusal(response.status, data, address))
-        return data
+        return response.headers
 
 
 def _refusal(status: int, data: bytearray, address: str) -> str:

@@ -32,8 +32,9 @@ def _hash(header: str) -> str:
 
 
 def _first_parent(header: str) -> str:
+    """Most events of a catch-up have none, and are not worth parsing."""
     try:
-        return next(iter(decode(header, "").parents), "") if '"parents"' in header else ""
+        return "" if '"parents":[]' in header else next(iter(decode(header, "").parents), "")
     except MalformedError:
         return ""
 

@@ -13,6 +13,7 @@ from noema_node.store.db.payloads import Payloads
 from noema_node.store.store import Store
 from noema_node.sync.protocol import PAGE_EVENTS, BadMessageError
 
+_MESSAGE_BYTES = 4 * limits.MIB
 _LENGTH = struct.Struct("!I")
 # The form of the payload, and the lengths of the header, the signature and the payload.
 _RECORD = struct.Struct("!BIBI")
@@ -83,7 +84,10 @@ def split(body: bytes) -> tuple[list[Record], bytes]:
     """The events as they were sent, and the message."""
     try:
         end = _LENGTH.size + _LENGTH.unpack_from(body)[0]
-        return [*_records(_decompress(body[_LENGTH.size : end]))], _decompress(body[end:])
+        # JSON takes many times its size in memory, and a few bytes can decompress to a lot.
+        if len(message := _decompress(body[end:])) > _MESSAGE_BYTES:
+            raise BadMessageError("its message is over the limit of 4 MiB")
+        return [*_records(_decompress(body[_LENGTH.size : end]))], message
     except (struct.error, zstandard.ZstdError, UnicodeError) as error:
         raise BadMessageError("it is not a lean page") from error
 
@@ -99,11 +103,11 @@ def rebuild(
     with store.reading():
         payloads = Payloads(store.db)
         # Whether a delta fits would tell a peer about text that this mode keeps from it.
-        own = store.settings.mode != "subscribe"
+        stored = payloads.of if store.settings.mode != "subscribe" else lambda _: None
         for form, header, signature, data in records:
             if form == _DELTA:
                 parent = _first_parent(header)
-                base = rebuilt.get(parent) or before.get(parent) or payloads.of(parent, own=own)
+                base = rebuilt.get(parent) or before.get(parent) or stored(parent)
                 bases += len(base or b"")
                 data = _apply(base if bases <= _BASE_BYTES else None, data)
             if (size := size + len(data)) > limits.MESSAGE_BYTES:

@@ -193,7 +193,8 @@ def _page(
 ) -> tuple[list[SignedEvent], int, bool]:
     """Wanted payloads come first, and on a page of their own, so that the cursor stays true."""
     if wanted := streams.with_payloads(store.db, want) if limit else []:
-        return fill(store, wanted, limit, size)[0], after, True
+        # An exchange asks for them once, so this page is not cut to the link.
+        return fill(store, wanted, limit)[0], after, True
     events, last, more = fill(store, new, limit, size)
     return events, max(after, last) if more else streams.end(store.db), more
 

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, closing
 import pytest
 import zstandard
 from link import Link
-from support import Forger, files, noise, read, relay, save, swap, traces_of
+from support import Forger, enrol, files, noise, read, relay, save, swap, traces_of
 
 from noema_node.model import limits, names
 from noema_node.model.errors import NoemaError
@@ -101,8 +101,11 @@ def test_a_version_that_is_stored_whole_still_travels_as_a_delta(a, monkeypatch)
     assert len(last_event_as_sent(a)[0][-1]) < 200
 
 
-def test_a_subscriber_applies_no_delta_to_text_that_it_keeps_to_itself(a):
-    a.append(a.add("Log", dense(3000)).id, "More")
+@pytest.mark.parametrize("is_own", [True, False])
+def test_a_subscriber_applies_no_delta_to_text_that_it_keeps_to_itself(a, b, is_own):
+    author = a if is_own else b
+    author.append(author.add("Log", dense(3000)).id, "More")
+    relay(b, a)
     records = last_event_as_sent(a)
     assert "More" in lean_pages.rebuild(a._engine, records, {})[0][0]["payload"]
     a.set_mode("subscribe")
@@ -145,7 +148,7 @@ def test_an_answer_that_has_changed_since_the_cut_is_sent_from_its_start():
     assert resuming.remainder(b"two one", kept) == (b"two one", {})
 
 
-def test_pieces_are_joined_whatever_is_repeated_and_only_if_they_match():
+async def test_pieces_are_joined_whatever_is_repeated_and_only_if_they_match():
     pieces = resuming.Pieces()
 
     def add(piece, start, caller="a", size=6):
@@ -170,3 +173,62 @@ async def test_a_transfer_that_gains_nothing_is_given_up():
     for transfer in (resuming.download(bytearray(), cut), *uploads):
         with pytest.raises(NoemaError):
             await transfer
+
+
+def before_each_piece(monkeypatch, act):
+    """Returns the lengths of the pieces that arrive."""
+    add, arrived = resuming.Pieces.add, []
+
+    def watched(pieces, caller, piece, headers):
+        act(pieces, len(arrived))
+        arrived.append(len(piece))
+        return add(pieces, caller, piece, headers)
+
+    monkeypatch.setattr(resuming.Pieces, "add", watched)
+    return arrived
+
+
+@pytest.mark.parametrize("withdrawal", ["forget", "revoke"])
+async def test_an_upload_stops_at_an_erasure_or_a_revocation(a, b, monkeypatch, withdrawal):
+    await asyncio.to_thread(enrol, a, b)
+    made = a.add("Large", dense(900_000))
+    name = made.id if withdrawal == "forget" else "b"
+    arrived = before_each_piece(monkeypatch, lambda _, n: n or getattr(a, withdrawal)(name))
+    with closing(LocalNode(b.path)) as node:
+        async with serving(node, "127.0.0.1", 0, watch=False) as url:
+            a.add_peer("b", url)
+            results = await asyncio.to_thread(a.sync_peers)
+    assert "while sending" in str(results) and len(arrived) == 1 and not files(b)
+
+
+async def test_an_upload_begins_again_when_its_receiver_has_lost_the_pieces(a, b, monkeypatch):
+    a.add("Large", dense(1_500_000))
+    lost = []
+
+    def lose_once(pieces, _):
+        if not lost and sum(map(len, pieces._unfinished.values())) > 1_200_000:
+            lost.append(pieces._unfinished.clear())
+
+    before_each_piece(monkeypatch, lose_once)
+    async with linked(a, b, "offer", cut_after=250_000) as (_, cross):
+        await cross()
+    assert lost and files(b) == files(a)
+
+
+async def test_pieces_that_nobody_goes_on_with_are_dropped(monkeypatch):
+    monkeypatch.setattr(resuming, "KEPT_SECONDS", 0)
+    pieces, name = resuming.Pieces(), names.sha256(b"abcdef")
+    assert pieces.add("", b"ab", {resuming.PIECE: f"{name} 0 6"}) == 2
+    async with asyncio.timeout(10):
+        while pieces._unfinished:  # noqa: ASYNC110
+            await asyncio.sleep(0)
+    assert pieces.add("", b"cd", {resuming.PIECE: f"{name} 2 6"}) == 0
+
+
+async def test_one_pull_brings_many_payloads_that_are_lacking(a, b):
+    for i in range(5):
+        a.add(f"Note {i}", dense(150_000) + str(i))
+    Forger().send(b, *(event | {"payload": None} for event in a.sync_events()["events"]))
+    async with linked(a, b, "pull") as (_, cross):
+        await cross()
+    assert files(b) == files(a)

@@ -125,3 +125,8 @@ def last_arrival_before(db: Database, n: int, limit: int) -> int:
     """When the last event before this one arrived, of those that did so by a time."""
     query = "SELECT arrived FROM changes WHERE n < ? AND arrived <= ? ORDER BY n DESC LIMIT 1"
     return int((db.execute(query, (n, limit)).fetchone() or [0])[0])
+
+
+def has_erasure_after(db: Database, n: int) -> bool:
+    query = "SELECT 1 FROM changes WHERE n > ? AND action IN ('purge', 'forget') LIMIT 1"
+    return bool(db.execute(query, (n,)).fetchone())

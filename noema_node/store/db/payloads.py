@@ -83,10 +83,9 @@ class Payloads:
             self._remember(wanted, payload)
         return payload
 
-    def of(self, event: str, *, own: bool) -> bytes | None:
-        """The payload of the event with this hash. One that was written here needs `own`."""
-        query = "SELECT n FROM events WHERE hash = ? AND (? OR NOT local)"
-        row = self._db.execute(query, (event, own)).fetchone()
+    def of(self, event: str) -> bytes | None:
+        """The payload of the event with this hash."""
+        row = self._db.execute("SELECT n FROM events WHERE hash = ?", (event,)).fetchone()
         return self.get(row[0]) if row else None
 
     def delta(self, event: str, base: str, payload: bytes) -> bytes | None:

@@ -9,6 +9,9 @@ import aiohttp
 
 from noema_node.model import limits
 from noema_node.model.errors import NoemaError
+from noema_node.model.team.member import may_read
+from noema_node.store.db import changes, members, streams
+from noema_node.store.store import Store
 from noema_node.sync import block_protocol, lean_pages
 from noema_node.sync.block_protocol import Blocks
 from noema_node.sync.http import resuming
@@ -40,6 +43,22 @@ def decode(data: bytes | bytearray) -> Message:
     if not isinstance(message, dict):
         raise BadMessageError("it is not a JSON object")
     return message
+
+
+def _permissions(store: Store) -> tuple[int, set[str]]:
+    """The end of the log, and the members that may read."""
+    with store.reading():
+        team = members.everyone(store.db).values()
+        return streams.end(store.db), {member.id for member in team if may_read(member.role)}
+
+
+def _has_withdrawn(store: Store, end: int, readers: set[str]) -> bool:
+    """A body is made once, and on a slow link it may take long enough to outlive its reasons."""
+    with store.reading():
+        is_new = streams.end(store.db) != end
+        return is_new and (
+            changes.has_erasure_after(store.db, end) or not readers <= _permissions(store)[1]
+        )
 
 
 class HttpPeer:
@@ -156,13 +175,28 @@ class HttpPeer:
             )
         except NoemaError:
             self._kept[route] = kept
+            asyncio.get_running_loop().call_later(
+                resuming.KEPT_SECONDS, self._drop, route, kept, len(kept)
+            )
             raise
         return bytes(kept)
 
+    def _drop(self, route: str, kept: bytearray, length: int) -> None:
+        if self._kept.get(route) is kept and len(kept) == length:
+            del self._kept[route]
+
     async def _upload(self, route: str, body: bytes, seconds: float) -> Message:
-        answer = bytearray()
+        answer, local = bytearray(), self._local
+        start = await local.read(_permissions) if local else None
 
         async def put(piece: bytes, headers: resuming.Headers) -> resuming.Headers:
+            is_withdrawn: bool = (
+                await local.read(_has_withdrawn, *start) if local and start else False
+            )
+            if is_withdrawn:
+                raise NoemaError(
+                    "a member was revoked or text was erased while sending; sync again"
+                )
             headers = {**headers, "Content-Type": BINARY}
             return await self._send(route, piece, seconds, headers, answer)
 

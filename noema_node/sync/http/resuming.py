@@ -1,5 +1,6 @@
 """Carry a long body across cuts. An answer goes on where it broke off; a request goes in pieces."""
 
+import asyncio
 import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -17,6 +18,9 @@ _PIECE = re.compile(_KEPT.pattern + r" ([0-9]{1,9})")
 # So many tries in a row may each gain less than `_GAIN` bytes.
 _TRIES = 6
 _GAIN = 1024
+_RESTARTS = 3
+# A part that nobody goes on with is dropped, since its text may have been erased meanwhile.
+KEPT_SECONDS = 150
 _UNFINISHED = 64
 _UNFINISHED_BYTES = 2 * limits.MESSAGE_BYTES
 
@@ -52,7 +56,7 @@ async def upload(
     body: bytes, pace: Pace, put: Callable[[bytes, Headers], Awaitable[Headers]]
 ) -> None:
     """Call `put` with piece after piece, until an answer asks for no more."""
-    name, start, best, tries = names.sha256(body), 0, 0, 0
+    name, start, best, tries, restarts = names.sha256(body), 0, 0, 0, 0
     while True:
         piece = body[start : start + pace.size]
         headers = {PIECE: f"{name} {start} {len(body)}"} if len(piece) < len(body) else {}
@@ -69,6 +73,9 @@ async def upload(
             if not re.fullmatch("[0-9]{1,9}", received) or tries >= _TRIES:
                 raise BadMessageError("it does not keep the pieces that it is sent")
             pace.took(time.monotonic() - began)
+            # A receiver that was restarted has lost its pieces.
+            if int(received) < start and (restarts := restarts + 1) <= _RESTARTS:
+                best = tries = 0
             start = min(int(received), len(body))
         best, tries = (start, 0) if start >= best + _GAIN else (best, tries + 1)
 
@@ -78,6 +85,10 @@ class Pieces:
 
     def __init__(self) -> None:
         self._unfinished: dict[tuple[str, str], bytearray] = {}
+
+    def _drop_if_stuck(self, key: tuple[str, str], length: int) -> None:
+        if len(self._unfinished.get(key, b"")) == length:
+            self._unfinished.pop(key, None)
 
     def add(self, caller: str, piece: bytes, headers: Headers) -> bytes | int:
         """The whole body, or else how many of its bytes are here."""
@@ -95,6 +106,7 @@ class Pieces:
                 raise BadMessageError("its pieces do not match their hash")
             return whole
         unfinished[key] = body
+        asyncio.get_running_loop().call_later(KEPT_SECONDS, self._drop_if_stuck, key, len(body))
         while (
             len(unfinished) > _UNFINISHED or sum(map(len, unfinished.values())) > _UNFINISHED_BYTES
         ):

@@ -1,18 +1,27 @@
 """Check events from a peer, store them, and show their effect."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from noema_node.engine import made_twice, team_events
+from noema_node.engine import helper_process, made_twice, team_events
 from noema_node.engine.engine import Engine
 from noema_node.engine.transaction import Transaction, transaction
 from noema_node.engine.write_path import writing
 from noema_node.model import clock, limits, names
-from noema_node.model.log.event import NOEMA, Event, MalformedError, decode
+from noema_node.model.log.event import (
+    CONTENT_ACTIONS,
+    NOEMA,
+    Event,
+    MalformedError,
+    decode,
+    read_payload,
+)
 from noema_node.model.team import statements
 from noema_node.model.team.admissions import TeamEvent
+from noema_node.model.text.trace import Doc
 from noema_node.store.db import database, notices, streams
+from noema_node.store.index.entries import Analysis, analyse
 
 SKEW_MS = 5 * 60_000
 GAP = "an event before it is missing"
@@ -33,6 +42,9 @@ class IncomingEvent(NamedTuple):
     event: Event
     payload: bytes | None
     intact: bool
+    # Only if the work was done ahead.
+    doc: Doc | None = None
+    analysis: Analysis | None = None
 
 
 @dataclass
@@ -44,12 +56,38 @@ class Receipt:
 
 
 def unpack(
-    wire: Iterable[Any], keys: dict[str, str], verify: bool
+    wire: Sequence[Any], keys: dict[str, str], verify: bool
 ) -> tuple[list[IncomingEvent], str]:
     """Decode, hash and verify, which needs no lock. `keys` learns of new streams on the way.
 
     Also returns what was wrong with the last event that could not be decoded.
     """
+    if len(wire) < limits.WORTH_A_HELPER:
+        return _unpack(wire, keys, verify)
+    incoming, problem, learnt = helper_process.run(_unpack_and_analyse, wire, dict(keys), verify)
+    keys |= learnt
+    return incoming, problem
+
+
+def _unpack_and_analyse(
+    wire: Sequence[Any], keys: dict[str, str], verify: bool
+) -> tuple[list[IncomingEvent], str, dict[str, str]]:
+    """Also does the index's work on the last version of each trace that begins in this page."""
+    incoming, problem = _unpack(wire, keys, verify)
+    begun = {one.event.trace_id for one in incoming if not one.event.parents}
+    last = {one.event.trace_id: place for place, one in enumerate(incoming)}
+    for trace_id in begun:
+        event, payload, intact, *_ = incoming[last[trace_id]]
+        is_sound = intact and (not verify or event.is_signed_by(keys.get(event.stream, "")))
+        has_text = is_sound and not event.flaw and event.action in CONTENT_ACTIONS
+        if payload and has_text and (doc := read_payload(event, payload)):
+            incoming[last[trace_id]] = IncomingEvent(event, payload, intact, doc, analyse(doc))
+    return incoming, problem, keys
+
+
+def _unpack(
+    wire: Sequence[Any], keys: dict[str, str], verify: bool
+) -> tuple[list[IncomingEvent], str]:
     incoming, problem = [], ""
     for item in wire:
         try:
@@ -80,9 +118,10 @@ def receive(engine: Engine, incoming: Sequence[IncomingEvent], source: str) -> R
         return receipt
     with writing(engine), transaction(engine) as txn:
         fresh = []
+        txn.analysed = lambda: {i.doc: i.analysis for i in incoming if i.doc and i.analysis}
         known = streams.stored(engine.db, (event.hash for event, *_ in incoming))
         txn.log.load_heads(event.trace_id for event, *_ in incoming if event.trace_id)
-        for event, payload, intact in incoming:
+        for event, payload, intact, doc, _ in incoming:
             if event.stream in receipt.refused:
                 continue
             if not intact:
@@ -99,7 +138,7 @@ def receive(engine: Engine, incoming: Sequence[IncomingEvent], source: str) -> R
                     txn.start_stream()
                     way = _PARTING_IN_TEAM if engine.settings.founder else _PARTING
                     notices.post(engine.db, "twin", "cortex.md", _TWIN + way)
-                txn.append(event, payload)
+                txn.append(event, payload, doc)
                 fresh.append(event)
                 known.add(event.hash)
         receipt.stored += len(fresh)

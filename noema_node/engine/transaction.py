@@ -1,7 +1,7 @@
 """One transaction: events, heads, the index, and the queue of files to write."""
 
 import secrets
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -38,7 +38,7 @@ from noema_node.store.db import (
 from noema_node.store.db.event_log import EventLog
 from noema_node.store.db.streams import Streams
 from noema_node.store.index import outdated, trace_rows
-from noema_node.store.index.entries import Entry, written_at
+from noema_node.store.index.entries import Analysis, Entry, written_at
 from noema_node.store.index.indexer import Indexer
 
 # So that a header stays within its limit.
@@ -71,6 +71,8 @@ class Transaction:
         self.team_changed = self.team_rebuilt = False
         self._is_rebuilding = outdated.has_any(engine.db)
         self._outdated: set[str] = set()
+        # Gives texts that another core has analysed for the index, and may wait for them.
+        self.analysed: Callable[[], dict[Doc, Analysis]] = dict
 
     @cached_property
     def barred(self) -> str:
@@ -303,8 +305,9 @@ class Transaction:
         for trace_id in filter(indexer.had, dropped):
             indexer.remove(trace_id)
             changed += [trace_id] * trace_id.startswith(names.DIVERGENCE)
+        analysed = self.analysed()
         for entry in entries.values():
-            indexer.put(entry)
+            indexer.put(entry, analysed.get(entry.doc))
         for gone in dict.fromkeys(i for i in before if i not in entries):
             if indexer.had(gone) or (gone in found and files.has_file(gone)):
                 indexer.remove(gone)

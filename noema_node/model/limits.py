@@ -13,3 +13,5 @@ STREAMS = 4096
 HEADER_BYTES = MIB // 2
 # JSON writes a control character in six bytes, so the largest trace can take 24 MiB.
 PAYLOAD_BYTES = 25 * MIB
+# Fewer new notes or events than this are done before a helper process would have started.
+WORTH_A_HELPER = 500

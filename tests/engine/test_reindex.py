@@ -10,7 +10,7 @@ from support import agree, files, read, save, traces_of, until
 
 from noema_node import Cortex, NotFoundError, Principal
 from noema_node.engine import reindex, write_path
-from noema_node.store.index import entries, indexer, outdated
+from noema_node.store.index import entries, outdated
 
 INCOMPLETE = "The index is being rebuilt, so this may be incomplete."
 KILLED = """
@@ -38,10 +38,9 @@ def old(a, monkeypatch):
         )
     with monkeypatch.context() as rules:
         rules.setattr(outdated, "_rules", lambda: "6 stemmer 0")
-        rules.setattr(indexer, "searchable", lambda row: (row[0], row[1].replace("Kiln", "Oven")))
-        rules.setattr(
-            indexer, "passage_rows", lambda *of: [*entries.passage_rows(*of), ("", "odd")]
-        )
+        plain = entries.passage_rows
+        rules.setattr(entries, "searchable", lambda row: (row[0], row[1].replace("Kiln", "Oven")))
+        rules.setattr(entries, "passage_rows", lambda *of: [*plain(*of), ("", "odd")])
         a.sync()
     return a
 

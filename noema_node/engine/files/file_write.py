@@ -86,6 +86,6 @@ class FileWrite:
 
     def written(self) -> TrackedFile:
         assert self.stat and self.row
-        id_key, row = frontmatter.split(self.data.decode()).scalar("id"), self.row
+        id_key, row = frontmatter.id_in(self.data.decode()), self.row
         file = ScannedFile(self.target, row.digest, id_key, self.stat)
         return file.as_tracked(row.id, row.wanted_path, row.shown.split(), row.diverged.split())

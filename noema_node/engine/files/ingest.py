@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from noema_node.engine import shared_folders, write_policy
+from noema_node.engine import helper_process, shared_folders, write_policy
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import rules, set_aside, stale_buffers
 from noema_node.engine.transaction import Transaction, transaction
@@ -29,7 +29,7 @@ from noema_node.store.db import notices, overwritten
 from noema_node.store.db.tracked_files import Hold
 from noema_node.store.fs.disk import unreadable
 from noema_node.store.fs.listing import Listing
-from noema_node.store.index import trace_rows
+from noema_node.store.index import entries, trace_rows
 from noema_node.store.index.trace_rows import TraceRow
 
 _MASS = Hold(
@@ -87,6 +87,7 @@ class _Ingest:
     def run(self, paths: Sequence[str], deletes: str) -> None:
         tracked_files = self.engine.files
         self.look(paths)
+        self.analyse_ahead()
         if self.changed:
             self.look(list(self.related()))
             self.unmatched |= {tracked.path: tracked for tracked in self.moved()}
@@ -112,6 +113,14 @@ class _Ingest:
         for path in (self.looked & old.keys()) | self.held.keys():
             if self.held.get(path) != old.get(path):
                 tracked_files.hold(path, self.held.get(path))
+
+    def analyse_ahead(self) -> None:
+        """Have many new files analysed for the index, while their events are made here."""
+        new = [path for path in self.changed if path not in self.unmatched]
+        if len(new) >= limits.WORTH_A_HELPER:
+            docs = [Doc(*names.split(path), self.texts[path]) for path in new]
+            work = helper_process.begin(entries.analyse_all, docs)
+            self.txn.analysed = lambda: dict(zip(docs, work.result(), strict=True))
 
     def look(self, paths: Iterable[str]) -> None:
         paths = [path for path in dict.fromkeys(paths) if path not in self.looked]
@@ -212,7 +221,7 @@ class _Ingest:
         elif (text := trace.decoded(data)) is None:
             self.refuse(path, "it is not UTF-8; save it as UTF-8")
         else:
-            found = ScannedFile(path, digest, frontmatter.split(text).scalar("id"), stat)
+            found = ScannedFile(path, digest, frontmatter.id_in(text), stat)
             if (tracked.trace_id if tracked else found.id_key).startswith(names.DIVERGENCE):
                 self.ingest_divergence(found, text, _EDITED if tracked else _RESERVED)
             else:

@@ -12,6 +12,7 @@ from noema_node.engine.transaction import Transaction
 from noema_node.model import clock, names
 from noema_node.model.log.history import MissingPayloadError
 from noema_node.model.merge.fold import version_name
+from noema_node.model.merge.rule2 import made_twice
 from noema_node.model.scan_plan import TrackedFile
 from noema_node.store.db import notices, overwritten
 from noema_node.store.db.database import Database
@@ -125,6 +126,4 @@ def record(db: Database, writes: Sequence[FileWrite]) -> None:
 def _is_daily_note(write: FileWrite) -> bool:
     if names.is_dated_id(write.trace_id) or not re.search("[0-9]{4}", write.target):
         return False
-    from noema_node.model.merge.rule2.made_twice import is_periodic
-
-    return is_periodic(write.target)
+    return made_twice.is_periodic(write.target)

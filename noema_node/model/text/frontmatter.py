@@ -20,6 +20,8 @@ _SIMPLE_LINE = lazy.pattern(
     r"([a-z_]{1,99}): (?:(\w[\w ./-]*+(?::\w[\w ./-]*+)*+)(?<! )"
     r"|\[(\w[\w./-]*+(?:, \w[\w./-]*+)*+)\])\n"
 )
+# A key in quotes may be written with escapes.
+_MAY_BE_ID = lazy.pattern(r"[iI][dD]\b|\\")
 _YAML_WORDS = frozenset({"y", "n", "yes", "no", "on", "off", "true", "false", "null"})
 _UNPRINTABLE = lazy.pattern(r"[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
@@ -65,6 +67,15 @@ def split(text: str) -> Parts:
         lines = re.split(r"\n\s*\n", rest[: limits.FRONTMATTER_BYTES], maxsplit=1)[0]
         block = replace(broken(lines + "\n", "it has no closing ---", 0) or block, text="")
     return Parts(BOM if text.startswith(BOM) else "", block, "", text.removeprefix(BOM))
+
+
+def id_in(text: str) -> str:
+    """Most notes have no `id`, which shows without parsing them."""
+    opening = _OPEN.match(text)
+    closing = opening and _CLOSE.search(text, opening.end())
+    if not opening or (closing and not _MAY_BE_ID.search(text, 0, closing.start())):
+        return ""
+    return split(text).scalar("id")
 
 
 def read_block(text: str) -> Block | None:

@@ -87,50 +87,72 @@ def written_at(event: Event) -> int:
     return event.time if event.mtime is None else min(event.mtime, event.time)
 
 
-def describe(entry: Entry, parts: Parts) -> dict[str, Any]:
-    """A trace's row, apart from its place."""
-    doc, last = entry.doc, entry.last
-    # An editor leaves `updated` as it was, so for an edited trace the event's time counts too.
-    created = trace.time_of(parts, "created")
-    stated = trace.time_of(parts, "updated") or created
-    modified = written_at(last) if entry.modified is None else entry.modified
-    updated = max(stated or 0, modified) if last.parents or stated is None else stated
+class Stated(NamedTuple):
+    """What a trace's text alone says of its row. `fields` are columns."""
+
+    fields: dict[str, Any]
+    origin: str
+    created: int | None
+    updated: int | None
+
+
+def stated_in(doc: Doc, parts: Parts) -> Stated:
     period = {key: trace.time_of(parts, key) for key in ("valid_from", "valid_until")}
     unread = [key for key, time in period.items() if time is None and parts.scalar(key)]
     warning = parts.warning or "; ".join(f"`{key}` is no date like 2026-03-29" for key in unread)
     is_note = names.is_note(doc.path)
-    readers = trace.readers(parts) if entry.readers is None else entry.readers
-    return {
-        "id": entry.id,
+    fields = {
         "area": doc.area,
         "claim": doc.path,
         "claim_key": wanted_path_key(names.join(doc.area, doc.path)),
         "digest": names.sha256(doc.text.encode()),
-        "shown": " ".join(entry.state.shown),
-        "diverged": " ".join(entry.state.diverged),
-        "locked_by": entry.locked_by,
-        "changed": last.time,
         "title": trace.title(parts, doc.path),
         "type": trace.choice(parts, "type", trace.TYPES, "note" if is_note else attachment.TYPE),
         "tags": json.dumps(trace.listed(parts, "tags")),
         "tier": trace.choice(parts, "tier", trace.TIERS, "short"),
         "author": parts.scalar("author"),
-        "origin": ("" if entry.first.is_by_member else parts.scalar("origin"))
-        or entry.first.origin,
-        "created": clock.to_iso(written_at(entry.first) if created is None else created),
-        "updated": clock.to_iso(updated),
         "project": parts.scalar("project"),
-        "status": entry.status or trace.status(parts),
+        "status": trace.status(parts),
         "source": parts.scalar("source"),
         "vouched": trace.is_approved(parts),
-        "sensitivity": entry.sensitivity or trace.sensitivity(parts),
+        "sensitivity": trace.sensitivity(parts),
         **{key: "" if time is None else clock.to_iso(time) for key, time in period.items()},
         "warning": "" if warning and trace.is_template(parts) else warning,
-        "modified": modified,
         "size": 0 if is_note else attachment.size_in(doc.text),
+        "agents": _agents(trace.readers(parts)),
+    }
+    created = trace.time_of(parts, "created")
+    updated = trace.time_of(parts, "updated") or created
+    return Stated(fields, parts.scalar("origin"), created, updated)
+
+
+def _agents(readers: frozenset[str] | None) -> str:
+    return "" if readers is None else json.dumps(sorted(readers))
+
+
+def describe(entry: Entry, stated: Stated) -> dict[str, Any]:
+    """A trace's row, apart from its place."""
+    first, last, fields = entry.first, entry.last, stated.fields
+    modified = written_at(last) if entry.modified is None else entry.modified
+    # An editor leaves `updated` as it was, so for an edited trace the event's time counts too.
+    updated = stated.updated
+    if last.parents or updated is None:
+        updated = max(updated or 0, modified)
+    return fields | {
+        "id": entry.id,
+        "shown": " ".join(entry.state.shown),
+        "diverged": " ".join(entry.state.diverged),
+        "locked_by": entry.locked_by,
+        "changed": last.time,
+        "origin": ("" if first.is_by_member else stated.origin) or first.origin,
+        "created": clock.to_iso(written_at(first) if stated.created is None else stated.created),
+        "updated": clock.to_iso(updated),
+        "status": entry.status or fields["status"],
+        "sensitivity": entry.sensitivity or fields["sensitivity"],
+        "modified": modified,
         "included": " ".join(entry.state.included),
-        "folder": names.folder_of(entry.note_path or doc.path),
-        "agents": "" if readers is None else json.dumps(sorted(readers)),
+        "folder": names.folder_of(entry.note_path or entry.doc.path),
+        "agents": _agents(entry.readers) or fields["agents"],
     }
 
 
@@ -183,3 +205,21 @@ def passage_rows(path: str, parts: Parts) -> list[tuple[str, str]]:
 
 def searchable(passage: tuple[str, str]) -> tuple[str, str]:
     return passage[0] and index_words.indexed(passage[0]), index_words.indexed(passage[1])
+
+
+class Analysis(NamedTuple):
+    """All that the index needs of a new trace's text. It can be worked out ahead, and elsewhere."""
+
+    stated: Stated
+    labels: set[tuple[str, str]]
+    passages: list[tuple[str, str]]
+
+
+def analyse(doc: Doc) -> Analysis:
+    stated = stated_in(doc, parts := parts_of(doc.path, doc.text))
+    labels = labels_of(doc, parts, stated.fields["title"])
+    return Analysis(stated, labels, [*map(searchable, passage_rows(doc.path, parts))])
+
+
+def analyse_all(docs: list[Doc]) -> list[Analysis]:
+    return [*map(analyse, docs)]

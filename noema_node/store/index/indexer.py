@@ -11,12 +11,15 @@ from noema_node.store.db import attachment_queries
 from noema_node.store.db.database import Database, execute_in
 from noema_node.store.index import bm25, trace_rows
 from noema_node.store.index.entries import (
+    Analysis,
     Entry,
+    analyse,
     describe,
     labels_of,
     parts_of,
     passage_rows,
     searchable,
+    stated_in,
     wanted_path_key,
 )
 from noema_node.store.index.trace_rows import PASSAGE_BITS, stored_labels
@@ -46,42 +49,51 @@ class Indexer:
         self._passages: dict[int, tuple[str, str] | None] = {}
         self._stale: list[int] = []
 
-    def put(self, entry: Entry) -> None:
-        db, doc = self._db, entry.doc
-        parts = parts_of(doc.path, doc.text)
-        fields = describe(entry, parts)
-        old, extracted = self._old.get(entry.id), None
+    def put(self, entry: Entry, analysis: Analysis | None = None) -> None:
+        """`analysis` is of the entry's text, and spares work if the trace is new."""
+        if old := self._old.get(entry.id):
+            self._update(entry, old)
+            return
+        doc, (stated, labels, passages) = entry.doc, analysis or analyse(entry.doc)
+        n, self._next = self._next, self._next + 1
+        fields = describe(entry, stated)
         self._wanted.add(fields["claim_key"])
-        if old is None:
-            n, self._next = self._next, self._next + 1
-            self._new.append(fields | {"n": n, "path": names.join(doc.area, doc.path)})
-            before, labelled = [], set()
-        else:
-            n = old["n"]
-            self._wanted.add(old["claim_key"])
-            changes = {key: value for key, value in fields.items() if old[key] != value}
-            if "area" in changes or "claim" in changes:
-                self._moved.add(fields["claim_key"])
-            is_same = "digest" not in changes and "claim" not in changes
-            was = None if is_same or self._has_old_rows else trace_rows.parts(db, n)
-            if changes:
-                settings = ", ".join(f"{key} = ?" for key in changes)
-                db.execute(f"UPDATE traces SET {settings} WHERE n = ?", [*changes.values(), n])
-            if is_same and not self._has_old_rows:
-                return
-            if is_same and (extracted := trace_rows.extracted(db, n)):
-                parts = parts_of(doc.path, doc.text, extracted)
-            before = passage_rows(old["claim"], was) if was else []
-            labelled = stored_labels(db, n)
-        self._texts.append((n, doc.text, extracted))
+        self._new.append(fields | {"n": n, "path": names.join(doc.area, doc.path)})
+        self._put_text(n, entry, fields["digest"], None)
+        self._labels += [(*label, n) for label in labels]
+        self._passages.update(enumerate(passages, n << PASSAGE_BITS))
+
+    def _put_text(self, n: int, entry: Entry, digest: str, extracted: str | None) -> None:
+        self._texts.append((n, entry.doc.text, extracted))
         if names.is_attachment_id(entry.id):
-            attachment_queries.index_blocks(db, fields["digest"], doc.text)
-        labels = labels_of(doc, parts, fields["title"])
+            attachment_queries.index_blocks(self._db, digest, entry.doc.text)
+
+    def _update(self, entry: Entry, old: sqlite3.Row) -> None:
+        db, doc, n = self._db, entry.doc, old["n"]
+        parts = parts_of(doc.path, doc.text)
+        fields = describe(entry, stated_in(doc, parts))
+        self._wanted |= {fields["claim_key"], old["claim_key"]}
+        changes = {key: value for key, value in fields.items() if old[key] != value}
+        if "area" in changes or "claim" in changes:
+            self._moved.add(fields["claim_key"])
+        is_same = "digest" not in changes and "claim" not in changes
+        before = []
+        if not (is_same or self._has_old_rows):
+            before = passage_rows(old["claim"], trace_rows.parts(db, n))
+        if changes:
+            settings = ", ".join(f"{key} = ?" for key in changes)
+            db.execute(f"UPDATE traces SET {settings} WHERE n = ?", [*changes.values(), n])
+        if is_same and not self._has_old_rows:
+            return
+        if extracted := trace_rows.extracted(db, n) if is_same else None:
+            parts = parts_of(doc.path, doc.text, extracted)
+        self._put_text(n, entry, fields["digest"], extracted)
+        labelled, labels = stored_labels(db, n), labels_of(doc, parts, fields["title"])
         if labelled - labels:
             query = "DELETE FROM labels WHERE (kind, value, trace) = (?, ?, ?)"
             db.executemany(query, [(*label, n) for label in labelled - labels])
         self._labels += [(*label, n) for label in labels - labelled]
-        if old and self._has_old_rows:
+        if self._has_old_rows:
             self._rewrite(n, passage_rows(doc.path, parts))
         else:
             self._reindex(n, before, passage_rows(doc.path, parts))
@@ -115,14 +127,14 @@ class Indexer:
     ) -> None:
         for rowid, (old, new) in enumerate(zip_longest(before, after), n << PASSAGE_BITS):
             if old != new:
-                self._passages[rowid] = new
+                self._passages[rowid] = new and searchable(new)
                 if old:
                     self._stale.append(rowid)
 
     def _rewrite(self, n: int, after: Iterable[tuple[str, str]]) -> None:
         stored = trace_rows.stored_passages(self._db, n)
-        for rowid, new in enumerate(after, n << PASSAGE_BITS):
-            if stored.get(rowid) == searchable(new):
+        for rowid, new in enumerate(map(searchable, after), n << PASSAGE_BITS):
+            if stored.get(rowid) == new:
                 del stored[rowid]
             else:
                 self._passages[rowid] = new
@@ -138,7 +150,7 @@ class Indexer:
         db.executemany("REPLACE INTO texts VALUES (?, ?, ?)", self._texts)
         db.executemany("INSERT INTO labels VALUES (?, ?, ?)", self._labels)
         db.executemany("DELETE FROM passages WHERE rowid = ?", zip(sorted(self._stale)))
-        rows = [(rowid, *searchable(new)) for rowid, new in sorted(self._passages.items()) if new]
+        rows = [(rowid, *new) for rowid, new in sorted(self._passages.items()) if new]
         db.executemany("INSERT INTO passages (rowid, title, body) VALUES (?, ?, ?)", rows)
         bm25.add_languages(db, (text for _, *texts in rows for text in texts))
         if any(map(names.looks_suffixed, wanted)):

@@ -15,6 +15,7 @@ from noema_node.store.index.entries import (
     parts_of,
     passage_rows,
     searchable,
+    stated_in,
 )
 from noema_node.store.index.filters import Filter
 
@@ -94,7 +95,7 @@ def select(db: Database, rest: str, *values: Any) -> list[TraceRow]:
 
 def unstored(entry: Entry) -> TraceRow:
     """The row that a version would have if it were the current one."""
-    fields = describe(entry, parts_of(entry.doc.path, entry.doc.text))
+    fields = describe(entry, stated_in(entry.doc, parts_of(entry.doc.path, entry.doc.text)))
     path = names.join(entry.doc.area, entry.doc.path)
     renamed = {_RENAMED.get(column, column): value for column, value in fields.items()}
     return TraceRow(n=0, path=path, displaced=False, **renamed)
@@ -247,7 +248,7 @@ def matches(db: Database, entry: Entry) -> bool:
     """Whether the index has exactly what the indexer would write for an entry."""
     doc = entry.doc
     found = db.execute("SELECT * FROM traces WHERE id = ?", (entry.id,)).fetchone()
-    fields = describe(entry, own := parts_of(doc.path, doc.text))
+    fields = describe(entry, stated_in(doc, own := parts_of(doc.path, doc.text)))
     if found is None or any(found[key] != value for key, value in fields.items()):
         return False
     n = found["n"]

@@ -265,7 +265,7 @@ class BucketSync:
                 "signature": event.signature,
                 "payload": None if payload is None else payload.decode(),
             }
-            for event, payload, _ in events
+            for event, payload, *_ in events
         ]
         name = _segment_name(int(original.partition("-")[0], 16))
         mark = self.client.put(name, bucket_encryption.seal(key, wire))
@@ -356,11 +356,11 @@ def _segment_name(place: int) -> str:
 
 def _summary(contents: Contents) -> Summary:
     held: dict[str, bool] = {}
-    for event, payload, intact in contents.events:
+    for event, payload, intact, *_ in contents.events:
         if intact:
             # An event may be there twice, and only once with its payload.
             held[event.hash] = held.get(event.hash, False) or payload is not None
-    size = sum(len(event.header) + len(payload or b"") for event, payload, _ in contents.events)
+    size = sum(len(event.header) + len(payload or b"") for event, payload, *_ in contents.events)
     return Summary(held, size, contents.sound)
 
 

@@ -75,3 +75,19 @@ def test_prose_between_two_rules_is_body(a):
     save(a, "k.md", text)
     assert a.get("k.md").body == text
     assert reasons(a) == ""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "---\nid: a\n---\n",
+        "\ufeff\r\n---\r\nID : a\r\n---\r\n",
+        '---\n"\\x69d": a\n---\n',
+        "---\n{id: a}\n---\n",
+        "---\nid: a\nbroken: [\n---\n",
+        "---\nid: a\n\nNo closing line.\n",
+    ],
+)
+def test_an_id_is_found_however_it_is_written(text):
+    assert id_in(text) == "a"
+    assert id_in("---\nvalid: a\n---\nid: a\n") == ""

@@ -4,6 +4,7 @@ import pytest
 from support import agree, reasons, save
 
 from noema_node import NoemaError
+from noema_node.model.text.frontmatter import id_in
 
 
 @pytest.mark.parametrize("text", ["", "---\n---\n", "---\n\n---"])

@@ -46,6 +46,8 @@ _TICK = 1.0
 # For so many seconds after events were received, more are expected.
 _RECEIVING = 0.3
 _RECEIVING_FROM_BUCKET = 2
+# For so many seconds after its own commit, a node leaves its threads to passing the change on.
+_PASSING_ON = 0.015
 
 
 class _Poll(NamedTuple):
@@ -152,6 +154,7 @@ class Node:
         self._watcher: Watcher | None = None
         self._watched_opening = 0
         self._committed = asyncio.Event()
+        self._log_end, self._own_commit_at = (0, 0), 0.0
         self._commit_signal: FolderEvents | None = None
         self._complaint, self._lines = "", LogLines()
         self._mesh = Mesh(local.errors)
@@ -161,8 +164,9 @@ class Node:
         self.started = asyncio.Event()
 
     async def run(self) -> None:
-        on_commit = partial(asyncio.get_running_loop().call_soon_threadsafe, self._committed.set)
-        self.local.writer.on_commit = on_commit
+        soon, writer = asyncio.get_running_loop().call_soon_threadsafe, self.local.writer
+        on_commit = partial(soon, self._committed.set)
+        writer.on_commit = lambda: soon(self._follow_own_commit, streams.end(writer.db))
         for warning in self.local.reader.settings.warnings:
             log.warning("cortex.md: %s", warning)
         self._supervisor.assign({job.name: job for job in self._own_jobs})
@@ -205,20 +209,30 @@ class Node:
             log.error("%s", problem)
         self._complaint = problem
 
+    def _follow_own_commit(self, end: int) -> None:
+        self._wake_if_moved((self.local.reader.openings, end))
+        self._own_commit_at = time.monotonic()
+        self._committed.set()
+
+    def _wake_if_moved(self, log_end: tuple[int, int]) -> None:
+        if log_end != self._log_end:
+            self._log_end = log_end
+            self.local.wake_waiters()
+
     async def _follow_log(self) -> None:
         """Wake long polls and sync sessions when any process has changed the log or the files."""
-        last = last_stamp = None
+        last_stamp = None
         while True:
             self._committed.clear()
             # The tick reports a database that cannot be read.
             with suppress(NoemaError):
                 end, stamp = await self.local.read(_log_end)
-                if end != last:
-                    self.local.wake_waiters()
+                self._wake_if_moved(end)
                 if stamp != last_stamp:
                     self.local.files.wake_waiters()
-                last, last_stamp = end, stamp
+                last_stamp = stamp
             await self._committed.wait()
+            await asyncio.sleep(self._own_commit_at + _PASSING_ON - time.monotonic())
 
     async def _tick(self, on_commit: Callable[[], object]) -> bool:
         """Returns whether the node may rest until something changes."""

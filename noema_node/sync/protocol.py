@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from noema_node.model import clock, limits
@@ -20,6 +21,8 @@ PAGE_EVENTS = 1000
 PAGE_BYTES = 4 * limits.MIB
 MAX_WAIT = 60
 MAX_WANTS = 200
+# So many fresh events of its own a node may send with the answer to a poll.
+_WITH_A_POLL = 8
 
 Message = dict[str, Any]
 
@@ -88,6 +91,7 @@ class Request:
     want: list[str]
     caller: Message
     size: int
+    takes_own: bool
 
     @classmethod
     def read(cls, message: Any, cursor_prefix: str) -> "Request":
@@ -108,6 +112,7 @@ class Request:
             hashes_in(message, "want"),
             field(message, "from", dict, {}),
             min(field(message, "bytes", int, PAGE_BYTES), PAGE_BYTES),
+            field(message, "own", bool, False),
         )
 
 
@@ -206,6 +211,11 @@ def answer(store: Store, request: Request, cursor_prefix: str) -> EventPage:
         after = request.after or 0
         new = streams.beyond(store.db, request.have, after)
         events, last, more = _page(store, new, after, request.want, request.limit, request.size)
+        if request.takes_own and more and not events:
+            # No other peer can have these yet, so they will not arrive twice.
+            few = [*islice(streams.beyond(store.db, request.have, after), _WITH_A_POLL + 1)]
+            if len(few) <= _WITH_A_POLL and streams.are_local(store.db, few):
+                events = fill(store, few, len(few), request.size)[0]
         return {
             "events": events,
             "next": f"{cursor_prefix}:{last}",

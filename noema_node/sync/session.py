@@ -293,12 +293,17 @@ class SyncSession:
         if not (end := protocol.text_in(polled, "end")):
             return False
         self._hear(polled)
+        if events := protocol.field(polled, "events", list, []):
+            # The poll may have waited through a pause or a revocation. A pull reports refusals.
+            _, keys = await self._request()
+            unpacked = await self.local.unpack(events, keys)
+            self.pulled += (await self.local.receive(unpacked, self.peer.name)).stored
         if is_level := not await self.local.read(_lacks_any, self._tips):
             self._cursor = end
         return is_level
 
     async def _poll(self, seconds: float) -> Message:
-        """Wait until the peer has more. No events come with that, as another may bring them."""
+        """Wait until the peer has more. Only what it has just written itself comes with that."""
         if not self.pulls:
             return await asyncio.sleep(seconds, {})
         request, _ = await self._request()
@@ -306,6 +311,7 @@ class SyncSession:
             "after": self._cursor,
             "want": [],
             "limit": 0,
+            "own": True,
             "wait": min(seconds, protocol.MAX_WAIT),
         }
         start = time.monotonic()

@@ -232,3 +232,16 @@ async def test_one_pull_brings_many_payloads_that_are_lacking(a, b):
     async with linked(a, b, "pull") as (_, cross):
         await cross()
     assert files(b) == files(a)
+
+
+@pytest.mark.parametrize(("own", "relayed", "sent"), [(2, 0, 2), (9, 0, 0), (1, 1, 0)])
+async def test_a_poll_brings_only_a_few_events_that_the_peer_wrote(a, b, own, relayed, sent):
+    for cortex, count in ((a, own), (b, relayed)):
+        for number in range(count):
+            cortex.add(f"{cortex.name} {number}")
+    relay(b, a)
+    poll = {"have": {}, "limit": 0, "wait": 60}
+    with closing(LocalNode(a.path)) as node:
+        plain, answer = await node.sync_events(poll), await node.sync_events(poll | {"own": True})
+    assert (len(plain["events"]), len(answer["events"])) == (0, sent)
+    assert answer["more"] and answer["next"] == plain["next"]

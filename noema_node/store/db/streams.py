@@ -102,6 +102,11 @@ def beyond(db: Database, have: Mapping[str, int], after: int) -> Iterator[int]:
                 yield n
 
 
+def are_local(db: Database, numbers: Iterable[int]) -> bool:
+    """Whether this node wrote all these events."""
+    return not execute_in(db, "SELECT 1 FROM events WHERE n IN ? AND NOT local", numbers).fetchone()
+
+
 def not_behind(
     db: Database, theirs: Iterable[Tip], have: Mapping[str, int], after: int
 ) -> Iterator[int]:

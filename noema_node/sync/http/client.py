@@ -61,6 +61,14 @@ def _has_withdrawn(store: Store, end: int, readers: set[str]) -> bool:
         )
 
 
+def _read_page(
+    store: Store, body: bytes, before: dict[str, bytes]
+) -> tuple[Message, dict[str, bytes]]:
+    records, said = lean_pages.split(body)
+    events, payloads = lean_pages.rebuild(store, records, before)
+    return decode(said) | {"events": events}, payloads
+
+
 class HttpPeer:
     def __init__(self, local: LocalNode | None, credentials: Credentials) -> None:
         self._local, self._credentials, self._address = (
@@ -125,22 +133,21 @@ class HttpPeer:
         return await self._call("join", message, GREETING_SECONDS)
 
     async def sync_events(self, message: Message) -> Message:
-        if "wait" in message:
-            return await self._call("sync_events", message, message["wait"] + GREETING_SECONDS)
+        seconds = message["wait"] + GREETING_SECONDS if "wait" in message else ANSWER_SECONDS
         if not (self._is_lean and self._local):
-            return await self._call("sync_events", message, ANSWER_SECONDS)
-        before, self._last_page = self._last_page, {}
+            return await self._call("sync_events", message, seconds)
+        lean, before, self._last_page = message | {"lean": True}, self._last_page, {}
         try:
-            return await self._pull(self._local, message | {"lean": True}, before)
+            return await self._pull(self._local, lean, before, seconds)
         except lean_pages.NoBaseError:
-            return await self._pull(self._local, message | {"lean": True, "alone": True}, {})
+            return await self._pull(self._local, lean | {"alone": True}, {}, seconds)
 
-    async def _pull(self, local: LocalNode, message: Message, before: dict[str, bytes]) -> Message:
-        body = await self._download("sync_events", encode(message), ANSWER_SECONDS)
-        records, said = await asyncio.to_thread(lean_pages.split, body)
-        events, payloads = await local.read(lean_pages.rebuild, records, before)
-        answer = decode(said) | {"events": events}
-        self._last_page = payloads if answer.get("more") else {}
+    async def _pull(
+        self, local: LocalNode, message: Message, before: dict[str, bytes], seconds: float
+    ) -> Message:
+        body = await self._download("sync_events", encode(message), seconds)
+        answer, payloads = await local.read(_read_page, body, before)
+        self._last_page = payloads if answer.get("more") and "wait" not in message else {}
         return answer
 
     async def offer_events(self, message: Message) -> Message:

@@ -56,6 +56,9 @@ def _drop_empty_heads(txn: Transaction, trace_id: str) -> None:
 
 def _split_own_note(txn: Transaction, trace_id: str) -> None:
     """Only the node that wrote it last does this, since any other would race with its edits."""
+    if len({doc.path for head in txn.log.heads(trace_id) if (doc := txn.log.doc(head))}) < 2:
+        # Two notes have two names. A merge that says so may replay the whole history.
+        return
     state, files = txn.state(trace_id), txn.engine.files
     for head, root in state.other_notes:
         own = txn.log.doc(head)

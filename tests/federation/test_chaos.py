@@ -15,5 +15,7 @@ def test_a_short_chaos_run_loses_nothing():
     assert result.returncode == 0, result.stdout + result.stderr
     report = json.loads(result.stdout)
     assert report["acknowledged"] >= 400 and report["restores"] == 1
-    assert report["attachments"] > 5 and report["rule_changes"]
+    assert report["attachment_versions"] > 5 and report["rule_changes"]
+    assert report["divergences"] + report["word_merges"] > 0
+    assert report["team_events"]["promote"] and report["team_events"]["admit"] > 4
     assert (report["lost"], report["leaked"], report["agree"]) == ([], [], True)

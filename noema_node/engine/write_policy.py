@@ -73,15 +73,12 @@ def _long(txn: Transaction, trace_id: str, doc: Doc) -> str:
 
 def _new_secret(txn: Transaction, doc: Doc, earlier: list[str]) -> str:
     """One that is in the log already was let through before, and stops no later edit."""
-    known = None
-    for kind, start, end in secrets.find(doc.text):
-        if known is None:
-            known = ""
-            for hash in earlier:
-                with suppress(MissingPayloadError):
-                    known += old.text if (old := txn.log.doc(hash)) else ""
-        if doc.text[start:end] not in known:
-            return _looks_secret(doc.text, kind, start)
+    known = []
+    for hash in dict.fromkeys(earlier):
+        with suppress(MissingPayloadError):
+            known += [old.text] if (old := txn.log.doc(hash)) else []
+    for kind, start, _ in secrets.find_new(doc.text, known):
+        return _looks_secret(doc.text, kind, start)
     return ""
 
 

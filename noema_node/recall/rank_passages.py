@@ -14,7 +14,8 @@ from noema_node.recall.modes import Mode
 from noema_node.recall.scope import Scope
 from noema_node.store.index import postings, trace_rows
 from noema_node.store.index.filters import Filter
-from noema_node.store.index.trace_rows import PASSAGE_BITS, TraceRow
+from noema_node.store.index.passage_slots import PASSAGE_BITS
+from noema_node.store.index.trace_rows import TraceRow
 
 # Shares of other scores. The benchmark's ablation shows what each is worth.
 WEIGHTS = {

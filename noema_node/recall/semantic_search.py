@@ -19,6 +19,7 @@ from noema_node.store.config.cortex_md import SEARCH_MODES, SHORT_MODEL_NAMES
 from noema_node.store.db import database
 from noema_node.store.index import embeddings, postings, search, trace_rows
 from noema_node.store.index.filters import Filter
+from noema_node.store.index.passage_slots import PASSAGE_BITS
 from noema_node.store.index.search import Match
 from noema_node.store.index.trace_rows import TraceRow
 
@@ -96,7 +97,7 @@ def _traces(
 ) -> list[_Found]:
     best: dict[int, tuple[float, int]] = {}
     for rowid, score in sorted(closeness.items(), key=lambda pair: -pair[1]):
-        n, slot = divmod(rowid, 1 << trace_rows.PASSAGE_BITS)
+        n, slot = divmod(rowid, 1 << PASSAGE_BITS)
         best.setdefault(n, (score, slot))
     rows = sorted(trace_rows.numbered(engine.db, best, only), key=lambda row: -best[row.n][0])
     return [

@@ -11,6 +11,7 @@ import buckets
 import history
 import idling
 import large
+import long_notes
 import merges
 import mesh
 import prompts
@@ -28,6 +29,7 @@ PARTS = {
     "index": syncing.first_indexes,
     "scale": syncing.scale,
     "appends": syncing.appends,
+    "long": long_notes.measure,
     "merge": merges.measure,
     "mesh": mesh.measure,
     "ring": syncing.ring,

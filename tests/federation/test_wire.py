@@ -96,7 +96,7 @@ def last_event_as_sent(cortex):
 
 
 def test_a_version_that_is_stored_whole_still_travels_as_a_delta(a, monkeypatch):
-    monkeypatch.setattr("noema_node.store.db.payloads._CHAIN_LINKS", 0)
+    monkeypatch.setattr("noema_node.store.db.payloads._CHAIN_VERSIONS", 0)
     a.append(a.add("Log", dense(3000)).id, "More")
     assert len(last_event_as_sent(a)[0][-1]) < 200
 

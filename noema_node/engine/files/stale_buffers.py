@@ -2,9 +2,11 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
+from operator import eq
 
 from noema_node.engine import shared_folders
 from noema_node.engine.files.file_write import FileWrite
@@ -14,6 +16,7 @@ from noema_node.model.log.history import MissingPayloadError
 from noema_node.model.merge.fold import version_name
 from noema_node.model.merge.rule2 import made_twice
 from noema_node.model.scan_plan import TrackedFile
+from noema_node.model.text import shared_runs
 from noema_node.store.db import notices, overwritten
 from noema_node.store.db.database import Database
 from noema_node.store.db.overwritten import Overwritten
@@ -47,15 +50,18 @@ def settle_save(txn: Transaction, tracked: TrackedFile, text: str) -> TrackedFil
         return tracked
     from noema_node.model.merge import stale_save  # Most commands meet no such save.
 
-    saved = stale_save.essence(text)
-    digest = names.sha256(saved.encode(errors="replace"))
-    is_repeat = overwritten.was_stale(db, trace_id, digest, now - REPEAT_MS)
+    def digest() -> str:
+        return names.sha256(stale_save.essence(text).encode(errors="replace"))
+
+    def is_repeat() -> bool:
+        return overwritten.was_stale(db, trace_id, digest(), now - REPEAT_MS)
+
     base, drops_any = None, False
     with suppress(MissingPayloadError):
-        base, drops_any = _find_base(txn, tracked, saved, earlier, is_repeat)
+        base, drops_any = _find_base(txn, tracked, text, earlier, is_repeat)
     if base:
         _tell(db, tracked, _STALE)
-        overwritten.mark_stale(db, trace_id, digest, now, now - REPEAT_MS)
+        overwritten.mark_stale(db, trace_id, digest(), now, now - REPEAT_MS)
         return replace(tracked, digest=base.digest, parents=base.parents, seen=base.seen)
     if drops_any:
         shown = version_name([*tracked.parents, *tracked.seen])
@@ -64,33 +70,43 @@ def settle_save(txn: Transaction, tracked: TrackedFile, text: str) -> TrackedFil
 
 
 def _find_base(
-    txn: Transaction, tracked: TrackedFile, saved: str, earlier: list[Overwritten], is_repeat: bool
+    txn: Transaction,
+    tracked: TrackedFile,
+    text: str,
+    earlier: list[Overwritten],
+    is_repeat: Callable[[], bool],
 ) -> tuple[Overwritten | None, bool]:
     """The version that a stale save started from, and whether the save drops what arrived."""
     from noema_node.model.merge import stale_save
 
-    def essence_of(version: Overwritten | TrackedFile) -> str | None:
+    def text_of(version: Overwritten | TrackedFile) -> str | None:
         if not version.parents:
             return ""
         doc = txn.shown(version.parents, version.seen, version.digest).doc
-        return stale_save.essence(doc.text) if doc else None
+        return doc.text if doc else None
 
-    current = essence_of(tracked)
+    written, essence = text_of(tracked), lru_cache(3)(stale_save.essence)
     base, nearest, drops_any, passed = None, math.inf, False, 0
-    for version in earlier if current != saved else ():
+    if written is None or eq(*map(essence, shared_runs.shortened(written, text))):
+        return base, drops_any
+    for version in earlier:
         if passed >= _MOST_PASSED and version is not earlier[-1]:
             continue
-        if current is None or (old := essence_of(version)) is None:
+        if (replaced := text_of(version)) is None:
             break
+        current, saved, old = map(essence, shared_runs.shortened(written, text, replaced))
         if old == saved:
             # Only a note's own earlier text can be an undo.
             is_own = version.parents and txn.trace_of(version.parents) == tracked.trace_id
-            return None if is_own and not is_repeat else version, True
+            return None if is_own and not is_repeat() else version, True
         if (found := stale_save.compare(old, current, saved)) is None:
             break
         if found.kept:
             # That shows a reload, unless the change only put back what an older version had.
             passed += 1
+            # Older versions of a long note are slow to read, and could only keep a line deleted.
+            if len(text) > shared_runs.LONG_CHARS and stale_save.only_adds_lines(current, saved):
+                break
             continue
         drops_any |= bool(found.replaced)
         if found.lacks and found.distance < nearest:

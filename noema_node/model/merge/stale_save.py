@@ -76,6 +76,11 @@ def compare(earlier: str, current: str, saved: str) -> Comparison | None:
     return Comparison(found["lacks"], found["kept"], found["replaced"], distance)
 
 
+def only_adds_lines(current: str, saved: str) -> bool:
+    """Then no text that arrived can be lost, whichever version the save is taken to edit."""
+    return all(e.start == e.end and e.new.startswith(START) for e in diff.edits(current, saved))
+
+
 def _touching(edits: Sequence[Edit], ends: list[int], other: Edit) -> Iterator[Edit]:
     for number in range(bisect_left(ends, other.start), len(edits)):
         if edits[number].start > other.end:

@@ -6,19 +6,24 @@ from urllib.parse import unquote
 from noema_node import lazy
 from noema_node.model import names
 
+# A pattern that begins with plain characters is searched many times faster than one that begins
+# with `^` or a lookbehind. So those for the start of a line begin with the line break before it.
+#
 # A fence that is never closed runs to the end of the file, as in CommonMark.
 _FENCED = lazy.pattern(
-    r"^[ \t>]*(`{3,}(?=[^`\n]*$)|~{3,}).*?(?:^[ \t>]*\1[`~]*[ \t\r]*$|\Z)", re.M | re.S
+    r"\n[ \t>]*+(`{3,}+(?![^`\n]*+`)|~{3,}+)[^\n]*+"
+    r"(?:\n[^\n]*+)*?(?:\n[ \t>]*+\1[`~]*+[ \t\r]*+$|\Z)",
+    re.M,
 )
-_CODE_SPAN = lazy.pattern(r"(?<!`)(`{1,8})(?!`)[^\n]{1,2000}?(?<!`)\1(?!`)")
+_CODE_SPAN = lazy.pattern(r"`(?<!``)(`{0,7})(?!`)[^\n]{1,2000}?(?<!`)`\1(?!`)")
 _OPENING_HEADING = lazy.pattern(
     r"(?:[ \t]*+[\r\n]|<!--(?:(?!-->).){0,2000}+-->)*+ {0,3}#[ \t]++([^\r\n]*+)", re.S
 )
-_WIKILINK = lazy.pattern(r"(?<!\\)\[\[([^\[\]\r\n]{1,500})\]\]")
+_WIKILINK = lazy.pattern(r"\[\[(?<!\\\[\[)([^\[\]\r\n]{1,500})\]\]")
 _DESTINATION = r"(?:<([^<>\r\n]{1,1000})>|((?:[^\s()<]|\([^\s()]{0,200}\)){1,1000}+))"
-_INLINE_LINK = lazy.pattern(rf"""(?<!\\)\]\( {{0,3}}{_DESTINATION}(?= {{0,3}}\)| ["'(])""")
+_INLINE_LINK = lazy.pattern(rf"""\]\((?<!\\\]\() {{0,3}}{_DESTINATION}(?= {{0,3}}\)| ["'(])""")
 _LINK_DEFINITION = lazy.pattern(
-    rf"""^ {{0,3}}\[[^\]\n^]{{1,200}}\]: +{_DESTINATION}(?=[ \r]*$| ["'(])""", re.M
+    rf"""\n {{0,3}}\[[^\]\n^]{{1,200}}\]: +{_DESTINATION}(?=[ \r]*$| ["'(])""", re.M
 )
 _HTML_SOURCE = lazy.pattern(
     r"""<(?:img|audio|video|source) [^<>]{0,500}?\bsrc=(?:"([^"<>]{1,1000})"|'([^'<>]{1,1000})')"""
@@ -30,14 +35,15 @@ _TAG = lazy.pattern(
 )
 # Headings, HTML tags, wikilinks, and code that is set off by its indent.
 _HOLDS_NO_TAG = lazy.pattern(
-    r"^ {0,3}#{1,6}[ \t].*|<[A-Za-z][^<>\n]{0,1000}>|\[\[[^\[\]\n]{1,500}\]\]"
-    r"|^\r?\n(?:(?: {4}|\t)(?![ \t]*+(?:[-*+]|\d{1,9}[.)]) ).*\n?)++",
-    re.M,
+    r"\n {0,3}#{1,6}[ \t].*|<[A-Za-z][^<>\n]{0,1000}>|\[\[[^\[\]\n]{1,500}\]\]"
+    r"|\n\r?(?:\n(?: {4}|\t)(?![ \t]*+(?:[-*+]|\d{1,9}[.)]) ).*+)+"
 )
 
 
 def without_fences(text: str) -> str:
-    return _FENCED.sub("", text) if "```" in text or "~~~" in text else text
+    # One character is looked for many times faster than three.
+    has_any = any(mark in text and mark * 3 in text for mark in "`~")
+    return _FENCED.sub("\n", "\n" + text)[1:] if has_any else text
 
 
 def _without_code(text: str) -> str:
@@ -64,7 +70,7 @@ def links(text: str) -> list[str]:
     """The keys of wikilinks, embeds and markdown links to other files, outside code."""
     if not any(mark in text for mark in ("[[", "](", "]: ", "src=")):
         return []
-    prose = _without_code(text)
+    prose = "\n" + _without_code(text)
     targets = [*map(wikilink_target, _WIKILINK.findall(prose))]
     for pattern in (_INLINE_LINK, _LINK_DEFINITION, _HTML_SOURCE):
         for destination in map("".join, pattern.findall(prose)):
@@ -77,5 +83,6 @@ def tags(body: str) -> list[str]:
     """`#urgent` and `#area/kiln`. A number such as `#123` is no tag."""
     if not _TAG.search(body):
         return []
-    found = (tag.strip("/") for tag in _TAG.findall(_HOLDS_NO_TAG.sub(" ", _without_code(body))))
+    prose = _HOLDS_NO_TAG.sub(" ", "\n" + _without_code(body))
+    found = (tag.strip("/") for tag in _TAG.findall(prose))
     return [tag for tag in found if tag.strip("0123456789-/")]

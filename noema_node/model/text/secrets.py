@@ -1,9 +1,12 @@
 """Find credentials in text. It knows common shapes, and is no proof that a text holds none."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
+
+from noema_node.model.text import shared_runs
 
 _START = r"(?<![A-Za-z0-9_-])"
 _NAME = (
@@ -14,13 +17,19 @@ _VALUE = r"""["']?([^\s"'`;&]{5,}[^\s"'`;&,.)])"""
 
 # A kind, strings of which one must be present, and a pattern whose last group is the secret. Looking
 # for the strings first keeps ordinary notes from paying for the patterns.
-_SHAPES = (
+#
+# A repeat that can run past the next place where its pattern may begin, and then fail, needs a
+# bound. Otherwise a text that repeats that beginning takes quadratic time.
+_OVER_LINES = (
     (
         "a private key",
         ["PRIVATE KEY"],
         r"(-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----(?:\s|>|\\n){0,20}+"
         r"(?=[\w+/]{8}|[A-Z][\w-]+:|[\w+/=]+\s+-----END)(?:[^-]|-(?!----)){0,20000}+(?:-----END [A-Z0-9 ]+-----)?)",
     ),
+)  # fmt: skip
+# None of these may match or look across a line break, since `find_new` skips unchanged lines.
+_WITHIN_A_LINE = (
     ("an AWS access key", ["AKIA", "ASIA"], _START + r"(A[KS]IA[0-9A-Z]{16})\b"),
     ("a GitHub token", ["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"], _START + r"((?:gh[pousr]|github_pat)_\w{30,})"),
     ("a GitLab token", ["glpat-"], _START + r"(glpat-[\w-]{20,})"),
@@ -32,7 +41,7 @@ _SHAPES = (
     ("a package registry token", ["npm_", "pypi-"], _START + r"(npm_[A-Za-z0-9]{36}|pypi-AgE[\w-]{40,})"),
     ("a Hugging Face token", ["hf_"], _START + r"(hf_[A-Za-z0-9]{34,})"),
     ("a SendGrid key", ["SG."], _START + r"(SG\.[\w-]{22}\.[\w-]{43})"),
-    ("a signed web token", ["eyJ"], _START + r"(eyJ[\w-]{10,}+\.eyJ[\w-]{10,}+\.[\w-]{20,})"),
+    ("a signed web token", ["eyJ"], _START + r"(eyJ[A-Za-z0-9_-]{10,}+\.eyJ[\w-]{10,}+\.[\w-]{20,})"),
     ("a Noema invitation", ["noema1-"], _START + r"(noema1-[\w-]{60,})"),
     ("a webhook secret", ["whsec_"], _START + r"(whsec_[\w+/]{24,})"),
     ("an age key", ["AGE-SECRET"], r"(AGE-SECRET-KEY-1[0-9A-Z]{50,})"),
@@ -40,12 +49,12 @@ _SHAPES = (
     ("a password in a URL", ["://"], r"://(?!([^\s/:@?#]{1,100}):\1@)[^\s/:@?#]{0,100}:([^\s/@?#]{3,200})@[\w\[]"),
     ("a secret from a .env file", ["="], rf"{_NAME}={_VALUE}"),
     # In lower case or with spaces it may be code, so the value has to look like a credential.
-    ("a secret from a settings file", ["="], rf"""(?i:{_NAME}) ?= ?(?=["']?[\w/+!@#%^*=-]{{12,}}+(?![.(\[]\w))(?=\S{{0,99}}\d){_VALUE}"""),
+    ("a secret from a settings file", ["="], rf"""(?i:{_NAME}) ?= ?(?=[^\s\d]{{0,99}}+\d)(?=["']?[\w/+!@#%^*=-]{{12,200}}+(?![.(\[]\w)){_VALUE}"""),
 )  # fmt: skip
 # Redaction can afford false alarms, so it also takes anything that is merely called a secret.
 _CALLED_SECRET = (
     r"""(?i)(?:(?:password|passwd|secret|token|api[_-]?key)["']?\s?[:=]\s?|--(?:password|token|secret|api-key)[= ]"""
-    r"""|mysql[^|;&\n]{0,80} -p|curl[^|;&\n]{0,200} (?:-u|--user) ["']?[\w.@-]+:)["']?((?=[^\s"']{0,99}\d)[^\s"',;()\[\]]{8,})"""
+    r"""|mysql[^|;&\n]{0,80} -p|curl[^|;&\n]{0,200} (?:-u|--user) ["']?[\w.@-]{1,200}+:)["']?((?=[^\s"'\d]{0,99}+\d)[^\s"',;()\[\]]{8,})"""
 )
 # A label in prose or markdown, what joins it to its value, and the value.
 _LABELLED = (
@@ -68,7 +77,7 @@ _A_STATE = (
     r"|kept|read|held|shown|here|there|below|above|old|new|case-\w+"
 )
 # A passphrase has several words.
-_CLAUSE = r"[^\n,;]{0,80}?(?=[.!]? *(?:[\n,;]|$)|[.!] | (?:and|but|so|then) )"
+_CLAUSE = r"[^\n,;]{0,80}?(?=[.!]? {0,80}+(?:[\n,;]|$)|[.!] | (?:and|but|so|then) )"
 _CLOSING = ".,;:)]*_`\"'?"
 # What documentation and code put where a secret would go.
 _STAND_IN = (
@@ -92,7 +101,26 @@ class Secret(NamedTuple):
 
 
 def find(text: str) -> Iterator[Secret]:
-    for kind, signs, pattern in _SHAPES:
+    return _matching((*_OVER_LINES, *_WITHIN_A_LINE), text)
+
+
+def find_new(text: str, earlier: Sequence[str]) -> Iterator[Secret]:
+    """Those that no earlier version contains. Most lines of the first are not searched again."""
+    within_lines = (
+        Secret(kind, first + start, first + end)
+        for first, last in shared_runs.changed_lines(earlier[0] if earlier else "", text)
+        for kind, start, end in _matching(_WITHIN_A_LINE, text[first:last])
+    )
+    known, place = "\0".join(earlier), 0
+    for secret in chain(_matching(_OVER_LINES, text), within_lines):
+        value = text[secret.start : secret.end]
+        # Going on from the last one reads a text with many allowed secrets only once.
+        if (place := known.find(value, max(0, place))) < 0 and (place := known.find(value)) < 0:
+            yield secret
+
+
+def _matching(shapes: Iterable[tuple[str, list[str], str]], text: str) -> Iterator[Secret]:
+    for kind, signs, pattern in shapes:
         for sign in signs:
             if sign in text:
                 for found in _pattern(pattern).finditer(text):

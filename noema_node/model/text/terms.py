@@ -40,6 +40,10 @@ def passages(body: str) -> list[str]:
     held = ""
     for paragraph in _BLANK_LINE.split(body):
         text = held + paragraph.strip("\r\n")
+        # Most paragraphs need none of the rest, and a long note has tens of thousands.
+        if not held and "#" not in text and "`" not in text and len(text) < PASSAGE_CHARS:
+            found.append(text)
+            continue
         heading = text.startswith("#") and "\n" not in paragraph.strip()
         heading = heading and paragraph.lstrip().startswith("#")
         if len(text) < PASSAGE_CHARS and (heading or text.count("```") % 2):
@@ -47,7 +51,7 @@ def passages(body: str) -> list[str]:
             continue
         held = ""
         found += _PIECE.findall(text) if len(text) > PASSAGE_CHARS else [text]
-    found = [text.rstrip() for text in (*found, held) if text and not text.isspace()]
+    found = [*filter(None, map(str.rstrip, (*found, held)))]
     if len(found) > MAX_PASSAGES:
         found[MAX_PASSAGES - 1 :] = ["\n\n".join(found[MAX_PASSAGES - 1 :])]
     return found

@@ -9,9 +9,13 @@ from noema_node.model.log import deltas
 from noema_node.model.names import sha256
 from noema_node.store.db.database import DamagedError, Database
 
-# Reading a payload decompresses its whole chain, so a chain is bounded in links and in bytes.
-_CHAIN_LINKS = 250
-_CHAIN_BYTES = 32 * limits.MIB
+# Reading a payload applies its whole chain of deltas. To keep that short without storing a long
+# note whole again and again, every 8th version is a delta from the one 8 before it, every 64th from
+# the one 64 before, and so on. So a chain has at most 28 links, until it begins anew.
+_STRIDE = 8
+_CHAIN_VERSIONS = _STRIDE**4
+# The first release made chains of up to 250 links, and one of those may have been continued.
+_MOST_LINKS = 300
 _CACHE_BYTES = 4 * limits.MIB
 
 
@@ -41,16 +45,29 @@ class Payloads:
         self._cached += len(payload)
 
     def put(self, n: int, hash: str, payload: bytes, like: int | None = None) -> None:
-        row = (
-            like and self._db.execute("SELECT chain FROM payloads WHERE n = ?", (like,)).fetchone()
-        )
-        if like and row and row[0] < min(_CHAIN_LINKS, _CHAIN_BYTES // max(1, len(payload))):
-            delta = deltas.make(self.get(like) or b"", payload)
-            values: tuple[object, ...] = (n, like, row[0] + 1, delta)
+        """`like` is the version before it. `chain` counts the versions since a whole one."""
+        if like and (link := self._link_after(like)):
+            delta = deltas.make(self.get(link[0]) or b"", payload)
+            values: tuple[object, ...] = (n, *link, delta)
         else:
             values = (n, None, 0, self._compressor.compress(payload))
         self._db.execute("REPLACE INTO payloads VALUES (?, ?, ?, ?)", values)
         self._remember(hash, payload)
+
+    def _link_after(self, like: int) -> tuple[int, int] | None:
+        """The `base` and `chain` of the version that follows one, unless it is to be whole."""
+        query = "SELECT n, base, chain FROM payloads WHERE n = ?"
+        row = self._db.execute(query, (like,)).fetchone()
+        if row is None or (chain := row[2] + 1) >= _CHAIN_VERSIONS:
+            return None
+        back = 1
+        while chain % (back * _STRIDE) == 0:
+            back *= _STRIDE
+        for _ in range(_MOST_LINKS):
+            if row is None or row[1] is None or row[2] <= chain - back:
+                break
+            row = self._db.execute(query, (row[1],)).fetchone()
+        return (row[0], chain) if row else None
 
     def get(self, n: int) -> bytes | None:
         frames: list[bytes] = []
@@ -64,7 +81,7 @@ class Payloads:
                 query = "SELECT payload_hash FROM events WHERE n = ? AND content = 'offloaded'"
                 away = self.fetch and self._db.execute(query, (n,)).fetchone()
                 return self.fetch(n, away[0]) if self.fetch and away else None
-            if row is None or len(frames) > _CHAIN_LINKS:
+            if row is None or len(frames) > _MOST_LINKS:
                 raise DamagedError("a stored version has lost its base")
             wanted, link = wanted or row[0], row[1]
             if (payload := self._cache.get(row[0])) is None:

@@ -13,7 +13,7 @@ from noema_node.model.text.index_words import Phrases
 from noema_node.store.db.database import Database, get_meta, set_meta
 from noema_node.store.index.filters import Filter
 from noema_node.store.index.hidden import Hidden
-from noema_node.store.index.trace_rows import PASSAGE_BITS
+from noema_node.store.index.passage_slots import PASSAGE_BITS
 
 # The constants of FTS5's bm25.
 K1, B = 1.2, 0.75

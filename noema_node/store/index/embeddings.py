@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 
 from noema_node.store.db.database import Database, execute_in, get_meta, set_meta
-from noema_node.store.index.trace_rows import PASSAGE_BITS, TraceRow
+from noema_node.store.index.passage_slots import PASSAGE_BITS
+from noema_node.store.index.trace_rows import TraceRow
 
 _MISSING = (
     "FROM traces LEFT JOIN embedded ON trace_id = id"

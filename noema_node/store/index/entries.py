@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from noema_node.model import attachment, clock, names
@@ -159,11 +160,20 @@ def describe(entry: Entry, stated: Stated) -> dict[str, Any]:
 def labels_of(doc: Doc, parts: Parts, title: str) -> set[tuple[str, str]]:
     if not names.is_note(doc.path):
         return {("name", markdown.link_key(names.stem(doc.path)))}
-    called = (names.stem(doc.path), title, *trace.listed(parts, "aliases"))
+    return tags_and_links(parts, doc.text) | other_labels(doc.path, parts, title)
+
+
+def tags_and_links(parts: Parts, text: str) -> set[tuple[str, str]]:
     return {
         *(("tag", tag) for tag in trace.tags(parts)),
+        *(("link", target.rpartition("/")[2]) for target in markdown.links(text)),
+    }
+
+
+def other_labels(path: str, parts: Parts, title: str) -> set[tuple[str, str]]:
+    called = (names.stem(path), title, *trace.listed(parts, "aliases"))
+    return {
         *(("name", names.fold_case(name)) for name in called),
-        *(("link", target.rpartition("/")[2]) for target in markdown.links(doc.text)),
         *((key, value) for key in _POINTING_KEYS for value in trace.listed(parts, key)),
         *(
             ("entity", entity)
@@ -200,7 +210,7 @@ def heading(path: str, parts: Parts) -> tuple[str, str]:
 
 
 def passage_rows(path: str, parts: Parts) -> list[tuple[str, str]]:
-    return [heading(path, parts), *(("", passage) for passage in terms.passages(parts.body))]
+    return [heading(path, parts), *zip(repeat(""), terms.passages(parts.body))]
 
 
 def searchable(passage: tuple[str, str]) -> tuple[str, str]:

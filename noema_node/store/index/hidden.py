@@ -13,7 +13,7 @@ from itertools import islice
 
 from noema_node.store.db.database import Database, execute_in
 from noema_node.store.index.filters import Filter
-from noema_node.store.index.trace_rows import PASSAGE_BITS
+from noema_node.store.index.passage_slots import PASSAGE_BITS
 
 
 class Hidden:

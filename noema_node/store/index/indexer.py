@@ -2,27 +2,27 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
-from itertools import count, zip_longest
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 from typing import Any
 
 from noema_node.model import names
 from noema_node.store.db import attachment_queries
 from noema_node.store.db.database import Database, execute_in
-from noema_node.store.index import bm25, trace_rows
+from noema_node.store.index import bm25, edited_labels, passage_slots, trace_rows
 from noema_node.store.index.entries import (
     Analysis,
     Entry,
     analyse,
     describe,
-    labels_of,
     parts_of,
     passage_rows,
     searchable,
     stated_in,
     wanted_path_key,
 )
-from noema_node.store.index.trace_rows import PASSAGE_BITS, stored_labels
+from noema_node.store.index.passage_slots import PASSAGE_BITS
+from noema_node.store.index.trace_rows import stored_labels
 
 
 class Indexer:
@@ -77,9 +77,8 @@ class Indexer:
         if "area" in changes or "claim" in changes:
             self._moved.add(fields["claim_key"])
         is_same = "digest" not in changes and "claim" not in changes
-        before = []
-        if not (is_same or self._has_old_rows):
-            before = passage_rows(old["claim"], trace_rows.parts(db, n))
+        was = None if is_same or self._has_old_rows else trace_rows.parts(db, n)
+        before = passage_rows(old["claim"], was) if was else []
         if changes:
             settings = ", ".join(f"{key} = ?" for key in changes)
             db.execute(f"UPDATE traces SET {settings} WHERE n = ?", [*changes.values(), n])
@@ -88,7 +87,8 @@ class Indexer:
         if extracted := trace_rows.extracted(db, n) if is_same else None:
             parts = parts_of(doc.path, doc.text, extracted)
         self._put_text(n, entry, fields["digest"], extracted)
-        labelled, labels = stored_labels(db, n), labels_of(doc, parts, fields["title"])
+        labelled = stored_labels(db, n)
+        labels = edited_labels.after_edit(doc, parts, fields["title"], was, labelled)
         if labelled - labels:
             query = "DELETE FROM labels WHERE (kind, value, trace) = (?, ?, ?)"
             db.executemany(query, [(*label, n) for label in labelled - labels])
@@ -123,16 +123,18 @@ class Indexer:
         return trace_id in self._old
 
     def _reindex(
-        self, n: int, before: Iterable[tuple[str, str]], after: Iterable[tuple[str, str]]
+        self, n: int, before: Sequence[tuple[str, str]], after: Sequence[tuple[str, str]]
     ) -> None:
-        for rowid, (old, new) in enumerate(zip_longest(before, after), n << PASSAGE_BITS):
-            if old != new:
-                self._passages[rowid] = new and searchable(new)
-                if old:
-                    self._stale.append(rowid)
+        change = passage_slots.change(before, passage_slots.read(self._db, n), after)
+        if change.slots:
+            passage_slots.write(self._db, n, change.slots)
+        self._stale += (n << PASSAGE_BITS | slot for slot in change.freed)
+        for slot, row in change.filled.items():
+            self._passages[n << PASSAGE_BITS | slot] = searchable(row)
 
     def _rewrite(self, n: int, after: Iterable[tuple[str, str]]) -> None:
         stored = trace_rows.stored_passages(self._db, n)
+        passage_slots.write(self._db, n, ())
         for rowid, new in enumerate(map(searchable, after), n << PASSAGE_BITS):
             if stored.get(rowid) == new:
                 del stored[rowid]

@@ -11,7 +11,7 @@ from noema_node.store.db.database import Database
 from noema_node.store.index import bm25
 from noema_node.store.index.filters import Filter
 from noema_node.store.index.hidden import Hidden
-from noema_node.store.index.trace_rows import PASSAGE_BITS
+from noema_node.store.index.passage_slots import PASSAGE_BITS, InOrder
 
 # A word in more passages than this is common: only its newest are read, and its repeats within a
 # passage are not counted.
@@ -23,7 +23,7 @@ _MATCHES = "SELECT rowid FROM passages WHERE passages MATCH ?"
 
 @dataclass
 class Term:
-    """`scores` is by the passage's rowid. `expression` is empty for a word that occurs nowhere."""
+    """`scores` is by rowid, as `InOrder` gives it. A word that is nowhere has no `expression`."""
 
     word: str
     expression: str
@@ -78,6 +78,9 @@ def look_up_all(
         for rowid in hidden.newest(every, 100, among=among):
             for term in common:
                 term.scores[rowid] = term.weight
+    if in_order := InOrder(db):
+        for term in found:
+            term.scores = {in_order(rowid): score for rowid, score in term.scores.items()}
     return found
 
 
@@ -94,7 +97,8 @@ def combined(found: Sequence[Term]) -> dict[int, float]:
 def _between(db: Database, expression: str, first: int, last: int) -> list[int]:
     bounds = first << PASSAGE_BITS, last + 1 << PASSAGE_BITS
     query = f"{_MATCHES} AND rowid >= ? AND rowid < ?"
-    return [rowid for (rowid,) in db.execute(query, (expression, *bounds))]
+    in_order = InOrder(db)
+    return [in_order(rowid) for (rowid,) in db.execute(query, (expression, *bounds))]
 
 
 def complete(db: Database, term: Term, traces: Iterable[int]) -> None:

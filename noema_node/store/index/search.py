@@ -10,10 +10,11 @@ from noema_node.store.db.database import Database
 from noema_node.store.index import bm25, trace_rows
 from noema_node.store.index.filters import Filter
 from noema_node.store.index.hidden import Hidden
+from noema_node.store.index.passage_slots import PASSAGE_BITS, InOrder
 from noema_node.store.index.trace_rows import TraceRow
 
-_TRACE = f"passages.rowid >> {trace_rows.PASSAGE_BITS}"
-_SLOT = (1 << trace_rows.PASSAGE_BITS) - 1
+_TRACE = f"passages.rowid >> {PASSAGE_BITS}"
+_SLOT = (1 << PASSAGE_BITS) - 1
 # A trace ranks by its best passage. The others add a little, so that length alone cannot win.
 _REST_WEIGHT = 0.03
 # To rank every match of a very common word takes seconds, which is too slow between keys.
@@ -72,8 +73,9 @@ def search(
         rows = ranked(every=every)
     if every and not rows:
         rows = ranked(every=False)
+    in_order = InOrder(db)
     return [
-        Match(trace_rows.read(row), row["score"], terms.snippet(_passage(db, row), query))
+        Match(trace_rows.read(row), row["score"], terms.snippet(_passage(db, row, in_order), query))
         for row in rows
     ]
 
@@ -121,8 +123,9 @@ def _ranked(
     ).fetchall()
 
 
-def _passage(db: Database, row: sqlite3.Row) -> str:
+def _passage(db: Database, row: sqlite3.Row, in_order: InOrder) -> str:
     """The best passage of the body, or its first if only the title matched."""
     passages = terms.passages(trace_rows.parts(db, row["n"]).body)
+    number = in_order(row["n"] << PASSAGE_BITS | (row["slot"] or 0)) & _SLOT
     # A row that waits to be rebuilt may have been cut into more passages.
-    return passages[min(row["slot"] or 1, len(passages)) - 1] if passages else ""
+    return passages[min(number or 1, len(passages)) - 1] if passages else ""

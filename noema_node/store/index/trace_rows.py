@@ -18,11 +18,11 @@ from noema_node.store.index.entries import (
     stated_in,
 )
 from noema_node.store.index.filters import Filter
+from noema_node.store.index.passage_slots import PASSAGE_BITS, InOrder
 
 # Raise this when `entries`, or the rules for void events, change. Cortexes then reindex.
 # Old rows stay in use meanwhile, so rules that hide more from agents need a migration like 0012.
 RULES = "7"
-PASSAGE_BITS = 16
 
 
 class TraceRow(NamedTuple):
@@ -236,7 +236,7 @@ def texts(db: Database, of: Iterable[TraceRow]) -> dict[int, str]:
 
 
 def clear(db: Database) -> None:
-    for table in ("traces", "texts", "labels"):
+    for table in ("traces", "texts", "labels", "passage_slots"):
         db.execute(f"DELETE FROM {table}")
     # Made anew, because deleting rows from a damaged FTS5 table leaves it damaged.
     (schema,) = db.execute("SELECT sql FROM sqlite_master WHERE name = 'passages'").fetchone()
@@ -253,11 +253,12 @@ def matches(db: Database, entry: Entry) -> bool:
         return False
     n = found["n"]
     texts = db.execute("SELECT text FROM texts WHERE n = ?", (n,)).fetchall()
-    passages = stored_passages(db, n).values()
+    passages, in_order = stored_passages(db, n), InOrder(db)
     return (
         [stored for (stored,) in texts] == [doc.text]
         and stored_labels(db, n) == labels_of(doc, own, fields["title"])
-        and [*passages] == [*map(searchable, passage_rows(doc.path, parts(db, n)))]
+        and sorted((in_order(rowid), row) for rowid, row in passages.items())
+        == [*enumerate(map(searchable, passage_rows(doc.path, parts(db, n))), n << PASSAGE_BITS)]
     )
 
 

@@ -1,5 +1,7 @@
 """Text that only resembles a secret."""
 
+import random
+
 import pytest
 
 from noema_node.model.text import secrets
@@ -60,3 +62,42 @@ def test_a_labelled_value_is_redacted_though_a_note_with_it_is_not_refused(text,
 )
 def test_talk_about_passwords_stays_readable(text):
     assert secrets.redact(text) == text
+
+
+def test_no_pattern_reads_to_the_end_of_a_word_that_repeats_its_start():
+    """To read that far from each start takes quadratic time. Only the end makes this one code."""
+    assert not [*secrets.find("token=1" * 10 + "a.b")]
+    assert [*secrets.find("token=1" * 100 + "a.b")]
+    rest = ".eyJ" + "a" * 10 + "." + "b" * 20
+    assert [secret.start for secret in secrets.find("éeyJ" * 9 + "a" * 10 + rest)] == [33]
+
+
+def prose(seed):
+    rng = random.Random(seed)
+    return "".join(f"Line {rng.random()} of the log.\n" for _ in range(200))
+
+
+KEY = "-----BEGIN PRIVATE KEY-----\n"
+LONG = "q7Zx" * 600
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("AKIAQ7ZXQ7ZX\nQ7ZXQ7ZX\n", "AKIAQ7ZXQ7ZXQ7ZXQ7ZX\n"),
+        ("xAKIA" + "Q7ZX" * 4 + "\n", "AKIA" + "Q7ZX" * 3 + "Q7ZY\n"),
+        (f"ghp {LONG}\n", f"ghp_{LONG}\n"),
+        (f"eyJ{LONG}.eyJ{LONG}\n", f"eyJ{LONG}.eyJ{LONG}.{'b' * 20}\n"),
+        (f"eyJ{LONG} .eyJ{LONG}.{LONG}\n", f"eyJ{LONG}.eyJ{LONG}.{LONG}\n"),
+        (f"{KEY}-\n{LONG}\n", f"{KEY}{LONG}\n"),
+        (f"{LONG}\n", f"{KEY}{LONG}\n"),
+        (f"{KEY}{LONG}\n{LONG}\n", f"{KEY}{LONG}\nmore\n{LONG}\n"),
+    ],
+    ids=lambda text: text[:12],
+)
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_an_edit_that_completes_a_secret_with_unchanged_text_is_caught(place, before, after):
+    above, below = prose(1) * (place > 0), prose(2) * (place < 2)
+    old, new = above + before + below, above + after + below
+    assert [*secrets.find_new(new, [old])] == [*secrets.find(new)] != []
+    assert not [*secrets.find_new("More.\n" + new, [old, new])]

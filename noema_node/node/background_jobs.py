@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import closing
+from math import inf
 from pathlib import Path
 
 from noema_node.curation import consolidate
@@ -27,27 +28,42 @@ from noema_node.sync import block_protocol
 log = logging.getLogger("noema")
 
 _HOUR = 3600
-ThreadJob = Callable[[Engine, threading.Event], None]
 
 
-def _after_commits(engine: Engine, stop: threading.Event) -> Iterator[None]:
-    """Yields within a second of a commit, and otherwise seldom, until the job is stopped."""
-    paths, seen, due = idle_checks.of_commits(engine.root), None, 0.0
-    while not stop.wait(1):
-        if (now := idle_checks.stats_of(paths)) != seen or time.monotonic() >= due:
-            seen, due = now, time.monotonic() + idle_checks.LONGEST_REST
+class Stop(threading.Event):
+    """Ends a job. `news` is also set whenever the node has seen a commit."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.news = threading.Event()
+        # The monotonic time from which `after_commits` does not wait for news.
+        self.due = inf
+
+    def set(self) -> None:
+        super().set()
+        self.news.set()
+
+    def after_commits(self, pause: float) -> Iterator[None]:
+        """Until the job is stopped. The pause gathers further commits."""
+        while not self.wait(pause):
+            self.news.clear()
             yield
+            if not self.is_set():
+                self.news.wait(min(idle_checks.LONGEST_REST, self.due - time.monotonic()))
 
 
-def reindex(engine: Engine, stop: threading.Event) -> None:
+ThreadJob = Callable[[Engine, Stop], None]
+
+
+def reindex(engine: Engine, stop: Stop) -> None:
     log.info("rebuilding the index; `noema status` shows how far it is")
     while not stop.wait(0.1):
         write_path.finish_reindex(engine, lambda: not stop.is_set())
 
 
-def embed(engine: Engine, stop: threading.Event) -> None:
+def embed(engine: Engine, stop: Stop) -> None:
     done = None
-    for _ in _after_commits(engine, stop):
+    for _ in stop.after_commits(1):
         with engine.reading():
             end = engine.openings, log_queries.revision(engine.db)
         if end != done:
@@ -55,7 +71,7 @@ def embed(engine: Engine, stop: threading.Event) -> None:
             done = end
 
 
-def consolidate_on_schedule(engine: Engine, stop: threading.Event) -> None:
+def consolidate_on_schedule(engine: Engine, stop: Stop) -> None:
     while not stop.wait(min(60, engine.settings.consolidation.interval / 2)):
         if consolidate.is_due(engine):
             result = consolidate.run(engine)
@@ -72,7 +88,7 @@ def follow_bucket(
     is_ours: threading.Event,
     on_receive: Callable[[], object],
     engine: Engine,
-    stop: threading.Event,
+    stop: Stop,
 ) -> None:
     """Soon after each change here, and once an interval for the others'. Failures back off.
 
@@ -81,13 +97,14 @@ def follow_bucket(
     """
     from noema_node.sync.bucket.bucket_sync import BucketSync
 
-    bucket, synced, due, pause, last = BucketSync(engine, peer, on_receive), -1, 0.0, 0.0, None
+    bucket, synced, pause, last = BucketSync(engine, peer, on_receive), -1, 0.0, None
+    stop.due = 0
     lock = ProcessLock(engine.root, f"bucket-{names.sha256(peer.endpoint.encode())[:12]}")
     with closing(lock):
-        while not stop.wait(0.5):
+        for _ in stop.after_commits(0.5):
             with engine.reading():
                 end = streams.end(engine.db)
-            if time.monotonic() < due and (end == synced or pause):
+            if time.monotonic() < stop.due and (end == synced or pause):
                 continue
             if not lock.acquire():
                 is_ours.clear()
@@ -102,7 +119,7 @@ def follow_bucket(
                 log.info("%s: %s", peer.name, error or "in sync again")
             interval, last, synced = engine.settings.interval, error, end
             pause = min(2 * pause or 1, interval) if bucket.has_failed else 0
-            due = time.monotonic() + (pause or interval) * random.uniform(0.7, 1)
+            stop.due = time.monotonic() + (pause or interval) * random.uniform(0.7, 1)
 
 
 def follow_bucket_blocks(
@@ -110,13 +127,13 @@ def follow_bucket_blocks(
     is_ours: threading.Event,
     downloads: Callable[[], Downloads],
     engine: Engine,
-    stop: threading.Event,
+    stop: Stop,
 ) -> None:
     """After each change to attachments, once an interval while any is lacking, and else hourly."""
     from noema_node.sync.bucket.bucket_blocks import BucketBlocks
 
-    done, due = None, 0.0
-    while not stop.wait(0.5):
+    done = None
+    for _ in stop.after_commits(0.5):
         if not is_ours.is_set():
             continue
         with engine.reading():
@@ -125,21 +142,17 @@ def follow_bucket_blocks(
         # The report's clock moves when the bucket has taken events, which their blocks wait for.
         is_whole = report.get("counted_at") == has_any and not report["files"]["waiting"]
         state = status["stamp"], None if is_whole else report.get("vclock")
-        if has_any and report.get("contact") and (state != done or time.monotonic() >= due):
+        if has_any and report.get("contact") and (state != done or time.monotonic() >= stop.due):
             problem = BucketBlocks(engine, peer, downloads(), lambda: not stop.is_set()).sync()
             is_settled = is_whole and not (problem or status["wants_blocks"])
-            done, due = (
-                state,
-                time.monotonic() + (_HOUR if is_settled else engine.settings.interval),
-            )
+            done = state
+            stop.due = time.monotonic() + (_HOUR if is_settled else engine.settings.interval)
 
 
-def tend_attachments(
-    downloads: Callable[[], Downloads], engine: Engine, stop: threading.Event
-) -> None:
+def tend_attachments(downloads: Callable[[], Downloads], engine: Engine, stop: Stop) -> None:
     """Place what needs no peer, index new PDFs, and remove old versions that have expired."""
     done, due = None, 0.0
-    for _ in _after_commits(engine, stop):
+    for _ in stop.after_commits(1):
         if (status := block_protocol.file_status(engine))["stamp"] != done:
             if status["wants_blocks"]:
                 downloads().finish_without_peers()
@@ -150,9 +163,10 @@ def tend_attachments(
             due = time.monotonic() + _HOUR
 
 
-async def on_thread(job: ThreadJob, root: Path) -> None:
+async def on_thread(job: ThreadJob, root: Path, running: set[Stop]) -> None:
     """On a daemon thread with its own connection, so that a slow model holds up nothing."""
-    stop, outcome = threading.Event(), Future[None]()
+    stop, outcome = Stop(), Future[None]()
+    running.add(stop)
     outcome.set_running_or_notify_cancel()
 
     def work() -> None:
@@ -169,3 +183,4 @@ async def on_thread(job: ThreadJob, root: Path) -> None:
         await asyncio.wrap_future(outcome)
     finally:
         stop.set()
+        running.discard(stop)

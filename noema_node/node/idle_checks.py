@@ -17,10 +17,6 @@ _COMMITS = (f"{COMMIT_SIGNAL}/ring", f"{database.PATH}-wal")
 _RULES = (cortex_md.FILE, names.join("active", IGNORE_FILE), names.join("active", MARKER))
 
 
-def of_commits(root: Path) -> list[str]:
-    return [f"{root}/{name}" for name in (*_COMMITS, cortex_md.FILE)]
-
-
 def of_node(root: Path, shared: Iterable[Path]) -> list[str]:
     """The files that decide which jobs a node runs, and the folders that it watches."""
     own = (*_COMMITS, *_RULES, database.PATH, keys.FILE, *names.AREAS.values())

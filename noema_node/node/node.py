@@ -43,6 +43,8 @@ from noema_node.sync.session import keep_in_sync
 
 log = logging.getLogger("noema")
 _TICK = 1.0
+# After so many seconds with no commit, the node that watches and syncs checks every fifth tick.
+_QUIET_AFTER, _QUIET_TICKS = 20, 5
 # For so many seconds after events were received, more are expected.
 _RECEIVING = 0.3
 _RECEIVING_FROM_BUCKET = 2
@@ -161,11 +163,13 @@ class Node:
         self._our_buckets: dict[Peer, threading.Event] = defaultdict(threading.Event)
         self._checked_paths = idle_checks.of_node(self._root, ())
         self._setting: object = None
+        self._thread_jobs: set[background_jobs.Stop] = set()
+        self._rest_ended, self._active_at = asyncio.Event(), time.monotonic()
         self.started = asyncio.Event()
 
     async def run(self) -> None:
         soon, writer = asyncio.get_running_loop().call_soon_threadsafe, self.local.writer
-        on_commit = partial(soon, self._committed.set)
+        on_commit = partial(soon, self._follow_commit)
         writer.on_commit = lambda: soon(self._follow_own_commit, streams.end(writer.db))
         for warning in self.local.reader.settings.warnings:
             log.warning("cortex.md: %s", warning)
@@ -198,8 +202,13 @@ class Node:
         return idle_checks.stats_of(self._checked_paths), in_memory
 
     async def _rest(self, seen: object) -> None:
-        for _ in range(idle_checks.LONGEST_REST):
-            await asyncio.sleep(_TICK)
+        until = time.monotonic() + idle_checks.LONGEST_REST
+        while (now := time.monotonic()) < until:
+            self._rest_ended.clear()
+            is_quiet = self._is_leader and now - self._active_at > _QUIET_AFTER
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_TICK * (_QUIET_TICKS if is_quiet else 1)):
+                    await (self._rest_ended if is_quiet else asyncio.Event()).wait()
             is_same = self._leader.acquire() == self._is_leader and self._idle_state() == seen
             if self.local.has_reports or not is_same:
                 return
@@ -212,7 +221,12 @@ class Node:
     def _follow_own_commit(self, end: int) -> None:
         self._wake_if_moved((self.local.reader.openings, end))
         self._own_commit_at = time.monotonic()
+        self._follow_commit()
+
+    def _follow_commit(self) -> None:
         self._committed.set()
+        self._rest_ended.set()
+        self._active_at = time.monotonic()
 
     def _wake_if_moved(self, log_end: tuple[int, int]) -> None:
         if log_end != self._log_end:
@@ -231,6 +245,8 @@ class Node:
                 if stamp != last_stamp:
                     self.local.files.wake_waiters()
                 last_stamp = stamp
+            for job in self._thread_jobs:
+                job.news.set()
             await self._committed.wait()
             await asyncio.sleep(self._own_commit_at + _PASSING_ON - time.monotonic())
 
@@ -296,20 +312,18 @@ class Node:
             watched = opening, settings.debounce, poll.rules.fingerprint, poll.rules.problem
             jobs[watched] = Job("watching", watching, 5)
         if poll.is_index_old:
-            rebuilding = partial(background_jobs.on_thread, background_jobs.reindex, self._root)
+            rebuilding = partial(self._on_thread, background_jobs.reindex)
             jobs["reindex"] = Job("rebuilding the index", rebuilding)
         if settings.files.enabled:
             tending = partial(background_jobs.tend_attachments, self._downloads)
-            jobs["files"] = Job(
-                "tending attachments", partial(background_jobs.on_thread, tending, self._root)
-            )
+            jobs["files"] = Job("tending attachments", partial(self._on_thread, tending))
         for name, work, wanted in (
             ("embedding", background_jobs.embed, settings.search),
             ("consolidation", background_jobs.consolidate_on_schedule, settings.consolidation),
         ):
             # Both would take a trace that is not rebuilt yet for one that they may not read.
             if wanted.enabled and not poll.is_index_old:
-                jobs[wanted] = Job(name, partial(background_jobs.on_thread, work, self._root))
+                jobs[wanted] = Job(name, partial(self._on_thread, work))
         # A connection from an address that this machine no longer has would only time out.
         place = poll.team.own_urls, poll.team.interfaces
         for peer in self._mesh.choose(settings, poll.team):
@@ -378,6 +392,9 @@ class Node:
             if self._watcher is watcher:
                 self._watcher = None
 
+    async def _on_thread(self, job: background_jobs.ThreadJob) -> None:
+        await background_jobs.on_thread(job, self._root, self._thread_jobs)
+
     def _receiving_from_bucket(self) -> None:
         self.local.last_received = time.monotonic() + _RECEIVING_FROM_BUCKET
 
@@ -385,14 +402,14 @@ class Node:
         is_ours = self._our_buckets[peer]
         job = partial(background_jobs.follow_bucket, peer, is_ours, self._receiving_from_bucket)
         try:
-            await background_jobs.on_thread(job, self._root)
+            await self._on_thread(job)
         finally:
             is_ours.clear()
 
     async def _sync_files_with_bucket(self, peer: Peer) -> None:
         is_ours = self._our_buckets[peer]
         job = partial(background_jobs.follow_bucket_blocks, peer, is_ours, self._downloads)
-        await background_jobs.on_thread(job, self._root)
+        await self._on_thread(job)
 
     async def _over_http(
         self, follow: Callable[[LocalNode, PeerInterface, Peer], Awaitable[None]], peer: Peer

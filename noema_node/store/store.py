@@ -96,6 +96,7 @@ class Store:
     def follow_settings(self) -> None:
         """Read `cortex.md` again, after changing it under the lock."""
         self._load()
+        self.notify_commit()
 
     def refresh(self) -> None:
         """Follow changes to `cortex.md`, the key and the database file."""

@@ -31,7 +31,6 @@ def _federation(store: Store) -> Iterator[Any]:
         with cortex_md.editing(store.root) as settings:
             yield child(settings, "federation", {})
         store.follow_settings()
-    store.notify_commit()
 
 
 def configure(store: Store, **values: str | bool) -> None:

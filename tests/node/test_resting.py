@@ -1,7 +1,9 @@
 """An idle node only calls `stat` on its files, and still follows each change."""
 
+import asyncio
+
 import pytest
-from support import configure, eventually, is_caught_up, save
+from support import configure, eventually, free_port, is_caught_up, save
 
 from noema_node.api.serving import running_node
 from noema_node.engine.files import node_probe
@@ -36,3 +38,16 @@ async def test_a_resting_node_takes_over_and_follows_its_folder_and_settings(a, 
         await resting()
         (a.path / "cortex.md").write_text("---\nwatch: on\n---\n")
         await eventually(lambda: "`watch`" in caplog.text)
+
+
+async def test_a_long_pause_ends_at_a_command_and_hides_no_replaced_folder(a, monkeypatch, caplog):
+    caplog.set_level("INFO", "noema")
+    monkeypatch.setattr(node, "_QUIET_AFTER", -1)
+    monkeypatch.setattr(node, "_QUIET_TICKS", 10**6)
+    async with running_node(a.path):
+        await eventually(lambda: is_caught_up(a))
+        (a.path / "traces").rename(a.path / "before")
+        save(a, "kiln.md", "text")
+        assert await asyncio.to_thread(a.search, "text")
+        a.add_peer("gone", f"http://127.0.0.1:{free_port()}")
+        await eventually(lambda: "nothing answers" in caplog.text)

@@ -85,6 +85,9 @@ class Watcher:
         """Readers skip their own scan while it is caught up."""
         if self._problem:
             return NodeState.NOT_WATCHING
+        if self._caught_up and self._folders and not self._folders.is_intact():
+            self._loop.call_soon_threadsafe(self.check_watches)
+            return NodeState.BUSY
         return NodeState.CAUGHT_UP if self._caught_up else NodeState.BUSY
 
     def check_watches(self) -> None:

@@ -11,6 +11,7 @@ import buckets
 import history
 import idling
 import large
+import long_history
 import long_notes
 import merges
 import mesh
@@ -28,6 +29,7 @@ PARTS = {
     "wire": wire.measure,
     "index": syncing.first_indexes,
     "scale": syncing.scale,
+    "million": long_history.measure,
     "appends": syncing.appends,
     "long": long_notes.measure,
     "merge": merges.measure,

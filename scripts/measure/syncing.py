@@ -5,6 +5,7 @@ import time
 from contextlib import ExitStack
 from statistics import median
 
+import floor
 import rig
 from rig import Node, Proxy, timed, wait
 from syncthing_pair import FOLDER_ID, syncthing_pair
@@ -12,7 +13,6 @@ from syncthing_pair import FOLDER_ID, syncthing_pair
 from noema_node import Cortex
 
 SAVES = 40
-IDLE_SECONDS = 120
 
 
 def tuned(binary, a, b):
@@ -38,15 +38,6 @@ def save_latency(here, there):
     return median(times)
 
 
-def idle(pids):
-    """Per cent of a core, and MiB, once the work is done."""
-    time.sleep(10)
-    before = sum(map(rig.cpu_seconds, pids))
-    time.sleep(IDLE_SECONDS)
-    used = sum(map(rig.cpu_seconds, pids)) - before
-    return {"idle_cpu_percent": 100 * used / IDLE_SECONDS, "idle_mib": sum(map(rig.memory, pids))}
-
-
 def first_index(path, count):
     rig.write_notes(rig.make(path) / "traces", count)
     return timed(rig.noema, path, "sync")
@@ -60,19 +51,16 @@ def first_scan(folder, binary, count):
 
 def first_indexes(folder, options, runs=5):
     """The two take turns, since this time varies more between runs than between them."""
-    times = {"noema": [], "syncthing": []}
+    found = []
     for run in range(runs):
-        times["noema"].append(first_index(folder / f"noema{run}", 10_000))
+        found.append({"noema_s": (ours := first_index(folder / f"noema{run}", 10_000))})
         if options.syncthing:
-            times["syncthing"].append(first_scan(folder / str(run), options.syncthing, 10_000))
-    return {
-        name: {"median_s": median(seconds), "least_s": min(seconds), "most_s": max(seconds)}
-        for name, seconds in times.items()
-        if seconds
-    }
+            theirs = first_scan(folder / str(run), options.syncthing, 10_000)
+            found[-1] |= {"syncthing_s": theirs, "noema / syncthing": ours / theirs}
+    return rig.spread(found)
 
 
-def noema_pair(folder, count, with_idle):
+def noema_pair(folder, count):
     a, b = folder / "a", rig.make(folder / "b")
     found = {"first_index_s": first_index(a, count)}
     with Node(a) as first:
@@ -92,8 +80,7 @@ def noema_pair(folder, count, with_idle):
                 writes.append(timed(cortex.add, f"New {number}", rig.prose(rng, 120)))
                 time.sleep(0.1)
                 searches.append(timed(cortex.search, f"mark{rng.randrange(count)}"))
-            found |= {"write_ms": median(writes) * 1000, "search_ms": median(searches) * 1000}
-            return found | (idle([second.process.pid]) if with_idle else {})
+            return found | {"write_ms": median(writes) * 1000, "search_ms": median(searches) * 1000}
 
 
 def syncthing(folder, binary, count):
@@ -109,21 +96,26 @@ def syncthing(folder, binary, count):
         return {
             "catch_up_s": catch_up,
             "save_to_peer_ms": save_latency(a, b),
-            **idle(pair.b.pids()),
         }
 
 
 def beside_syncthing(folder, options):
-    ours = noema_pair(folder / "noema", 10_000, with_idle=True)
-    if not options.syncthing:
-        return {"noema": ours}
-    theirs = syncthing(folder / "syncthing", options.syncthing, 10_000)
-    ratios = {key: theirs[key] / ours[key] for key in theirs}
-    return {"noema": ours, "syncthing": theirs, "syncthing / noema": ratios}
+    runs = []
+    for place in (folder / str(run) for run in range(rig.RUNS)):
+        ours = noema_pair(place / "noema", 10_000)
+        texts = [note.read_text() for note in place.glob("noema/a/traces/note-*.md")]
+        least = floor.seconds(place / "floor", texts)
+        runs.append(ours | {"floor_s": least, "catch-up / floor": ours["catch_up_s"] / least})
+        if options.syncthing:
+            theirs = syncthing(place / "syncthing", options.syncthing, 10_000)
+            runs[-1] |= {f"syncthing_{key}": value for key, value in theirs.items()}
+            runs[-1]["catch-up, theirs / ours"] = theirs["catch_up_s"] / ours["catch_up_s"]
+            runs[-1]["save, ours / theirs"] = ours["save_to_peer_ms"] / theirs["save_to_peer_ms"]
+    return rig.spread(runs)
 
 
 def scale(folder, options):
-    small, large = (noema_pair(folder / str(n), n, with_idle=False) for n in (10_000, 100_000))
+    small, large = (noema_pair(folder / str(n), n) for n in (10_000, 100_000))
     return {"10,000": small, "100,000": large, "ratio": {k: large[k] / small[k] for k in small}}
 
 

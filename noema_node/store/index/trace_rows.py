@@ -192,11 +192,18 @@ def count(db: Database, only: Filter) -> int:
 
 def count_by_area(db: Database) -> dict[str, int]:
     """Divergence files are left out, and attachments count only in the trash."""
+    # Most rows are active notes. Indexes find the others, and SQLite counts a whole table quickly.
     query = (
-        "SELECT area, count(*) FROM traces WHERE id NOT GLOB ?"
-        " AND (type != 'attachment' OR area = 'trash') GROUP BY area"
+        "SELECT area, count(*), sum(id NOT GLOB ?1 AND (type != 'attachment' OR area = 'trash'))"
+        " FROM traces WHERE n IN (SELECT n FROM traces WHERE claim_key < 'traces/'"
+        " UNION ALL SELECT n FROM traces WHERE claim_key > 'traces0'"
+        " UNION ALL SELECT n FROM traces WHERE type = 'attachment'"
+        " UNION ALL SELECT n FROM traces WHERE id GLOB 'divergence--*') GROUP BY area"
     )
-    return dict(db.execute(query, (names.DIVERGENCE + "*",)).fetchall())
+    others = db.execute(query, (names.DIVERGENCE + "*",)).fetchall()
+    total = db.execute("SELECT count(*) FROM traces").fetchone()[0]
+    active = total - sum(rows for _, rows, _ in others)
+    return {area: counted for area, _, counted in others} | {"active": active}
 
 
 def count_by_tier(db: Database) -> dict[str, int]:

@@ -237,7 +237,7 @@ class Transaction:
                 "stream": self.stream,
                 "seq": seq + 1,
                 **({"prev": prev} if prev else {"prev": None, **self.engine.introduction()}),
-                "vclock": self.streams.clock | {self.stream: seq + 1},
+                "vclock": self.streams.stated_clock(self.stream) | {self.stream: seq + 1},
                 **fields,
             }
         )

@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 import release
 from release import Node
-from support import until
+from support import Forger, until
+
+from noema_node import Cortex
 
 SCHEDULE = "Load on Monday.\n\nStack the shelves.\n\nCool overnight.\n"
 
@@ -129,6 +131,21 @@ def test_old_and_new_nodes_sync_through_a_folder_bucket(pair, tmp_path):
     for node in (newcomer, inviter, newcomer):
         node.run("federation", "sync")
     assert_merged_and_diverged_alike(inviter, newcomer)
+
+
+def test_an_event_that_names_only_some_streams_diverges_alike_on_the_release(old, new):
+    save(old.init(), "kiln.md", SCHEDULE)
+    save(old, "glaze.md", "The glaze is blue.\n")
+    old.run("federation", "set-mode", "sync")
+    with Cortex.init(new.path, "new") as cortex:
+        cortex.add_peer("old", old.start().url)
+        Forger().send(cortex, *(Forger(f"F{n}").event(f"note-{n}") for n in range(40)))
+        cortex.sync_peers()
+        edit_apart(old, new)
+        old.run("sync"), cortex.sync(), cortex.sync_peers()
+        clocks = {event["origin"]: len(event["vclock"]) for event in cortex.events("glaze.md")[:2]}
+    assert clocks == {"new": 17, "old": 41}
+    assert_merged_and_diverged_alike(old, new)
 
 
 def test_what_only_the_release_shows_as_diverged_merges_with_its_upgrade(old, new, tmp_path):

@@ -24,11 +24,13 @@ def after(engine: Engine, log: EventLog, time: int, who: Who | None = None) -> l
     oldest = {row.stream: row for row in later if row.time > time + CLOCK_SLACK_MS}
     first_later = {stream: log.version(row.hash).event.seq for stream, row in oldest.items()}
     moved, doubted, ahead = Counter[str](), Counter[str](), set[str]()
-    for row in changes.arrived_late(engine.db, time):
+    for row in sorted(changes.arrived_late(engine.db, time)):
         event = log.version(row.hash).event
         if _has_seen(event, first_later):
             later.append(row)
             moved[event.origin] += 1
+            # An event names only some streams, so to have seen this one has to be proof too.
+            first_later[row.stream] = min(event.seq, first_later.get(row.stream, event.seq))
         elif row.arrived > row.time + CLOCK_SLACK_MS:
             doubted[event.origin] += 1
     for row in (row for row in later if row.time == row.arrived):

@@ -6,6 +6,8 @@ from noema_node.model.log.event import Event, decode
 from noema_node.store.db.database import Database, execute_in
 
 Tip = tuple[str, str]
+# How many other streams the vector clock in an event names at most.
+_STATED_STREAMS = 16
 
 
 def tips(db: Database) -> list[Tip]:
@@ -64,6 +66,7 @@ class Streams:
         self.tips: dict[str, tuple[str, int]] = dict(self._stored)
         self.clock = vclock(db)
         self.keys = keys(db)
+        self._stated: dict[str, list[str]] = {}
 
     def extend(self, event: Event) -> None:
         if event.stream not in self.keys:
@@ -73,6 +76,16 @@ class Streams:
         self.tips.pop(event.prev, None)
         self.tips[event.hash] = event.stream, event.seq
         self.clock[event.stream] = max(event.seq, self.clock.get(event.stream, 0))
+        if event.stream not in self._stated:
+            self._stated = {}
+
+    def stated_clock(self, own: str) -> dict[str, int]:
+        """The part of the vector clock that goes into an event of the stream `own`."""
+        if len(self.clock) - (own in self.clock) <= _STATED_STREAMS:
+            return dict(self.clock)
+        if own not in self._stated:
+            self._stated = {own: _latest_writers(self._db, own)}
+        return {stream: self.clock[stream] for stream in self._stated[own]}
 
     def tip(self, stream: str) -> tuple[str, int]:
         return next(((h, seq) for h, (s, seq) in self.tips.items() if s == stream), ("", 0))
@@ -83,6 +96,23 @@ class Streams:
         self._db.executemany("DELETE FROM tips WHERE hash = ?", gone)
         self._db.executemany("INSERT INTO tips VALUES (?, ?, ?)", new)
         self._stored = dict(self.tips)
+
+
+def _latest_writers(db: Database, own: str) -> list[str]:
+    """The other streams that best show how late a change of a trace this node has seen.
+
+    Half go by the date of their last change, and the rest by its arrival, as a date may be wrong.
+    """
+    # A header need not be JSON that SQLite reads, and to decode each would slow every write.
+    query = (
+        'SELECT streams.stream, substr(header, instr(header, \'"timestamp":"\') + 13, 24)'
+        " FROM streams CROSS JOIN events ON n = (SELECT n FROM events INDEXED BY events_by_stream"
+        "  WHERE stream = streams.stream AND trace_id != '' ORDER BY seq DESC LIMIT 1)"
+        " WHERE streams.stream != ? ORDER BY n DESC"
+    )
+    dates: dict[str, str] = dict(db.execute(query, (own,)).fetchall())
+    newest = sorted(dates, key=dates.__getitem__, reverse=True)[: _STATED_STREAMS // 2]
+    return [*dict.fromkeys([*newest, *dates])][:_STATED_STREAMS]
 
 
 def beyond(db: Database, have: Mapping[str, int], after: int) -> Iterator[int]:

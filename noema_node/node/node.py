@@ -180,6 +180,8 @@ class Node:
                     seen = self._idle_state()
                     if await self._tick(on_commit):
                         await self._rest(seen)
+                        # Before the files are looked at, or this commit would cause another tick.
+                        await self.local.flush()
                         continue
                 except (NoemaError, OSError) as error:
                     self._complain(str(error))

@@ -13,7 +13,7 @@ from noema_node.sync import block_protocol, protocol
 from noema_node.sync.block_protocol import Blocks
 from noema_node.sync.local_node import LocalNode, PeerInterface
 from noema_node.sync.protocol import Message
-from noema_node.sync.session import SyncSession, explain
+from noema_node.sync.session import RENEWALS, SyncSession, explain
 
 # Batches under way at once, so that the network and the two disks work at the same time.
 _LANES = 2
@@ -108,23 +108,27 @@ class BlockSession:
             await self._status()
 
     async def follow(self, seconds: float) -> None:
-        """Exchange whenever either side's files have changed, for about so long."""
-        local, deadline = self.session.local, time.monotonic() + seconds
-        while self.session.has_blocks and (left := deadline - time.monotonic()) > 0:
-            changed, theirs = local.files.changed, await self._status()
+        """Exchange whenever either side's files have changed, and at least so often.
+
+        If blocks flow both ways, greeting again could allow nothing more, so it goes on longer.
+        """
+        session, local, theirs = self.session, self.session.local, None
+        is_open = session.has_blocks and session.pulls and session.offers
+        deadline = time.monotonic() + seconds * (1 + RENEWALS * is_open)
+        while session.has_blocks and (left := deadline - time.monotonic()) > 0:
+            changed, theirs = local.files.changed, theirs or await self._status()
             # A peer that pulls from this node would get each block twice.
             moved = await self._exchange(theirs, push=not local.is_pulled_by(self.session.node))
             stamp, start = protocol.text_in(theirs, "stamp"), time.monotonic()
-            either = [
-                asyncio.create_task(self._status(stamp, min(left, protocol.MAX_WAIT))),
-                asyncio.create_task(changed.wait()),
-            ]
+            poll = asyncio.create_task(self._status(stamp, min(left, seconds, protocol.MAX_WAIT)))
+            either = [poll, asyncio.create_task(changed.wait())]
             try:
                 await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             finally:
                 for task in either:
                     task.cancel()
                 await asyncio.gather(*either, return_exceptions=True)
+            theirs = None if poll.cancelled() else poll.result()
             # A peer that is busy with a third node changes all the time.
             await asyncio.sleep(0 if moved else start + _PAUSE - time.monotonic())
         await asyncio.sleep(deadline - time.monotonic())

@@ -145,14 +145,14 @@ class LocalNode:
         deadline, cursor_prefix = time.monotonic() + request.wait, self.cursor_prefix
         while True:
             log_changed = self.log_changed
-            answer, end = await self.read(_answer_and_end, request, cursor_prefix)
+            answer, state = await self.read(_answer_and_state, request, cursor_prefix)
             # A moved cursor is worth an answer too: it may be a fork, which only the tips show.
             moved = (
                 request.after is not None and answer["next"] != f"{cursor_prefix}:{request.after}"
             )
             left = deadline - time.monotonic()
             if answer["events"] or answer["more"] or moved or left <= 0 or self.closing:
-                return {**answer, "end": f"{cursor_prefix}:{end}"}
+                return {**answer, **state}
             with suppress(TimeoutError):
                 async with asyncio.timeout(left):
                     await log_changed.wait()
@@ -225,9 +225,16 @@ class LocalNode:
             await self.write(_save_reports, reports)
 
 
-def _answer_and_end(engine: Engine, request: Request, cursor_prefix: str) -> tuple[EventPage, int]:
+def _answer_and_state(
+    engine: Engine, request: Request, cursor_prefix: str
+) -> tuple[EventPage, Message]:
+    """Also what spares a caller that polls from pulling, and from greeting again."""
     with engine.reading():
-        return protocol.answer(engine, request, cursor_prefix), streams.end(engine.db)
+        return protocol.answer(engine, request, cursor_prefix), {
+            "end": f"{cursor_prefix}:{streams.end(engine.db)}",
+            "mode": engine.settings.mode,
+            "addresses": published_addresses.stamp(engine),
+        }
 
 
 def _accepting(engine: Engine, caller: Message) -> tuple[dict[str, str], bool]:

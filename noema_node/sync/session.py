@@ -27,6 +27,8 @@ log = logging.getLogger("noema")
 _USELESS_PAGES = 1000
 _EVERYTHING = 2**53 - 1
 _FIRST_RETRY = 0.25
+# For so many further intervals a session may go on without a new greeting.
+RENEWALS = 9
 
 
 class PausedError(NoemaError):
@@ -51,6 +53,7 @@ class SyncSession:
     _tried: set[Tip] = field(default_factory=set)
     _cursor: str = ""
     _cortex_id: str = ""
+    _mode: str = ""
     _addresses_stamp: str = ""
     _offer_cursor: int = 0
     _is_lean: bool = False
@@ -75,7 +78,8 @@ class SyncSession:
         cortex_id = await self.local.write(
             key_pinning.check_and_pin, self.peer, identity, self.remote.fingerprint
         )
-        modes = self.local.writer.settings.mode, protocol.text_in(identity, "mode")
+        self._mode = protocol.text_in(identity, "mode")
+        modes = self.local.writer.settings.mode, self._mode
         self.pulls = writes and modes[0] != "publish" and modes[1] != "subscribe"
         self.offers = modes[0] != "subscribe" and modes[1] != "publish"
         if not (self.pulls or self.offers):
@@ -258,12 +262,19 @@ class SyncSession:
         self._report()
 
     async def follow(self, seconds: float) -> None:
-        """Exchange whenever either side has new events, for about so long."""
-        deadline = time.monotonic() + seconds
+        """Exchange whenever either side has new events, for about so long.
+
+        It goes on for a few times as long if greeting the peer again would change nothing.
+        """
+        deadline, renewals = time.monotonic() + seconds, RENEWALS
         await self.greet()
         poll: asyncio.Task[Message] | None = None
         try:
-            while (left := deadline - time.monotonic()) > 0:
+            while True:
+                if (left := deadline - time.monotonic()) <= 0:
+                    if not (renewals and poll and poll.done() and await self._is_as_greeted(poll)):
+                        return
+                    left, deadline, renewals = seconds, time.monotonic() + seconds, renewals - 1
                 log_changed = self.local.log_changed
                 # A peer that pulls from this node needs no offers, and would get each event twice.
                 pulling = self.local.is_pulled_by(self.node)
@@ -287,6 +298,13 @@ class SyncSession:
         finally:
             if poll and not poll.cancel() and not poll.cancelled():
                 poll.exception()
+
+    async def _is_as_greeted(self, poll: asyncio.Task[Message]) -> bool:
+        if self.refused or self.rejected or protocol.text_in(poll.result(), "mode") != self._mode:
+            return False
+        self._addresses_stamp = protocol.text_in(poll.result(), "addresses")
+        *_, writes = await self.local.read(_log_state, self.remote.fingerprint, self._cortex_id)
+        return writes
 
     async def _has_all_of(self, polled: Message) -> bool:
         """In a mesh, what a peer announces has mostly come by another link already."""
@@ -349,7 +367,7 @@ def explain(error: NoemaError) -> str:
 
 
 async def keep_in_sync(local: LocalNode, remote: PeerInterface, peer: Peer) -> None:
-    """Follow a peer for good. Each interval starts afresh, which also retries what was refused."""
+    """Follow a peer for good. Each session starts afresh, which also retries what was refused."""
     delay = _FIRST_RETRY
     while True:
         interval, start = local.reader.settings.interval, time.monotonic()

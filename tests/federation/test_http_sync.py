@@ -1,7 +1,27 @@
 """Sync between real `noema serve` processes on loopback."""
 
+import asyncio
+from contextlib import closing
+from unittest import mock
+
 import pytest
-from support import NO_BYTES, configure, data, files, place, read, run, save, swap, until
+from support import (
+    NO_BYTES,
+    configure,
+    data,
+    eventually,
+    files,
+    place,
+    read,
+    run,
+    save,
+    swap,
+    until,
+)
+
+from noema_node.store.config.cortex_md import Peer
+from noema_node.sync import session
+from noema_node.sync.local_node import LocalNode
 
 
 def link(ours, name, node):
@@ -112,3 +132,18 @@ def test_a_configured_pubkey_overrides_trust_on_first_use(a, b, c, serve):
     key = data(c, "keygen")["public_key"]
     run(b, "federation", "add-peer", "a", serve(a).url, "--pubkey", key)
     assert "`pubkey`" in run(b, "federation", "sync", code=1).stderr
+
+
+async def test_a_quiet_session_goes_on_until_the_peer_changes_its_mode(a, b):
+    a.set_mode("publish")
+    b.add("Kiln")
+    with closing(LocalNode(b.path)) as local, closing(LocalNode(a.path)) as remote:
+        remote.cortex_identity = greetings = mock.AsyncMock(wraps=remote.cortex_identity)
+        remote.sync_events = polls = mock.AsyncMock(wraps=remote.sync_events)
+        with mock.patch.object(session, "RENEWALS", 10**9):
+            peer = Peer("a", "http://a")
+            follow = asyncio.create_task(session.SyncSession(local, remote, peer).follow(0.02))
+            await eventually(lambda: polls.await_count > 10)
+            assert greetings.await_count == 1 and not follow.done()
+            a.set_mode("sync")
+            await asyncio.wait_for(follow, 30)

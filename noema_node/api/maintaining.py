@@ -117,9 +117,16 @@ class Maintaining(CortexBase):
         return trace_id
 
     @manages
-    def offload(self, days: float = 0, *, undo: bool = False) -> Offloaded:
-        """Leave the text of versions this old to the bucket, or with `undo` fetch it back."""
+    def offload(self, days: float = 0, *, undo: bool = False, shrink: bool = False) -> Offloaded:
+        """Leave the text of versions this old to the bucket, or with `undo` fetch it back.
+
+        `shrink` gives the freed space of a large database back to the disk, while writers wait.
+        """
         from noema_node.sync.bucket import offload
 
         self._current()
-        return offload.take_back(self._engine) if undo else offload.offload(self._engine, days)
+        return (
+            offload.take_back(self._engine)
+            if undo
+            else offload.offload(self._engine, days, shrink=shrink)
+        )

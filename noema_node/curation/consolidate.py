@@ -4,7 +4,6 @@ from noema_node.curation import distil, tiers
 from noema_node.engine import edits
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import rescan
-from noema_node.engine.write_path import writing
 from noema_node.model import clock
 from noema_node.model.errors import NoemaError, NotFoundError
 from noema_node.model.log.event import new_ulid
@@ -70,12 +69,13 @@ def is_due(engine: Engine) -> bool:
 def undo(engine: Engine, name: str) -> Consolidation:
     """A trace whose tier has changed since, or a summary that was accepted, is left alone."""
     changes, notes = [], []
-    with writing(engine):
+    with engine.reading():
         steps = consolidation_runs.steps(engine.db, name)
-        if not steps:
-            raise NotFoundError(f"This node has no run {name!r}, or it was undone already.")
-        for trace_id, was, became in steps:
-            rescan.refresh(engine, trace_id)
+    if not steps:
+        raise NotFoundError(f"This node has no run {name!r}, or it was undone already.")
+    # The run is kept until the end, so after a crash a second undo does what is left.
+    for trace_id, was, became in steps:
+        with rescan.writing_to(engine, trace_id):
             row = trace_rows.row(engine.db, trace_id)
             try:
                 if row is None or row.tier != became or not (was or row.status):
@@ -87,10 +87,8 @@ def undo(engine: Engine, name: str) -> Consolidation:
             except NoemaError as error:
                 notes.append(f"{trace_id} was skipped. {error}")
             else:
-                changes.append(
-                    _change(
-                        "demote" if was else "trash", trace_id, f"undoes {name}", tier=was or became
-                    )
-                )
+                action = "demote" if was else "trash"
+                changes.append(_change(action, trace_id, f"undoes {name}", tier=was or became))
+    with engine.locked():
         consolidation_runs.drop(engine.db, name)
     return {"run": None, "changes": changes, "notes": notes}

@@ -1,14 +1,14 @@
 """The review queue: traces with `status: pending`, which recall withholds."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
-from noema_node.engine import edits, lookup, reads
+from noema_node.engine import edits, lookup, offloaded, reads
 from noema_node.engine.access import restrictions
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import rescan
 from noema_node.engine.maintenance import erasure
 from noema_node.engine.results import FullTrace
-from noema_node.engine.write_path import writing
 from noema_node.model.errors import ConflictError, NoemaError
 from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.frontmatter import Bare, Value
@@ -17,8 +17,19 @@ from noema_node.model.text.frontmatter import Bare, Value
 _AMENDED = ("title", "type", "tags")
 
 
-def _waiting(engine: Engine, ref: str, seen: str | None = None) -> FullTrace:
+@contextmanager
+def _deciding(engine: Engine, ref: str) -> Iterator[None]:
+    """A proposal is applied to the version that it was made for, which may be offloaded by now."""
     rescan.refresh(engine, ref)
+    with engine.reading():
+        row = lookup.exact(engine, ref)
+        targets = reads.listed(engine, row, "amends") if row else []
+    offloaded.fetch_history(engine, targets)
+    with rescan.writing_to(engine, ref):
+        yield
+
+
+def _waiting(engine: Engine, ref: str, seen: str | None = None) -> FullTrace:
     found = reads.get(engine, lookup.find(engine, ref, prefix=False).id)
     if not found.status and trace.is_approved(frontmatter.split(found.text)):
         raise NoemaError(
@@ -63,7 +74,7 @@ def propose(
 
 
 def accept(engine: Engine, ref: str, seen: str | None = None) -> str:
-    with writing(engine):
+    with _deciding(engine, ref):
         found = _waiting(engine, ref, seen)
         parts = frontmatter.split(found.text)
         if not (target := parts.scalar("amends")):
@@ -73,19 +84,19 @@ def accept(engine: Engine, ref: str, seen: str | None = None) -> str:
         edits.update(engine, target, {k: getattr(found, k) for k in keys}, found.body, base.version)
         # A copy left in the trash would not follow its target's sensitivity.
         edits.move(engine, found.id, "trash", ["active", "archive"])
-        erasure.purge(engine, 0, found.id)
+        erasure.purge_some(engine, [found.id])
         return target
 
 
 def reject(engine: Engine, ref: str, seen: str | None = None) -> str:
     """The trace stays, so that the same thing is not proposed again."""
-    with writing(engine):
+    with _deciding(engine, ref):
         return edits.set_keys(engine, _waiting(engine, ref, seen).id, {"status": "rejected"})
 
 
 def merge(engine: Engine, ref: str, into: str, seen: str | None = None) -> str:
     """Add a waiting trace's body and tags to another trace, and move it to the trash."""
-    with writing(engine):
+    with _deciding(engine, ref):
         found = _waiting(engine, ref, seen)
         target = lookup.find(engine, into, prefix=False)
         if target.id == found.id:

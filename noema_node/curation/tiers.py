@@ -7,7 +7,6 @@ from typing import NamedTuple
 from noema_node.engine import edits, links, lookup
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import rescan
-from noema_node.engine.write_path import writing
 from noema_node.model import clock, names
 from noema_node.model.errors import NoemaError
 from noema_node.model.log.history import MissingPayloadError
@@ -37,8 +36,7 @@ class Move(NamedTuple):
 
 def shift(engine: Engine, ref: str, step: int, to: str | None) -> str:
     """One tier up or down, or to a named one. Promoting a trace also approves it."""
-    with writing(engine):
-        rescan.refresh(engine, ref)
+    with rescan.writing_to(engine, ref):
         row = lookup.find(engine, ref, prefix=False)
         now = TIERS.index(row.tier)
         wanted = TIERS.index(to) if to in TIERS else now + step

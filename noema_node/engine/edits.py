@@ -98,11 +98,10 @@ def _existing(engine: Engine, ref: str) -> str:
 
 @contextmanager
 def changing(
-    engine: Engine, ref: str, *, though_held: bool = False
+    engine: Engine, ref: str, base: str | None = None, *, though_held: bool = False
 ) -> Iterator[tuple[Transaction, TraceRow]]:
     """A transaction, and the trace as it stands once its file has been taken in."""
-    with writing(engine):
-        rescan.refresh(engine, ref)
+    with rescan.writing_to(engine, ref, base):
         row = lookup.find(engine, ref, prefix=False)
         engine.access.require_change(row)
         hold = engine.files.held_files().get(row.path)
@@ -124,7 +123,7 @@ def change(
     is_restore: bool = False,
 ) -> str:
     """Apply `how` to the current version, or to `base`, which is then merged with what followed."""
-    with changing(engine, ref, though_held=though_held) as (txn, row):
+    with changing(engine, ref, base, though_held=though_held) as (txn, row):
         trace_id, current = row.id, version_name(row.text_heads)
         parents, seen = row.shown.split(), row.diverged.split()
         if stale := base is not None and base != current:
@@ -224,8 +223,7 @@ def move(engine: Engine, ref: str, area: str, allowed: Sequence[str]) -> str:
 
 def restore(engine: Engine, ref: str, version: str | None) -> str:
     """Make an old version current again. With none, put back the logged text."""
-    with writing(engine):
-        rescan.refresh(engine, ref)
+    with rescan.writing_to(engine, ref, version):
         with transaction(engine) as txn:
             if version and txn.log.knows(ref) and not txn.log.heads(ref):
                 # Its every version is void, as when its author was revoked.

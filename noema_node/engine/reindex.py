@@ -1,7 +1,7 @@
 """Build the index, the team and every event's state again from the log, a batch at a time.
 
 The old rows stay in use meanwhile. Any transaction rebuilds the outdated traces that it touches,
-so a batch only has to name some. The caller of each function holds the write lock.
+so a batch only has to name some. The caller holds the write lock, except of `in_place`.
 """
 
 from collections.abc import Iterable
@@ -11,6 +11,7 @@ from noema_node.engine.engine import Engine
 from noema_node.engine.transaction import transaction
 from noema_node.store.db import database, members
 from noema_node.store.index import outdated, trace_rows
+from noema_node.store.index.indexer import Indexer
 
 # Together they keep a batch to about a tenth of a second. One larger note is a batch by itself.
 BATCH_TRACES, BATCH_BYTES = 200, 100_000
@@ -36,8 +37,31 @@ def next_batch(engine: Engine) -> None:
     rebuild(engine, outdated.next_batch(engine.db, BATCH_TRACES, BATCH_BYTES))
 
 
+def in_place(engine: Engine, *, words: bool) -> None:
+    """Repair a damaged index, in batches. With `words`, the search index starts empty.
+
+    It does not use `writing`, which would first do the pending writes from the damaged index.
+    """
+    with engine.reading():
+        strays = trace_rows.ids_not_in_log(engine.db)
+    with engine.locked(), database.transaction(engine.db):
+        if words:
+            trace_rows.clear_words(engine.db)
+        indexer = Indexer(engine.db, strays, has_old_rows=True)
+        for trace_id in strays:
+            indexer.remove(trace_id)
+        engine.files.queue_writes_if_outdated(indexer.finish())
+        begin(engine)
+    while True:
+        with engine.locked():
+            if not outdated.has_any(engine.db):
+                return
+            engine.progress("Indexing", *outdated.progress(engine.db))
+            next_batch(engine)
+
+
 def from_nothing(engine: Engine) -> None:
-    """For a damaged index. It is one transaction, since a trace with no row would lose its file."""
+    """For any damage at all. It is one transaction, as a trace with no row would lose its file."""
     with database.transaction(engine.db):
         trace_rows.clear(engine.db)
         begin(engine)

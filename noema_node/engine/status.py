@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from noema_node.engine import shared_folders, team_standing
+from noema_node.engine import scrubbing, shared_folders, team_standing
 from noema_node.engine.attachments import downloads, inventory
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import node_probe
@@ -14,7 +14,7 @@ from noema_node.model.log.event import NEWER
 from noema_node.model.results import Status
 from noema_node.model.team.roster import NEVER_ADMITTED
 from noema_node.store.config import vault
-from noema_node.store.db import attachment_queries, log_queries, notices, streams
+from noema_node.store.db import attachment_queries, log_queries, notices, scrub, streams
 from noema_node.store.fs import system
 from noema_node.store.index import outdated, trace_rows
 from noema_node.store.index.filters import Filter
@@ -113,6 +113,8 @@ def _warnings(engine: Engine, clashes: list[TraceRow]) -> Iterator[tuple[str, st
         yield "log", f"versions whose text has not arrived: {lacking}; peers are asked for it"
     for trace_id in log_queries.deferred_merges(db):
         yield trace_id, "its merge needs an offloaded version, and waits until the bucket answers"
+    if scrub.is_due(db):
+        yield "log", scrubbing.UNFINISHED
     yield from notices.current(db)
     for peer in peer_statuses(engine):
         if abs(peer["skew_seconds"]) * 1000 > SKEW_MS:

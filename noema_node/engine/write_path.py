@@ -1,59 +1,84 @@
 """The one write path: lock, finish what an unclean stop left, commit, write the files."""
 
 import random
-import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 
-from noema_node.engine import reindex, shared_folders
+from noema_node.engine import made_twice, offloaded, reindex, scrubbing, shared_folders
 from noema_node.engine.attachments import expiry
 from noema_node.engine.engine import Engine
-from noema_node.engine.files import rules, scan
+from noema_node.engine.files import node_probe, rules, scan
 from noema_node.engine.files.scan import EVERYWHERE
 from noema_node.engine.files.write_to_disk import IN_THE_WAY, STILL_OPEN, write_pending
 from noema_node.engine.transaction import transaction
 from noema_node.model.errors import NoemaError, StorageError
+from noema_node.model.log.event import NOEMA
 from noema_node.store.config import hook_sessions
-from noema_node.store.db import database
+from noema_node.store.db import database, log_queries, scrub
 from noema_node.store.db.failures import STORAGE_ERRORS
-from noema_node.store.index import outdated
+from noema_node.store.index import batches, outdated
 
 _RETRIED_AT_ONCE = 10
-# The lock has no queue. Whoever waits for it tries every 2 ms, and so gets it in this pause.
-_BETWEEN_BATCHES = 0.01
+_READER_SECONDS = 2
+# While writes that were put off are judged by new rules: `>` and the last id that was.
+_JUDGED = "judged until"
 
 
 @contextmanager
 def writing(engine: Engine) -> Iterator[None]:
-    """Hold the lock. Whatever is committed meanwhile has its files written at the end."""
-    with engine.locked() as outermost:
-        if not outermost:
+    """Hold the lock. Whatever is committed meanwhile has its files written at the end.
+
+    Once the lock is free again, the work follows that must not be done under it.
+    """
+    if engine.holds_lock:
+        with _writing(engine):
             yield
-            return
-        # Each writer empties the queue before it unlocks, so a write found here means a crash.
-        write_pending(engine, recovering=True)
-        if outdated.has_other_rules(engine.db):
-            reindex.begin(engine)
-        try:
+        return
+    with engine.locked():
+        with _writing_files(engine):
             yield
-        except Exception:
-            with suppress(NoemaError, *STORAGE_ERRORS):
-                write_pending(engine)
-            raise
-        try:
+        scrub_lock = scrubbing.take_on(engine)
+    if scrub_lock:
+        scrubbing.run_after_write(engine, scrub_lock, _writing)
+    if engine.offloaded.was_refused:
+        engine.offloaded.was_refused = False
+        # A node does this as it syncs with the bucket, on a thread that holds up no write.
+        if not node_probe.is_running(engine.root):
+            resume_merges(engine)
+
+
+@contextmanager
+def _writing(engine: Engine) -> Iterator[None]:
+    with engine.locked() as outermost, _writing_files(engine) if outermost else nullcontext():
+        yield
+
+
+@contextmanager
+def _writing_files(engine: Engine) -> Iterator[None]:
+    # Each writer empties the queue before it unlocks, so a write found here means a crash.
+    write_pending(engine, recovering=True)
+    if outdated.has_other_rules(engine.db):
+        reindex.begin(engine)
+    try:
+        yield
+    except Exception:
+        with suppress(NoemaError, *STORAGE_ERRORS):
             write_pending(engine)
-            if engine.settings.files.shared:
-                _forget_in_shares(engine)
-            if database.get_meta(engine.db, "scrub") in ("words", "pages"):
-                expiry.remove_erased(engine)
-                hook_sessions.erase_text(engine.root)
-            database.scrub(engine.db)
-        except STORAGE_ERRORS as error:
-            raise StorageError(
-                f"The change is in the log, but writing its file failed ({error}). Free some space "
-                "or check the disk, then run `noema sync`; do not repeat the change."
-            ) from error
+        raise
+    try:
+        write_pending(engine)
+        if engine.settings.files.shared:
+            _forget_in_shares(engine)
+        if scrub.is_new(engine.db):
+            expiry.remove_erased(engine)
+            hook_sessions.erase_text(engine.root)
+            scrub.begin(engine.db)
+    except STORAGE_ERRORS as error:
+        raise StorageError(
+            f"The change is in the log, but writing its file failed ({error}). Free some space "
+            "or check the disk, then run `noema sync`; do not repeat the change."
+        ) from error
 
 
 def _forget_in_shares(engine: Engine) -> None:
@@ -64,10 +89,53 @@ def _forget_in_shares(engine: Engine) -> None:
                 txn.emit("forget", trace_id, None, [*txn.log.heads(trace_id)])
 
 
+def resume_merges(engine: Engine) -> None:
+    """Finish the merges that were waiting for an offloaded version."""
+    with engine.reading():
+        some = batches.split(engine.db, log_queries.deferred_merges(engine.db))
+    for batch in some:
+        offloaded.fetch_history(engine, batch)
+        with _writing(engine), transaction(engine) as txn:
+            txn.actor = NOEMA
+            log_queries.clear_deferred_merges(engine.db, batch)
+            for trace_id in batch:
+                txn.mark_changed(trace_id)
+            made_twice.tidy(txn, set(batch))
+    engine.offloaded.was_refused = False
+
+
 def has_unfinished_work(engine: Engine) -> bool:
     """Whether a writer left work undone."""
     stale = outdated.has_other_rules(engine.db)
-    return bool(stale or engine.files.pending_writes() or database.get_meta(engine.db, "scrub"))
+    return bool(stale or engine.files.pending_writes() or scrub.is_due(engine.db))
+
+
+@contextmanager
+def erasing(engine: Engine) -> Iterator[None]:
+    """However many writes erase something within this, one scrub follows, and is waited for."""
+    if engine.holds_lock:
+        yield
+        return
+    with closing(scrubbing.lock_of(engine)) as lock:
+        lock.acquire()
+        yield
+        try:
+            is_done = scrubbing.run(engine, lock, _writing, seconds_for_readers=_READER_SECONDS)
+        except StorageError as error:
+            raise StorageError(
+                f"The change is in the log, but {scrubbing.UNFINISHED}. {error.cause} "
+                "Then run `noema sync`."
+            ) from error
+    if not is_done:
+        engine.warn(
+            f"Some {scrubbing.UNFINISHED}, because a long read is under way. "
+            "The node or the next command finishes that."
+        )
+
+
+def finish_scrub(engine: Engine, go_on: Callable[[], bool]) -> None:
+    if (lock := scrubbing.lock_of(engine)).acquire():
+        scrubbing.run(engine, lock, _writing, go_on=go_on)
 
 
 def finish_reindex(engine: Engine, go_on: Callable[[], bool] = lambda: True) -> None:
@@ -84,7 +152,6 @@ def finish_reindex(engine: Engine, go_on: Callable[[], bool] = lambda: True) -> 
         engine.progress("Indexing", before := done, total)
         with writing(engine):
             reindex.next_batch(engine)
-        time.sleep(_BETWEEN_BATCHES)
 
 
 def closed_since_blocked(engine: Engine) -> list[str]:
@@ -99,8 +166,20 @@ def finish_pending_work(engine: Engine, *, blocked: bool = False) -> None:
         due = has_unfinished_work(engine)
         again = [*engine.files.blocked_writes()] if blocked else closed_since_blocked(engine)
     if due or again:
+        _retry(engine, again)
+
+
+def _retry(engine: Engine, trace_ids: list[str]) -> None:
+    """Two traces that swap places may fall into different batches, and are then tried together."""
+    with engine.reading():
+        some = batches.split(engine.db, trace_ids)
+    for batch in some or [[]]:
         with writing(engine):
-            write_pending(engine, also=again)
+            write_pending(engine, also=batch)
+    if len(some) > 1:
+        with writing(engine):
+            blocked = engine.files.blocked_writes()
+            write_pending(engine, also=[i for i in trace_ids if blocked.get(i) == IN_THE_WAY])
 
 
 def write_now(engine: Engine, trace_ids: Iterable[str]) -> None:
@@ -113,14 +192,31 @@ def write_now(engine: Engine, trace_ids: Iterable[str]) -> None:
 def follow_rules(engine: Engine) -> None:
     """Once the ignore rules or the settings have changed, judge again what they had left out."""
     now = rules.current(engine)
+    if now.problem:
+        return
     with engine.reading():
-        is_new = not now.problem and database.get_meta(engine.db, rules.APPLIED) != now.fingerprint
+        is_new = database.get_meta(engine.db, rules.APPLIED) != now.fingerprint
+        is_due = bool(database.get_meta(engine.db, _JUDGED))
     if is_new:
         with writing(engine):
             rules.drop_unused_former(engine)
             with database.transaction(engine.db):
                 database.set_meta(engine.db, rules.APPLIED, now.fingerprint)
-                write_now(engine, engine.files.put_off("waiting", "skipped", "ignored"))
+                database.set_meta(engine.db, _JUDGED, ">")
+                is_due = _judge_next_batch(engine)
+    while is_due and not engine.holds_lock:
+        with writing(engine), database.transaction(engine.db):
+            is_due = _judge_next_batch(engine)
+
+
+def _judge_next_batch(engine: Engine) -> bool:
+    """Returns whether more are left."""
+    if not (until := database.get_meta(engine.db, _JUDGED)):
+        return False
+    left = engine.files.left_out_after(until[1:], batches.TRACES + 1)
+    write_now(engine, batch := batches.first(engine.db, left))
+    database.set_meta(engine.db, _JUDGED, f">{batch[-1]}" if batch != left else "")
+    return batch != left
 
 
 def failed_writes(engine: Engine) -> dict[str, list[str]]:
@@ -137,13 +233,14 @@ def retry_failed_writes(engine: Engine) -> None:
 
     It tries a few files for each reason, and all of them only once one has been written.
     """
-    with writing(engine):
-        for trace_ids in failed_writes(engine).values():
-            tried = random.sample(trace_ids, min(len(trace_ids), _RETRIED_AT_ONCE))
-            write_pending(engine, also=tried)
+    with engine.reading():
+        failed = failed_writes(engine)
+    for trace_ids in failed.values():
+        _retry(engine, tried := random.sample(trace_ids, min(len(trace_ids), _RETRIED_AT_ONCE)))
+        with engine.reading():
             blocked = engine.files.blocked_writes()
-            if not all(trace_id in blocked for trace_id in tried):
-                write_pending(engine, also=[i for i in trace_ids if i in blocked])
+        if not all(trace_id in blocked for trace_id in tried):
+            _retry(engine, [i for i in trace_ids if i in blocked])
 
 
 def is_readable_again(engine: Engine) -> bool:

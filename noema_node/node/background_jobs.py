@@ -61,6 +61,11 @@ def reindex(engine: Engine, stop: Stop) -> None:
         write_path.finish_reindex(engine, lambda: not stop.is_set())
 
 
+def scrub(engine: Engine, stop: Stop) -> None:
+    while not stop.wait(0.5):
+        write_path.finish_scrub(engine, lambda: not stop.is_set())
+
+
 def embed(engine: Engine, stop: Stop) -> None:
     done = None
     for _ in stop.after_commits(1):

@@ -31,7 +31,7 @@ from noema_node.node.probe_responder import answer_probes
 from noema_node.node.restart_jobs import Job, Supervisor
 from noema_node.store.config import cortex_md, shares
 from noema_node.store.config.cortex_md import Peer, Settings
-from noema_node.store.db import database, notices, streams
+from noema_node.store.db import database, notices, scrub, streams
 from noema_node.store.db.tracked_files import Hold
 from noema_node.store.fs.process_lock import ProcessLock
 from noema_node.store.index import outdated, trace_rows
@@ -58,6 +58,7 @@ class _Poll(NamedTuple):
     peer_resets: str
     has_unfinished_work: bool
     is_index_old: bool
+    is_scrub_due: bool
     has_failed_writes: bool
     is_readable_again: bool
     has_blocked_writes: bool
@@ -91,6 +92,7 @@ def _poll(engine: Engine, mesh: Mesh) -> _Poll:
             database.get_meta(engine.db, "resets"),
             write_path.has_unfinished_work(engine) or bool(write_path.closed_since_blocked(engine)),
             outdated.is_index_old(engine.db),
+            scrub.is_due(engine.db),
             bool(write_path.failed_writes(engine)),
             write_path.is_readable_again(engine),
             bool(engine.files.blocked_writes()),
@@ -316,6 +318,9 @@ class Node:
         if poll.is_index_old:
             rebuilding = partial(self._on_thread, background_jobs.reindex)
             jobs["reindex"] = Job("rebuilding the index", rebuilding)
+        if poll.is_scrub_due:
+            scrubbing = partial(background_jobs.on_thread, background_jobs.scrub, self._root)
+            jobs["scrub"] = Job("removing erased text", scrubbing)
         if settings.files.enabled:
             tending = partial(background_jobs.tend_attachments, self._downloads)
             jobs["files"] = Job("tending attachments", partial(self._on_thread, tending))

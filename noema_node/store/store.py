@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -164,8 +164,14 @@ class Store:
         self.inode = (self.root / database.PATH).stat().st_ino
         self._commits_in_file = commit_counter.count_in_file(self.root / database.PATH) or 0
         self.openings += 1
-        self.payloads = Payloads(self.db, OffloadedPayloads(self.db, self.root))
+        self.offloaded = OffloadedPayloads(self.db, self.root, lambda: self.holds_lock)
+        self.payloads = Payloads(self.db, self.offloaded)
         self.files = TrackedFiles(self.db)
+
+    @property
+    def holds_lock(self) -> bool:
+        """Whether this thread has the write lock, perhaps through a shared folder's cortex."""
+        return self._lock.is_held
 
     @contextmanager
     def locked(self) -> Iterator[bool]:
@@ -193,6 +199,31 @@ class Store:
                 self._refresh()
             with database.transaction(self.db, "DEFERRED"):
                 yield EventLog(self.db, self.payloads)
+
+    @contextmanager
+    def on_copy(self) -> Iterator[None]:
+        """Use a copy of the database that is then thrown away, so that no writer has to wait.
+
+        Where there is no room for a copy, it takes the lock, and rolls back what was changed.
+        """
+        with self._turn, translating_errors():
+            self.refresh()
+            try:
+                copy = database.temporary_copy(self.db)
+            except sqlite3.Error as error:
+                if not failures.cannot_write(error):
+                    raise
+                with self.locked(), database.rolled_back(self.db):
+                    yield
+                return
+            real = self.db, self.payloads, self.files
+            self.db, self.files = copy, TrackedFiles(copy)
+            self.payloads = Payloads(copy, self.offloaded)
+            try:
+                with closing(copy), database.rolled_back(copy):
+                    yield
+            finally:
+                self.db, self.payloads, self.files = real
 
     def count_uses(self, reads: Iterable[str] = (), recalls: Iterable[str] = ()) -> None:
         if self.counts_uses:

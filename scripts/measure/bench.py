@@ -20,6 +20,7 @@ import recall_quality
 import starting
 import syncing
 import vaults
+import waits
 import web_pages
 import wire
 
@@ -45,6 +46,7 @@ PARTS = {
     "languages": recall_quality.languages,
     "prompts": prompts.measure,
     "history": history.measure,
+    "waits": waits.measure,
     "tui": large.tui,
     "web": web_pages.measure,
     "transcript": large.transcript,

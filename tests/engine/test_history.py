@@ -305,9 +305,9 @@ def test_a_second_run_finishes_one_that_was_killed(a, b, vault, command):
     script = f"""if True:
         import os, sys
         from noema_node import Cortex
-        from noema_node.engine.history import reversal
         from noema_node.store.fs.disk import Disk
-        reversal._BATCH, put, left = 4, Disk.put, iter(range(9))
+        from noema_node.store.index import batches
+        batches.TRACES, put, left = 4, Disk.put, iter(range(9))
         Disk.put = lambda *a, **k: put(*a, **k) if next(left, None) is not None else os._exit(9)
         Cortex(sys.argv[1]).{command}"""
     assert subprocess.run([sys.executable, "-c", script, b.path, then]).returncode == 9

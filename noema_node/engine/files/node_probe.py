@@ -29,11 +29,16 @@ class NodeState(Enum):
 in_process: dict[Path, Callable[[], NodeState]] = {}
 
 
+def is_running(root: Path) -> bool:
+    """It asks the node nothing, so the node itself may call this."""
+    return process_lock.is_locked(root, LOCK)
+
+
 def ask(root: Path) -> NodeState:
     if state := in_process.get(root):
         return state()
     # The file outlives a killed node, and comes along when the folder is copied.
-    if not process_lock.is_locked(root, LOCK):
+    if not is_running(root):
         return NodeState.ABSENT
     try:
         port, token = (root / FILE).read_bytes().split()

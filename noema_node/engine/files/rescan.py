@@ -4,12 +4,13 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from noema_node.engine import lookup, reindex, write_path
+from noema_node.engine import lookup, offloaded, reindex, write_path
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import node_probe
 from noema_node.engine.files.node_probe import NodeState
 from noema_node.model import names
 from noema_node.model.errors import StorageError
+from noema_node.model.merge.fold import version_name
 from noema_node.store.db import attachment_queries
 from noema_node.store.db.failures import translating_errors
 from noema_node.store.fs import write_lock
@@ -87,7 +88,25 @@ def index_pdfs(engine: Engine) -> None:
             pdf_text.index_new(engine)
 
 
-def refresh(engine: Engine, ref: str) -> None:
+@contextmanager
+def writing_to(engine: Engine, ref: str, version: str | None = None) -> Iterator[None]:
+    """The write lock, with one trace up to date, and its history here if `version` is an old one.
+
+    What may take long comes before the lock: a scan of the whole folder, and asking a bucket.
+    """
+    if is_outermost := not engine.is_writing:
+        refresh(engine, ref)
+    if is_outermost and version:
+        with engine.reading():
+            row = lookup.exact(engine, ref)
+        if not row or version != version_name(row.text_heads):
+            offloaded.fetch_history(engine, [row.id if row else ref])
+    with write_path.writing(engine):
+        refresh(engine, ref, anywhere=not is_outermost)
+        yield
+
+
+def refresh(engine: Engine, ref: str, *, anywhere: bool = True) -> None:
     """Bring one trace up to date with its file and the rules. An unknown one may be in any file."""
     with engine.reading():
         row = lookup.exact(engine, ref)
@@ -105,7 +124,7 @@ def refresh(engine: Engine, ref: str) -> None:
             names.is_note(tracked.path) and engine.disk.has(tracked.path, tracked.digest)
         ):
             write_path.ingest_changes(engine, [tracked.path])
-    else:
+    elif anywhere:
         _look_for(engine, ref)
     with engine.reading():
         if outdated.is_index_old(engine.db) and not lookup.exact(engine, ref, engine.access):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
+from noema_node.engine import offloaded
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import rules
 from noema_node.engine.files.ingest import ingest_paths
@@ -116,6 +117,7 @@ def ingest_differences(
         done += len(chunk)
         last = done == len(found.changed)
         hashing.prepare(chunk)
+        offloaded.fetch_for_saves(engine, chunk)
         with lock(engine):
             # A missing file may turn up in a later chunk, so only the last decides on deletes.
             if last:
@@ -130,8 +132,6 @@ def ingest_differences(
                 break
             emptied = set(chunk).intersection(past_grace)
             in_grace |= ingest_paths(engine, chunk + found.missing, emptied).intersection(chunk)
-        # Others poll for the lock, and would never find it free.
-        time.sleep(0.005)
         engine.progress("Reading files", done, len(found.changed))
     return in_grace
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from noema_node.engine import edits, reads, team_standing, write_policy
+from noema_node.engine import edits, offloaded, reads, team_standing, write_policy
 from noema_node.engine.attachments.downloads import Downloads
 from noema_node.engine.engine import ANY_COMMAND, Engine
 from noema_node.engine.peer_status import peer_statuses
@@ -24,11 +24,9 @@ from noema_node.model.text import trace
 from noema_node.model.text.trace import Doc
 from noema_node.store.db import changes, streams
 from noema_node.store.db.event_log import EventLog
-from noema_node.store.fs import write_lock
-from noema_node.store.index import trace_rows
+from noema_node.store.index import batches, trace_rows
 from noema_node.store.index.trace_rows import TraceRow
 
-_BATCH = 250
 _BATCH_SECONDS = 0.2
 
 
@@ -81,7 +79,7 @@ class _Run:
 
     def batch(self, txn: Transaction, trace_ids: Iterator[str]) -> None:
         held, end = self.engine.files.held_files(), time.monotonic() + _BATCH_SECONDS
-        for count, trace_id in enumerate(trace_ids, 1):
+        for trace_id in trace_ids:
             row = trace_rows.row(self.engine.db, trace_id)
             try:
                 if row is None:
@@ -90,7 +88,7 @@ class _Run:
                 self.one(txn, row, hold.reason if hold and hold.kind != "deleted" else "")
             except CannotError as error:
                 self.leave(trace_id, row, str(error))
-            if count == _BATCH or time.monotonic() > end:
+            if time.monotonic() > end:
                 return
 
     def leave(self, trace_id: str, row: TraceRow | None, reason: str) -> None:
@@ -188,20 +186,22 @@ def run(
     work = _Run(
         engine, planner, dry_run, None if revision is None else int(revision), result, hunks
     )
+    if not dry_run:
+        offloaded.fetch_history(engine, trace_ids)
     rest = [*reversed([*trace_ids])]
     with engine.allowing_secret(ANY_COMMAND):
         while rest:
             engine.progress(
                 "Planning" if dry_run else "Taking back", len(trace_ids) - len(rest), len(trace_ids)
             )
-            taken = (rest.pop() for _ in range(len(rest)))
+            with engine.reading():
+                taken = (rest.pop() for _ in batches.first(engine.db, reversed(rest)))
             if dry_run:
                 with engine.reading():
                     work.batch(Transaction(engine), taken)
             else:
                 with writing(engine), transaction(engine) as txn:
                     work.batch(txn, taken)
-                time.sleep(write_lock.TURN_SECONDS)
     if work.events:
         result["version"] = "..".join(dict.fromkeys([min(work.events)[2], max(work.events)[2]]))
     _confirm(engine, work.written)

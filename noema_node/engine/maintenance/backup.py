@@ -8,8 +8,8 @@ import shutil
 import tarfile
 import tempfile
 import zlib
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import IO
@@ -18,7 +18,7 @@ from noema_node.engine.engine import Engine
 from noema_node.engine.files import node_probe
 from noema_node.engine.maintenance.verify import stored_findings
 from noema_node.engine.write_path import ingest_changes, writing
-from noema_node.model import clock, names
+from noema_node.model import clock, limits, names
 from noema_node.model.errors import NoemaError
 from noema_node.model.ignore_rules import MARKER
 from noema_node.store import create
@@ -27,11 +27,13 @@ from noema_node.store.config import cortex_md, hook_sessions, private_cortex, sh
 from noema_node.store.db import database, notices
 from noema_node.store.db.database import DamagedError
 from noema_node.store.db.failures import translating_errors
+from noema_node.store.db.tracked_files import TrackedFiles
 from noema_node.store.fs import system
 from noema_node.store.fs.disk import TEMPORARY, is_temporary
 
 _LABEL = "noema-backup.json"
 _FORMATS = (1, 2)
+_BATCH_FILES, _BATCH_BYTES = 500, 8 * limits.MIB
 _LEFT_OUT = (
     ".git",
     "db/noema.*",
@@ -65,19 +67,31 @@ def _contents(root: Path, folder: str = "") -> Iterator[str]:
                 yield name
 
 
+def _member(name: str, info: os.stat_result) -> tarfile.TarInfo:
+    member = tarfile.TarInfo(name)
+    member.size, member.mtime, member.mode = info.st_size, int(info.st_mtime), info.st_mode & 0o777
+    return member
+
+
+def _read(name: str, path: Path) -> tuple[tarfile.TarInfo, bytes | None]:
+    """A file that is too large for a note is not read."""
+    with path.open("rb") as file:
+        if (member := _member(name, os.fstat(file.fileno()))).size > limits.TRACE_BYTES:
+            return member, None
+        # An editor may shorten a note at any moment, so its size is that of what was read.
+        member.size = len(data := file.read())
+    return member, data
+
+
 def _add(archive: tarfile.TarFile, name: str, path: Path) -> None:
     with path.open("rb") as file:
-        info, member = os.fstat(file.fileno()), tarfile.TarInfo(name)
-        # An editor may shorten a trace at any moment, so its size is that of what was read.
-        data = file.read() if name.lower().endswith(".md") else None
-        member.size = info.st_size if data is None else len(data)
-        member.mtime, member.mode = int(info.st_mtime), info.st_mode & 0o777
+        info = os.fstat(file.fileno())
         try:
-            archive.addfile(member, file if data is None else io.BytesIO(data))
+            archive.addfile(_member(name, info), file)
         finally:
             now = os.fstat(file.fileno())
             is_torn = (now.st_size, now.st_mtime_ns) != (info.st_size, info.st_mtime_ns)
-            if data is None and is_torn and not names.is_hidden(name):
+            if is_torn and not names.is_hidden(name):
                 raise NoemaError(f"{path} changed while it was backed up. Run the backup again.")
 
 
@@ -99,8 +113,40 @@ def _add_all(engine: Engine, archive: tarfile.TarFile, files: list[str]) -> None
             continue
 
 
+def _add_notes(
+    engine: Engine, archive: tarfile.TarFile, then: TrackedFiles, paths: Iterable[str]
+) -> None:
+    """A note that was logged or written since the snapshot is left out, as it is of a later moment.
+
+    Restoring writes it from the log. Each batch is copied under the lock, and compressed after it.
+    """
+    rest, held = [*paths][::-1], then.held_files()
+    total = len(rest)
+    while rest:
+        engine.progress("Backing up", total - len(rest), total)
+        batch: list[tuple[tarfile.TarInfo, bytes | None]] = []
+        room = _BATCH_BYTES
+        with writing(engine):
+            while rest and room > 0 and len(batch) < _BATCH_FILES:
+                path = rest.pop()
+                if path in held or _version(engine.files, path) == _version(then, path):
+                    with suppress(FileNotFoundError):
+                        batch.append(_read(path, engine.root / path))
+                        room -= batch[-1][0].size
+        for member, data in batch:
+            if data is None:
+                _add_all(engine, archive, [member.name])
+            else:
+                archive.addfile(member, io.BytesIO(data))
+
+
+def _version(files: TrackedFiles, path: str) -> tuple[str, str] | None:
+    tracked = files.at(path) if names.is_utf8(path) else None
+    return (tracked.trace_id, tracked.digest) if tracked else None
+
+
 def write_archive(engine: Engine, file: Path) -> None:
-    """Writers wait while the log and the notes are read, so those are of one moment."""
+    """The log and the notes in it are of one moment, though writers go on meanwhile."""
     file = file.expanduser().resolve()
     if any(map(file.is_relative_to, (engine.root, vault.folder_of(engine.root)))):
         raise NoemaError(f"{file} is inside the cortex. Keep the backup somewhere else.")
@@ -119,11 +165,13 @@ def write_archive(engine: Engine, file: Path) -> None:
         (scratch / _LABEL).write_text(json.dumps(label), encoding="utf-8")
         with tarfile.open(scratch / "archive", "w:gz", compresslevel=1) as archive:
             _add(archive, _LABEL, scratch / _LABEL)
-            with writing(engine):
-                database.write_snapshot(engine.db, scratch / "db")
-                _add(archive, database.PATH, scratch / "db")
-                found = _files_to_back_up(engine)
-                _add_all(engine, archive, [*filter(names.is_markdown, found)])
+            live = engine.root / database.PATH
+            with translating_errors(), closing(database.read_only(live)) as db:
+                database.write_snapshot(db, scratch / "db")
+            _add(archive, database.PATH, scratch / "db")
+            found = _files_to_back_up(engine)
+            with closing(database.read_only(scratch / "db")) as db:
+                _add_notes(engine, archive, TrackedFiles(db), filter(names.is_markdown, found))
             _add_all(engine, archive, [name for name in found if not names.is_markdown(name)])
         (scratch / "archive").chmod(0o600)
         system.flush([str(scratch / "archive")], [])

@@ -1,7 +1,7 @@
 """Check a cortex from the bottom up: the database, the log, the index, and then the files."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from noema_node.engine.maintenance.salvage import salvage
 from noema_node.engine.transaction import Transaction
 from noema_node.engine.write_path import finish_reindex, ingest_changes, writing
 from noema_node.model import attachment, limits, names
+from noema_node.model.ignore_rules import IgnoreRules
 from noema_node.model.log.history import MissingPayloadError
 from noema_node.model.merge import divergence
 from noema_node.model.results import Verification, VerifyFinding
@@ -22,10 +23,13 @@ from noema_node.store.blobs import hashing
 from noema_node.store.db import checkpoints, database, integrity, log_queries, members, streams
 from noema_node.store.db.database import DamagedError
 from noema_node.store.db.failures import QueryError, translating_errors
+from noema_node.store.db.tracked_files import Hold
 from noema_node.store.index import outdated, trace_rows
 from noema_node.store.index.filters import Filter
 
 _MOST = 100
+_COMPARED = 1000
+_WORDS = "search"
 _REPAIR = "Run `noema verify --repair`. "
 _FIXES = {
     "log": _REPAIR + "It sets the database aside and builds a new one from the events that are "
@@ -52,6 +56,9 @@ def verify(root: Path, repair: bool, progress: Progress) -> Verification:
         if damaged := [finding.subject for finding in findings if finding.check == layer]:
             repaired.append(_repair(root, layer, damaged, progress))
             findings, counts = _check(root, progress)
+            if layer == "index" and any(finding.check == layer for finding in findings):
+                _replace_index(root, progress)
+                findings, counts = _check(root, progress)
     listed = [
         VerifyFinding(check=check, subject=subject, problem=problem, fix=_FIXES[check])
         for check, subject, problem in findings[:_MOST]
@@ -93,14 +100,14 @@ def stored_findings(engine: Engine) -> list[Finding]:
         problems = pages or [*islice(integrity.event_problems(engine.db, engine.progress), _MOST)]
     if problems:
         return [Finding("log", *problem) for problem in problems]
-    with engine.locked(), database.rolled_back(engine.db):
+    with engine.on_copy():
         return [*islice(_index(engine), _MOST)]
 
 
 def _index(engine: Engine) -> Iterator[Finding]:
     db = engine.db
     if not integrity.is_search_index_sound(db):
-        yield Finding("index", "search", "its word list is damaged")
+        yield Finding("index", _WORDS, "its word list is damaged")
         return
     if outdated.is_index_old(db):
         return
@@ -136,32 +143,49 @@ def _files(engine: Engine) -> Iterator[Finding]:
     if problem := (ignore := rules.current(engine)).problem:
         yield Finding("folder", names.AREAS["active"], problem)
         return
-    attachments = []
-    with engine.locked():
-        held = engine.files.held_files()
-        for row in trace_rows.by_path(engine.db):
-            tracked, put_off = engine.files.of(row.id), engine.files.why_put_off(row.id)
-            path = tracked.path if tracked else row.path
-            # A deleted attachment counts as left out too, since it has no file.
-            if ignore.of_file(path, row.size) or (
-                put_off and put_off.kind in ("skipped", "ignored")
-            ):
-                continue
-            if path in held:
-                yield Finding("held", path, held[path].reason)
-            elif put_off:
-                yield Finding(put_off.kind or "held", path, put_off.reason)
-            elif names.is_note(path):
-                yield from _compare(engine, path, row.digest, tracked)
-            else:
-                attachments.append((path, row.digest, tracked))
-    # These can take minutes, so writers go on meanwhile, and a finding is checked for that.
-    for done, (path, digest, tracked) in enumerate(attachments):
-        engine.progress("Checking attachments", done, len(attachments))
-        for finding in _compare(engine, path, digest, tracked):
+    with engine.reading():
+        held, trace_ids = (
+            engine.files.held_files(),
+            [row.id for row in trace_rows.by_path(engine.db)],
+        )
+    # Writers go on meanwhile, so a file that seems wrong is looked at again under the lock.
+    for done, trace_id in enumerate(trace_ids):
+        if done % 1000 == 0 or names.is_attachment_id(trace_id):
+            engine.progress("Checking files", done, len(trace_ids))
+        with engine.reading():
+            expected = _expected(engine, trace_id, ignore, held)
+        if isinstance(expected, _Expected):
+            found = [*_compare(engine, *expected)]
+        else:
+            found = [expected] if expected else []
+        if found:
             with engine.locked():
-                if engine.files.at(path) == tracked:
-                    yield finding
+                is_same = _expected(engine, trace_id, ignore, held) == expected
+            yield from found if is_same else ()
+
+
+class _Expected(NamedTuple):
+    path: str
+    digest: str
+    tracked: TrackedFile | None
+
+
+def _expected(
+    engine: Engine, trace_id: str, ignore: IgnoreRules, held: dict[str, Hold]
+) -> _Expected | Finding | None:
+    """What a trace's file should be, or why it is known not to be. None if it is left out."""
+    if (row := trace_rows.row(engine.db, trace_id)) is None:
+        return None
+    tracked, put_off = engine.files.of(row.id), engine.files.why_put_off(row.id)
+    path = tracked.path if tracked else row.path
+    # A deleted attachment counts as left out too, since it has no file.
+    if ignore.of_file(path, row.size) or (put_off and put_off.kind in ("skipped", "ignored")):
+        return None
+    if path in held:
+        return Finding("held", path, held[path].reason)
+    if put_off:
+        return Finding(put_off.kind or "held", path, put_off.reason)
+    return _Expected(path, row.digest, tracked)
 
 
 def _compare(
@@ -188,11 +212,20 @@ def _repair(root: Path, layer: str, subjects: list[str], progress: Progress) -> 
     with closing(Engine(root)) as engine:
         engine.progress = progress
         if layer == "index":
-            # Not `writing`, which would first do the pending writes from the damaged index.
-            with engine.locked():
-                reindex.from_nothing(engine)
+            # Whatever stops this is found again, and the index is then replaced.
+            with suppress(DamagedError, QueryError):
+                reindex.in_place(engine, words=_WORDS in subjects)
             return "The index was built again from the log."
         with writing(engine), database.transaction(engine.db):
             engine.files.update_stats(dict.fromkeys(subjects, FileStat(0, 0, 0, 0)))
-            engine.files.queue_writes_if_outdated(trace_rows.ids(engine.db))
+            trace_ids = trace_rows.ids(engine.db)
+        for start in range(0, len(trace_ids), _COMPARED):
+            with writing(engine), database.transaction(engine.db):
+                engine.files.queue_writes_if_outdated(trace_ids[start : start + _COMPARED])
         return "The files that differed were taken in as they are."
+
+
+def _replace_index(root: Path, progress: Progress) -> None:
+    """The last resort, for which writers wait."""
+    with closing(Engine(root, progress=progress)) as engine, engine.locked():
+        reindex.from_nothing(engine)

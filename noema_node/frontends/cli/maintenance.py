@@ -73,9 +73,10 @@ def restore_backup(file: str, path: str, adopt: str | None) -> None:
 @command()
 @click.option("--days", type=click.IntRange(0, 10**6), default=0, help="Only versions this old.")
 @click.option("--undo", is_flag=True, help="Fetch every offloaded version back.")
-def offload(cortex: Cortex, days: int, undo: bool) -> None:
+@click.option("--shrink", is_flag=True, help="Rewrite a large database, while writes wait.")
+def offload(cortex: Cortex, days: int, undo: bool, shrink: bool) -> None:
     """Leave the text of old versions to the bucket."""
-    result = cortex.offload(days, undo=undo)
+    result = cortex.offload(days, undo=undo, shrink=shrink)
     versions = plural(result["versions"], "version")
     show(
         result,

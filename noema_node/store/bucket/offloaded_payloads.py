@@ -1,9 +1,9 @@
 """Drop the text of old versions that a bucket holds, and fetch it when it is needed."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from noema_node.model import names
 from noema_node.model.errors import NoemaError
@@ -15,6 +15,14 @@ from noema_node.store.db.database import Database, execute_in
 from noema_node.store.db.payloads import Payloads
 
 _RETRY_SECONDS = 5
+
+
+class Absent(NamedTuple):
+    """An offloaded version, by its event's number."""
+
+    n: int
+    payload_hash: str
+    trace_id: str
 
 
 def payloads_in(events: Any) -> dict[str, bytes]:
@@ -31,13 +39,20 @@ def payloads_in(events: Any) -> dict[str, bytes]:
 class OffloadedPayloads:
     """Keeps the last segment, since one version's neighbours are as a rule wanted next."""
 
-    def __init__(self, db: Database, root: Path) -> None:
-        self._db, self._root = db, root
+    def __init__(self, db: Database, root: Path, holds_lock: Callable[[], bool]) -> None:
+        self._db, self._root, self._holds_lock = db, root, holds_lock
         self._last: dict[str, bytes] = {}
-        self._failure, self._failed_at = "", float("-inf")
+        self._failure, self._failed_at = "it has yet to be fetched. Wait a moment", float("-inf")
+        # Whether a version was asked for under the write lock, since this was last cleared.
+        self.was_refused = False
+
+    def retry_now(self) -> None:
+        self._failed_at = float("-inf")
 
     def __call__(self, n: int, hash: str) -> bytes:
-        if hash not in self._last and time.monotonic() - self._failed_at > _RETRY_SECONDS:
+        if hash not in self._last and self._holds_lock():
+            self.was_refused = True
+        elif hash not in self._last and time.monotonic() - self._failed_at > _RETRY_SECONDS:
             self._failure = "its segment is gone. Run `noema federation sync`"
             for (url,) in self._db.execute("SELECT DISTINCT bucket FROM segments").fetchall():
                 try:
@@ -90,7 +105,8 @@ def offloadable(db: Database, segment: int, until: str) -> dict[int, str]:
     """The payload hashes of a segment's old versions, by event number.
 
     A trace with several heads is left out, because each of its merges needs its older versions.
-    So are attachments, whose old versions say which blocks the bucket has to keep.
+    So are attachments, whose old versions say which blocks the bucket has to keep, and a trace
+    whose file is not written yet, since an edit of that file starts from an old version.
     """
     query = (
         "SELECT n, payload_hash FROM shelved CROSS JOIN events AS old USING (n)"
@@ -98,6 +114,7 @@ def offloadable(db: Database, segment: int, until: str) -> dict[int, str]:
         " AND json_extract(header, '$.timestamp') <= ? AND trace_id NOT GLOB 'file--*'"
         " AND (SELECT count(*) FROM events"
         "  WHERE trace_id = old.trace_id AND (head OR state = 'waiting')) = 1"
+        " AND trace_id NOT IN (SELECT trace_id FROM owed)"
     )
     return dict(db.execute(query, (segment, until)).fetchall())
 
@@ -107,12 +124,45 @@ def offload(db: Database, payloads: Payloads, numbers: set[int]) -> None:
     execute_in(db, "UPDATE events SET content = 'offloaded' WHERE n IN ?", numbers)
 
 
-def take_back(db: Database, payloads: Payloads, progress: Callable[[str, int, int], None]) -> int:
-    query = "SELECT n, payload_hash, trace_id FROM events WHERE content = 'offloaded' ORDER BY n"
-    rows, last = db.execute(query).fetchall(), dict[str, int]()
-    for done, (n, hash, trace_id) in enumerate(rows):
-        progress("Fetching", done, len(rows))
-        payloads.put(n, hash, payloads.get(n) or b"", last.get(trace_id))
-        db.execute("UPDATE events SET content = 'stored' WHERE n = ?", (n,))
-        last[trace_id] = n
-    return len(rows)
+_ABSENT = f"SELECT n, payload_hash, trace_id FROM events WHERE {NOT_HERE} AND content = 'offloaded'"
+
+
+def everything(db: Database) -> list[Absent]:
+    return [*map(Absent._make, db.execute(f"{_ABSENT} ORDER BY n"))]
+
+
+def _has_any(db: Database) -> bool:
+    return bool(db.execute(f"{_ABSENT} LIMIT 1").fetchone())
+
+
+def _by_trace(db: Database, condition: str, values: Iterable[str]) -> list[Absent]:
+    query = (
+        "SELECT n, payload_hash, trace_id FROM events INDEXED BY events_by_trace"
+        f" WHERE {condition} AND content = 'offloaded' ORDER BY n"
+    )
+    return [*map(Absent._make, execute_in(db, query, values))] if _has_any(db) else []
+
+
+def of_traces(db: Database, trace_ids: Iterable[str]) -> list[Absent]:
+    return _by_trace(db, "trace_id IN ?", trace_ids)
+
+
+def overwritten_at(db: Database, paths: Iterable[str]) -> list[Absent]:
+    condition = (
+        "trace_id IN (SELECT trace_id FROM files WHERE path IN ?) AND EXISTS (SELECT 1"
+        " FROM overwritten WHERE trace_id = events.trace_id AND instr(parents || seen, hash))"
+    )
+    return _by_trace(db, condition, filter(names.is_utf8, paths))
+
+
+def take_back(db: Database, payloads: Payloads, fetched: Mapping[Absent, bytes]) -> None:
+    """One that was erased since it was fetched stays erased."""
+    update = "UPDATE events SET content = 'stored' WHERE (n, payload_hash, content) = (?, ?, ?)"
+    earlier = (
+        "SELECT n FROM events INDEXED BY events_by_trace WHERE trace_id = ?1 AND content = 'stored'"
+        " AND depth = (SELECT depth - 1 FROM events WHERE n = ?2) AND n < ?2"
+    )
+    for (n, hash, trace_id), payload in fetched.items():
+        if db.execute(update, (n, hash, "offloaded")).rowcount:
+            like = db.execute(earlier, (trace_id, n)).fetchone()
+            payloads.put(n, hash, payload, like[0] if like else None)

@@ -82,7 +82,7 @@ def _identify(root: Path) -> tuple[int, int]:
     return owner, version
 
 
-def _has_commits_in_wal(root: Path) -> bool:
+def has_commits_in_wal(root: Path) -> bool:
     with suppress(FileNotFoundError):
         return bool((root / f"{PATH}-wal").stat().st_size)
     return False
@@ -90,7 +90,7 @@ def _has_commits_in_wal(root: Path) -> bool:
 
 def _is_sound_if_uncounted(db: Database, root: Path) -> bool:
     """The first release kept no commit counter, so a WAL that it left needs the slow check."""
-    if commit_counter.is_counting(db) or not _has_commits_in_wal(root):
+    if commit_counter.is_counting(db) or not has_commits_in_wal(root):
         return True
     return str(db.execute("PRAGMA integrity_check(1)").fetchone()[0]) == "ok"
 
@@ -129,6 +129,7 @@ def migrate(root: Path) -> str:
         raise NoemaError(f"{root / PATH} was written by a newer Noema. Upgrade to open it.")
     with closing(sqlite3.connect(root / PATH, timeout=60, isolation_level=None)) as db:
         db.execute("PRAGMA page_size = 8192")
+        db.execute("PRAGMA secure_delete = ON")
         db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
         db.execute("PRAGMA journal_mode = WAL")
         for number, script in enumerate(_MIGRATIONS[version:], version + 1):
@@ -169,7 +170,7 @@ def snapshot_reader(root: Path) -> Database | None:
 
     It takes no locks and sees no later commit, so it serves for one read.
     """
-    if not (root / PATH).exists() or _has_commits_in_wal(root):
+    if not (root / PATH).exists() or has_commits_in_wal(root):
         return None
     db = _open((root / PATH).as_uri() + "?immutable=1")
     if _owner_and_version(db) == (_APPLICATION_ID, len(_MIGRATIONS)) and not get_meta(db, "mixed"):
@@ -208,8 +209,8 @@ def without_fsync(db: Database, wanted: bool = True) -> Iterator[None]:
 
 
 @contextmanager
-def busy_timeout(db: Database, seconds: int) -> Iterator[None]:
-    db.execute(f"PRAGMA busy_timeout = {seconds * 1000}")
+def busy_timeout(db: Database, seconds: float) -> Iterator[None]:
+    db.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
     try:
         yield
     finally:
@@ -217,26 +218,27 @@ def busy_timeout(db: Database, seconds: int) -> Iterator[None]:
 
 
 def demand_scrub(db: Database, depth: str) -> None:
-    if get_meta(db, "scrub") != "pages":
-        set_meta(db, "scrub", depth)
+    """One that is under way starts again, to the greater depth. `scrub.py` has the stages."""
+    set_meta(db, "scrub", "pages" if get_meta(db, "scrub").startswith("pages") else depth)
 
 
-def scrub(db: Database) -> None:
-    """After an erasure, remove what remains of the text in the word list and the WAL.
+def pragma(db: Database, name: str) -> int:
+    return int(db.execute(f"PRAGMA {name}").fetchone()[0])
 
-    `secure_delete` zeroes what is freed, but not the copies that moving rows between pages leaves.
-    So a `forget` rewrites all pages. If a reader keeps the WAL in use, that step stays due.
-    """
-    if (depth := get_meta(db, "scrub")) in ("words", "pages"):
-        db.execute("INSERT INTO passages (passages) VALUES ('optimize')")
-        if depth == "pages":
-            db.execute("VACUUM")
-        set_meta(db, "scrub", "wal")
-    if depth:
-        with busy_timeout(db, 2):
-            busy = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-        if not busy:
-            set_meta(db, "scrub", "")
+
+def bytes_in_use(db: Database) -> int:
+    return (pragma(db, "page_count") - pragma(db, "freelist_count")) * pragma(db, "page_size")
+
+
+def rewrite(db: Database) -> None:
+    """It gives free pages back to the disk. Writers wait throughout."""
+    db.execute("VACUUM")
+
+
+def empty_wal(db: Database) -> bool:
+    """False if a reader keeps it in use. Writers wait while this does, so it soon gives up."""
+    with busy_timeout(db, 0.25):
+        return not pragma(db, "wal_checkpoint(TRUNCATE)")
 
 
 def execute_in(db: Database, query: str, values: Iterable[str | int]) -> sqlite3.Cursor:
@@ -262,6 +264,18 @@ def rolled_back(db: Database) -> Iterator[None]:
         yield
     finally:
         db.rollback()
+
+
+def temporary_copy(db: Database) -> Database:
+    """SQLite keeps it in a temporary file, which is gone however the process ends."""
+    copy = _open("")
+    try:
+        copy.execute(f"PRAGMA page_size = {pragma(db, 'page_size')}")
+        db.backup(copy)
+    except BaseException:
+        copy.close()
+        raise
+    return copy
 
 
 def write_snapshot(db: Database, file: Path) -> None:

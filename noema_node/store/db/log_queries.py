@@ -67,8 +67,8 @@ def deferred_merges(db: Database) -> list[str]:
     return [trace_id for (trace_id,) in db.execute("SELECT * FROM deferred")]
 
 
-def clear_deferred_merges(db: Database) -> None:
-    db.execute("DELETE FROM deferred")
+def clear_deferred_merges(db: Database, trace_ids: Iterable[str]) -> None:
+    execute_in(db, "DELETE FROM deferred WHERE trace_id IN ?", trace_ids)
 
 
 def revision(db: Database) -> str:

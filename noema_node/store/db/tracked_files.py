@@ -176,6 +176,13 @@ class TrackedFiles:
         query = "SELECT trace_id, kind, blocked FROM owed WHERE kind IN ? AND blocked != ''"
         return {i: PutOff(kind, why) for i, kind, why in execute_in(self._db, query, kinds)}
 
+    def left_out_after(self, trace_id: str, limit: int) -> list[str]:
+        """The next ids whose write is waiting, skipped or ignored."""
+        query = (
+            "SELECT trace_id FROM owed WHERE trace_id > ? AND +kind != '' ORDER BY trace_id LIMIT ?"
+        )
+        return [row[0] for row in self._db.execute(query, (trace_id, limit))]
+
     def why_put_off(self, trace_id: str) -> PutOff | None:
         query = "SELECT kind, blocked FROM owed WHERE trace_id = ? AND blocked != ''"
         return next((PutOff(*row) for row in self._db.execute(query, (trace_id,))), None)

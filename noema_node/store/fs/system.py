@@ -8,6 +8,7 @@ import signal
 import stat
 import sys
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from noema_node import lazy
@@ -147,6 +148,16 @@ def is_in_use(path: str) -> bool:
     except OSError as error:
         return error.errno == errno.EAGAIN
     return False
+
+
+def flush_handle(handle: int) -> None:
+    """On macOS, a plain fsync leaves the data in the drive's cache."""
+    os.fsync(handle)
+    if sys.platform == "darwin":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(handle, fcntl.F_FULLFSYNC)
 
 
 def flush(files: Collection[str], folders: Collection[str]) -> None:

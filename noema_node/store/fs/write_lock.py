@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 # It is given the seconds waited so far, several times a second.
 GivesUp = Callable[[float], bool]
 _gives_up: ContextVar[GivesUp] = ContextVar("gives up", default=lambda waited: waited > 600)
-# After a batch of a long job, a pause of this length lets a waiting writer take the lock.
-TURN_SECONDS = 0.005
+# Whoever is next in line may be suspended, so after this long a writer passes it.
+_IN_LINE_SECONDS = 0.05
+_POLL_SECONDS = 0.002
 
 
 @contextmanager
@@ -33,26 +34,43 @@ def giving_up_when(gives_up: GivesUp) -> Iterator[None]:
 class WriteLock:
     """A thread that holds it may take it again.
 
+    It is fair. A writer holds `db/next.lock` while it waits, and all go through that first. So a
+    job that unlocks after a batch cannot lock again before whoever was waiting.
+
     A shared folder's cortex writes the same files as the one around it, so they have one lock.
     """
 
     def __init__(self, root: Path) -> None:
         self._root = shares.outer_of(root) or root
-        self._lock: BaseFileLock | None = None
+        self._locks: tuple[BaseFileLock, BaseFileLock] | None = None
+
+    @property
+    def is_held(self) -> bool:
+        """By this thread."""
+        return bool(self._locks and self._locks[0].is_locked)
 
     @contextmanager
     def held(self) -> Iterator[None]:
+        with nullcontext() if self.is_held else self._acquire():
+            yield
+
+    def _acquire(self) -> AbstractContextManager[object]:
         import filelock  # Slow to import, and most reads never lock.
 
-        self._lock = self._lock or filelock.FileLock(self._root / "db/write.lock")
-        start, held = time.monotonic(), None
-        while held is None:
-            with suppress(filelock.Timeout):
-                held = self._lock.acquire(timeout=0.2, poll_interval=0.002)
-            if held is None and _gives_up.get()(waited := time.monotonic() - start):
-                raise StorageError(
-                    f"Another Noema process has held the write lock of {self._root} for "
-                    f"{waited:.1f} s. Wait for it, resume it or stop it, then try again."
-                )
-        with held:
-            yield
+        lock, next_in_line = self._locks = self._locks or (
+            filelock.FileLock(self._root / "db/write.lock"),
+            filelock.FileLock(self._root / "db/next.lock"),
+        )
+        start = time.monotonic()
+        with ExitStack() as line:
+            while True:
+                if not next_in_line.is_locked:
+                    with suppress(filelock.Timeout):
+                        line.enter_context(next_in_line.acquire(_IN_LINE_SECONDS, _POLL_SECONDS))
+                with suppress(filelock.Timeout):
+                    return lock.acquire(0.2, _POLL_SECONDS)
+                if _gives_up.get()(waited := time.monotonic() - start):
+                    raise StorageError(
+                        f"Another Noema process has held the write lock of {self._root} for "
+                        f"{waited:.1f} s. Wait for it, resume it or stop it, then try again."
+                    )

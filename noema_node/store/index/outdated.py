@@ -4,10 +4,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from noema_node.store.db.database import Database, execute_in, get_meta, set_meta
-from noema_node.store.index import trace_rows
-
-# What a version and a row cost to work out, as bytes of text that take as long to index.
-_EVENT_BYTES, _ROW_BYTES = 200, 400
+from noema_node.store.index import batches, trace_rows
 
 
 @cache
@@ -56,6 +53,13 @@ def add_all(db: Database, urgent: Iterable[str]) -> None:
     set_meta(db, "rules", _rules())
 
 
+def add_urgent(db: Database, trace_ids: Iterable[str]) -> None:
+    done = progress(db)[0] if has_any(db) else 0
+    db.executemany("REPLACE INTO outdated VALUES (?, 1)", zip(trace_ids))
+    (left,) = db.execute("SELECT count(*) FROM outdated").fetchone()
+    set_meta(db, "outdated", str(done + left))
+
+
 def remove(db: Database, trace_id: str) -> bool:
     return bool(db.execute("DELETE FROM outdated WHERE trace_id = ?", (trace_id,)).rowcount)
 
@@ -63,12 +67,7 @@ def remove(db: Database, trace_id: str) -> bool:
 def next_batch(db: Database, most: int, room: int) -> list[str]:
     """At least one trace, and more within `room` bytes. Ids begin with a date, so new ones lead."""
     query = (
-        f"SELECT trace_id, {_ROW_BYTES} + {_EVENT_BYTES} *"
-        " (SELECT count(*) FROM events WHERE events.trace_id = outdated.trace_id) + coalesce("
-        " (SELECT length(CAST(text || coalesce(extracted, '') AS BLOB))"
-        "  FROM traces JOIN texts USING (n) WHERE id = trace_id),"
-        " (SELECT 4 * max(length(data)) FROM events JOIN payloads USING (n)"
-        "  WHERE events.trace_id = outdated.trace_id), 0)"
+        f"SELECT trace_id, {batches.cost('outdated.trace_id')}"
         " FROM outdated WHERE {} ORDER BY trace_id DESC LIMIT ?"
     )
     batch: dict[str, None] = {}

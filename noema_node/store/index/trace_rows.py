@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from noema_node.model import names
+from noema_node.model import attachment, names
 from noema_node.model.text.frontmatter import Parts
 from noema_node.store.db.database import DamagedError, Database, execute_in
 from noema_node.store.index.entries import (
@@ -167,6 +167,13 @@ def ids(db: Database) -> list[str]:
     return [trace_id for (trace_id,) in db.execute("SELECT id FROM traces")]
 
 
+def ids_not_in_log(db: Database) -> list[str]:
+    """Divergences and conflict copies have no events of their own, and are left out."""
+    query = "SELECT id FROM traces WHERE NOT EXISTS (SELECT 1 FROM events WHERE trace_id = id)"
+    found = (trace_id for (trace_id,) in db.execute(query))
+    return [i for i in found if not (i.startswith(names.DIVERGENCE) or attachment.original_of(i))]
+
+
 def diverged(db: Database) -> list[TraceRow]:
     return select(db, "traces WHERE diverged != '' AND type != 'attachment' ORDER BY id")
 
@@ -245,7 +252,11 @@ def texts(db: Database, of: Iterable[TraceRow]) -> dict[int, str]:
 def clear(db: Database) -> None:
     for table in ("traces", "texts", "labels", "passage_slots"):
         db.execute(f"DELETE FROM {table}")
-    # Made anew, because deleting rows from a damaged FTS5 table leaves it damaged.
+    clear_words(db)
+
+
+def clear_words(db: Database) -> None:
+    """The table is made anew, because deleting rows from a damaged one leaves it damaged."""
     (schema,) = db.execute("SELECT sql FROM sqlite_master WHERE name = 'passages'").fetchone()
     db.execute("DROP TABLE passages")
     db.execute(schema)

@@ -9,20 +9,17 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
-from noema_node.engine import receive_events
+from noema_node.engine import receive_events, write_path
 from noema_node.engine.engine import Engine
 from noema_node.engine.receive_events import GAP, IncomingEvent
-from noema_node.engine.transaction import transaction
-from noema_node.engine.write_path import writing
 from noema_node.model import clock, limits, names
 from noema_node.model.errors import NoemaError
 from noema_node.model.results import SyncResult
 from noema_node.model.team import bucket_encryption
 from noema_node.store.bucket.bucket_client import SEGMENT, BucketClient
-from noema_node.store.bucket.offloaded_payloads import OffloadedPayloads
 from noema_node.store.bucket.segment_catalog import Segment, SegmentCatalog
 from noema_node.store.config.cortex_md import Peer
-from noema_node.store.db import database, log_queries, notices, streams
+from noema_node.store.db import database, notices, streams
 from noema_node.sync import protocol
 from noema_node.sync.bucket import redaction
 from noema_node.sync.bucket.key_grants import BucketKeys
@@ -103,7 +100,8 @@ class BucketSync:
             writes = self.engine.settings.mode != "subscribe" and not self.engine.why_barred()
         if writes:
             self._push(listing)
-        self._resume_folds()
+        self.engine.offloaded.retry_now()
+        write_path.resume_merges(self.engine)
         return "; ".join([*dict.fromkeys(self._problems.values())][:3])
 
     def _pull(self, listing: dict[str, str]) -> None:
@@ -313,17 +311,6 @@ class BucketSync:
                 )
             done += len(events)
             self.engine.progress(f"Sending to {self.peer.name}", done, len(numbers))
-
-    def _resume_folds(self) -> None:
-        """Finish the merges that were waiting for an offloaded version."""
-        with self.engine.reading():
-            waiting = log_queries.deferred_merges(self.engine.db)
-        if waiting:
-            self.engine.payloads.fetch = OffloadedPayloads(self.engine.db, self.engine.root)
-            with writing(self.engine), transaction(self.engine) as txn:
-                log_queries.clear_deferred_merges(self.engine.db)
-                for trace_id in waiting:
-                    txn.mark_changed(trace_id)
 
     def sync(self) -> SyncResult:
         """One exchange, reported as any peer's is. A failure is part of the result."""

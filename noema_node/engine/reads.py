@@ -51,10 +51,11 @@ def get(
         if version is None:
             return _full(row, current(engine, row).text)
         heads = log.named(row.id, version)
-        doc = at(log, heads)
+        doc = (state := state_at(log, heads)).doc
+        assert doc
         access.require_version(row, doc)
         last = max(map(log.version, heads), key=lambda v: v.rank).event
-        entry = Entry(row.id, doc, fold(log, heads), log.first(row.id), last)
+        entry = Entry(row.id, doc, state, log.first(row.id), last)
         return _full(trace_rows.unstored(entry), doc.text)
 
 

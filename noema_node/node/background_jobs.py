@@ -1,15 +1,11 @@
 """Slow work that a node does by itself: indexing, embedding, consolidation and bucket sync."""
 
-import asyncio
 import logging
 import random
 import threading
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable
 from contextlib import closing
-from math import inf
-from pathlib import Path
 
 from noema_node.curation import consolidate
 from noema_node.engine import write_path
@@ -17,42 +13,16 @@ from noema_node.engine.attachments import expiry, pdf_text
 from noema_node.engine.attachments.downloads import Downloads
 from noema_node.engine.engine import Engine
 from noema_node.model import names
-from noema_node.node import idle_checks
+from noema_node.node.thread_jobs import Stop
 from noema_node.recall import semantic_search
 from noema_node.store.config.cortex_md import Peer
 from noema_node.store.db import attachment_queries, log_queries, notices, streams
-from noema_node.store.db.failures import translating_errors
 from noema_node.store.fs.process_lock import ProcessLock
 from noema_node.sync import block_protocol
 
 log = logging.getLogger("noema")
 
 _HOUR = 3600
-
-
-class Stop(threading.Event):
-    """Ends a job. `news` is also set whenever the node has seen a commit."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.news = threading.Event()
-        # The monotonic time from which `after_commits` does not wait for news.
-        self.due = inf
-
-    def set(self) -> None:
-        super().set()
-        self.news.set()
-
-    def after_commits(self, pause: float) -> Iterator[None]:
-        """Until the job is stopped. The pause gathers further commits."""
-        while not self.wait(pause):
-            self.news.clear()
-            yield
-            if not self.is_set():
-                self.news.wait(min(idle_checks.LONGEST_REST, self.due - time.monotonic()))
-
-
-ThreadJob = Callable[[Engine, Stop], None]
 
 
 def reindex(engine: Engine, stop: Stop) -> None:
@@ -166,26 +136,3 @@ def tend_attachments(downloads: Callable[[], Downloads], engine: Engine, stop: S
         if time.monotonic() >= due:
             expiry.remove_expired(engine)
             due = time.monotonic() + _HOUR
-
-
-async def on_thread(job: ThreadJob, root: Path, running: set[Stop]) -> None:
-    """On a daemon thread with its own connection, so that a slow model holds up nothing."""
-    stop, outcome = Stop(), Future[None]()
-    running.add(stop)
-    outcome.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            with translating_errors(), closing(Engine(root)) as engine:
-                job(engine, stop)
-        except Exception as error:
-            outcome.set_exception(error)
-        else:
-            outcome.set_result(None)
-
-    threading.Thread(target=work, daemon=True).start()
-    try:
-        await asyncio.wrap_future(outcome)
-    finally:
-        stop.set()
-        running.discard(stop)

@@ -11,9 +11,10 @@ from noema_node.model.errors import NoemaError
 from noema_node.store.config.cortex_md import Peer
 from noema_node.sync import block_protocol, protocol
 from noema_node.sync.block_protocol import Blocks
+from noema_node.sync.following import RENEWALS
 from noema_node.sync.local_node import LocalNode, PeerInterface
 from noema_node.sync.protocol import Message
-from noema_node.sync.session import RENEWALS, SyncSession, explain
+from noema_node.sync.session import SyncSession, explain
 
 # Batches under way at once, so that the network and the two disks work at the same time.
 _LANES = 2

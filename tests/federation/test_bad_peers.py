@@ -13,7 +13,7 @@ from support import Forger, agree, configure, files, place, reasons, sync
 from noema_node.model.log.event import Signer
 from noema_node.node.http_server import serving
 from noema_node.store.config.cortex_md import Peer
-from noema_node.sync import session
+from noema_node.sync import following
 from noema_node.sync.http import client
 from noema_node.sync.local_node import LocalNode
 
@@ -197,7 +197,7 @@ async def test_retries_back_off_with_jitter(a, aiohttp_raw_server, monkeypatch):
         async with client.HttpPeer(local, client.Credentials(peer)) as remote:
             with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
                 patch.setattr(asyncio, "sleep", note)
-                await session.keep_in_sync(local, remote, peer)
+                await following.keep_in_sync(local, remote, peer)
     assert waits[0] <= 0.25 and all(15 <= wait <= 30 for wait in waits[8:])
     assert len(set(waits[8:])) == 4
 

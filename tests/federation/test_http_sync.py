@@ -20,7 +20,7 @@ from support import (
 )
 
 from noema_node.store.config.cortex_md import Peer
-from noema_node.sync import session
+from noema_node.sync import following
 from noema_node.sync.local_node import LocalNode
 
 
@@ -140,9 +140,11 @@ async def test_a_quiet_session_goes_on_until_the_peer_changes_its_mode(a, b):
     with closing(LocalNode(b.path)) as local, closing(LocalNode(a.path)) as remote:
         remote.cortex_identity = greetings = mock.AsyncMock(wraps=remote.cortex_identity)
         remote.sync_events = polls = mock.AsyncMock(wraps=remote.sync_events)
-        with mock.patch.object(session, "RENEWALS", 10**9):
+        with mock.patch.object(following, "RENEWALS", 10**9):
             peer = Peer("a", "http://a")
-            follow = asyncio.create_task(session.SyncSession(local, remote, peer).follow(0.02))
+            follow = asyncio.create_task(
+                following.FollowingSession(local, remote, peer).follow(0.02)
+            )
             await eventually(lambda: polls.await_count > 10)
             assert greetings.await_count == 1 and not follow.done()
             a.set_mode("sync")

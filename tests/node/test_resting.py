@@ -14,10 +14,10 @@ from noema_node.store.fs.process_lock import ProcessLock
 @pytest.fixture
 def resting(monkeypatch):
     """Waits for 20 idle checks in a row with no poll. No timer ends the rest."""
-    since_poll, poll, look = [], node._poll, node.Node._idle_state
+    since_poll, poll, look = [], node.read_poll, node.Node._idle_state
     monkeypatch.setattr(node, "_TICK", 0.002)
     monkeypatch.setattr(idle_checks, "LONGEST_REST", 10**9)
-    monkeypatch.setattr(node, "_poll", lambda *given: since_poll.clear() or poll(*given))
+    monkeypatch.setattr(node, "read_poll", lambda *given: since_poll.clear() or poll(*given))
     monkeypatch.setattr(node.Node, "_idle_state", lambda self: since_poll.append(1) or look(self))
     return lambda: since_poll.clear() or eventually(lambda: len(since_poll) > 20)
 

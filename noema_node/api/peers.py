@@ -4,6 +4,7 @@ from pathlib import Path
 
 from noema_node.api.base import manages, reads_traces
 from noema_node.api.maintaining import Maintaining
+from noema_node.engine.files import rescan
 from noema_node.engine.peer_status import peer_statuses
 from noema_node.model.errors import NoemaError
 from noema_node.model.results import (
@@ -100,6 +101,7 @@ class Peers(Maintaining):
         results = one_time.sync_with(self._engine, chosen)
         if others and any(result["error"] for result in results):
             results += one_time.sync_with(self._engine, others)
+        rescan.renew_index(self._engine)
         if any(result["received_bytes"] for result in results):
             # Among those files may have been other ignore rules.
             self.sync()

@@ -37,7 +37,7 @@ from noema_node.store.db import (
 )
 from noema_node.store.db.event_log import EventLog
 from noema_node.store.db.streams import Streams
-from noema_node.store.index import outdated, trace_rows
+from noema_node.store.index import batches, outdated, trace_rows
 from noema_node.store.index.entries import Analysis, Entry, written_at
 from noema_node.store.index.indexer import Indexer
 
@@ -124,7 +124,14 @@ class Transaction:
 
     def _update_team(self) -> None:
         self.team_changed, self.team_rebuilt = False, True
-        for trace_id in members.refresh(self.engine.db, self.engine.settings):
+        db = self.engine.db
+        changed = members.refresh(db, self.engine.settings) - {""}
+        now = {*batches.first(db, sorted(changed)), *(changed & self._changed.keys())}
+        # The rest follow in batches, as in a rebuild, or sooner if a write touches them.
+        if later := changed - now:
+            outdated.add_urgent(db, later)
+            self._is_rebuilding = True
+        for trace_id in now:
             self.log.mark_outdated(trace_id)
             self.mark_changed(trace_id)
         self._ended = members.ended_streams(self.engine.db)

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -134,11 +135,9 @@ def was_proposed(engine: Engine, draft: Draft) -> bool:
         rows = trace_rows.newest(engine.db, engine.access.readable(Filter(None, draft.type)), 2000)
         called = projects.identity(str(draft.fields.get("project", ""))).names
         rows = [row for row in rows if row.project in ("", *called)]
-        bodies = (
-            frontmatter.split(text).body for text in trace_rows.texts(engine.db, rows).values()
-        )
+        bodies = (frontmatter.split(trace_rows.text(engine.db, row.n)).body for row in rows)
         return bool(relatives(engine, draft)) or any(
-            _says_the_same(draft.body, text) for text in (*bodies, *(row.title for row in rows))
+            _says_the_same(draft.body, text) for text in chain(bodies, (row.title for row in rows))
         )
 
 

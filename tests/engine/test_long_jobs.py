@@ -1,16 +1,17 @@
 """Long jobs leave the write lock between batches, and ask no bucket under it."""
 
+import shutil
 import sqlite3
 import threading
 from contextlib import closing, contextmanager
 
 import filelock
 import pytest
-from support import agree, files, read, save, sync, until
+from support import agree, enrol, files, read, roles, save, sync, until
 
 from noema_node import Cortex
 from noema_node.curation import review
-from noema_node.engine import offloaded, reindex, write_path
+from noema_node.engine import offloaded, receive_events, reindex, write_path
 from noema_node.engine.files import scan
 from noema_node.engine.maintenance import backup, verify
 from noema_node.engine.transaction import Transaction
@@ -149,6 +150,76 @@ def test_the_folder_is_not_scanned_under_the_lock(a, notes, holds):
     a.append("new.md", "More.")
     a.purge()
     assert whole and not any(whole)
+
+
+@pytest.mark.parametrize("move", [shutil.move, shutil.copytree])
+def test_a_folder_is_moved_in_batches(a, notes, holds, move):
+    before = {a.get(path).id for path in notes}
+    save(a, notes[0], read(a, f"traces/{notes[0]}") + "Edited too.")
+    move(a.folder / "work", a.folder / "play")
+    shutil.rmtree(a.folder / "work", ignore_errors=True)
+    emits = holds.watch(Transaction, "emit")
+    a.sync()
+    assert {a.get(path.replace("work", "play")).id for path in notes} == before
+    assert len(emits) == NOTES and most(emits) == 2
+
+
+def test_deletes_are_logged_in_batches(a, notes, holds):
+    shutil.rmtree(a.folder / "work")
+    emits = holds.watch(Transaction, "emit")
+    a.sync()
+    assert len(a.list(area="trash")) == NOTES and most(emits) == 2
+
+
+@pytest.mark.parametrize("end", ["confirm_deletes", "restore_deleted"])
+def test_a_mass_delete_is_held_whole_though_no_batch_is_one(a, notes, holds, monkeypatch, end):
+    monkeypatch.setattr("noema_node.engine.files.many_missing._HELD_AT_ONCE", 2)
+    for module in ("engine.files.ingest", "model.scan_plan"):
+        monkeypatch.setattr(f"noema_node.{module}.MASS_DELETE", 4)
+    shutil.rmtree(a.folder / "work")
+    assert len(a.status()["held"]) == NOTES and not a.list(area="trash")
+    puts = holds.watch(Disk, "put")
+    a.sync(**{end: True})
+    assert len(puts) == NOTES and most(puts) == 2 and not a.status()["held"]
+
+
+def test_only_so_many_bytes_of_files_are_written_at_once(a, b, notes, holds, monkeypatch):
+    monkeypatch.setattr(batches, "TEXT_BYTES", 12_000)
+    loads = holds.watch(trace_rows, "texts")
+    agree(a, b)
+    assert len(loads) >= NOTES // 3
+
+
+def test_a_revocation_takes_effect_on_many_notes_in_batches(a, b, c, holds, monkeypatch):
+    enrol(a, b)
+    enrol(a, c)
+    agree(a, b, c)
+    for number in range(NOTES):
+        b.add(f"Late {number}")
+    sync(c, b)
+    a.revoke("b")
+    for module, name in ((batches, "TRACES"), (reindex, "BATCH_TRACES")):
+        monkeypatch.setattr(module, name, 2)
+    rebuilt = holds.watch(Transaction, "entries")
+    sync(c, a, pull_only=True)
+    assert roles(c)["b"] == "revoked" and c.list() == [] and files(c) == {} and most(rebuilt) == 2
+    assert c.verify()["ok"]
+
+
+def test_segments_and_salvage_go_by_bytes(a, b, notes, holds, tmp_path, monkeypatch):
+    monkeypatch.setattr("noema_node.sync.protocol.PAGE_BYTES", 12_000)
+    monkeypatch.setattr("noema_node.engine.maintenance.salvage._PAGE_BYTES", 12_000)
+    (tmp_path / "bucket").mkdir()
+    a.add_bucket("store", (tmp_path / "bucket").as_uri())
+    invitation = a.invite(bucket="store")
+    a.sync_peers()
+    appends = holds.watch(Transaction, "append")
+    with Cortex.join(invitation["token"], tmp_path / "joined", name="joined") as joined:
+        assert files(joined) == files(a) and most(appends) < NOTES / 2
+    a._engine.db.execute("UPDATE payloads SET data = x'00' WHERE n = 1")
+    pages = holds.watch(receive_events, "receive")
+    a.verify(repair=True)
+    assert len(pages) >= NOTES // 3
 
 
 def test_files_that_are_no_longer_ignored_are_written_in_batches(a, notes, holds):

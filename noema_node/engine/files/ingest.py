@@ -51,18 +51,23 @@ _RESERVED = (
 
 
 def ingest_paths(
-    engine: Engine, paths: Sequence[str], past_grace: Collection[str], deletes: str = ""
+    engine: Engine,
+    paths: Sequence[str],
+    past_grace: Collection[str],
+    deletes: str = "",
+    *,
+    of_mass: bool = False,
 ) -> set[str]:
     """Take in some paths, under the write lock.
 
     Returns the missing and emptied files, which may be saves in progress. They count once they
     are passed again as `past_grace`. `deletes`, which is `confirm` or `restore`, ends the hold on
-    a mass delete.
+    a mass delete. With `of_mass`, these paths are part of one.
     """
     with transaction(engine) as txn:
         txn.actor = EDITOR
         ingest = _Ingest(engine, txn, past_grace, rules.listing(engine))
-        ingest.run(paths, deletes)
+        ingest.run(paths, deletes, of_mass)
     for path in ingest.to_discard:
         engine.disk.discard(path)
     return ingest.in_grace
@@ -84,7 +89,7 @@ class _Ingest:
     in_grace: set[str] = field(default_factory=set)
     to_discard: list[str] = field(default_factory=list)
 
-    def run(self, paths: Sequence[str], deletes: str) -> None:
+    def run(self, paths: Sequence[str], deletes: str, of_mass: bool) -> None:
         tracked_files = self.engine.files
         self.look(paths)
         self.analyse_ahead()
@@ -109,7 +114,7 @@ class _Ingest:
         tracked_files.put(*self.taken)
         overwritten.clear(self.engine.db, self.saved)
         old = tracked_files.held_files()
-        self.ingest_deletes(result.gone, old, deletes)
+        self.ingest_deletes(result.gone, old, deletes, of_mass)
         for path in (self.looked & old.keys()) | self.held.keys():
             if self.held.get(path) != old.get(path):
                 tracked_files.hold(path, self.held.get(path))
@@ -345,10 +350,10 @@ class _Ingest:
             return None
 
     def ingest_deletes(
-        self, gone: Sequence[TrackedFile], old: dict[str, Hold], deletes: str
+        self, gone: Sequence[TrackedFile], old: dict[str, Hold], deletes: str, of_mass: bool
     ) -> None:
-        absent = [r for r in gone if r.path not in self.listing.present and not _comes_back(r)]
-        mass = bool(absent) and not deletes and self.is_mass([r.path for r in absent], old)
+        absent = [r for r in gone if r.path not in self.listing.present]
+        mass = of_mass or (not deletes and is_mass(self.engine, absent, old, self.looked))
         for tracked in gone:
             is_replaced = tracked.path in self.listing.present
             if old.get(tracked.path) == _MASS and not (deletes or is_replaced):
@@ -365,20 +370,6 @@ class _Ingest:
         sizes = () if names.is_note(tracked.path) else [*self.engine.hashes.under_way.values()]
         return tracked.path in self.past_grace and tracked.stat.size not in sizes
 
-    def is_mass(self, paths: list[str], old: dict[str, Hold]) -> bool:
-        disk, areas = self.engine.disk, {names.AREAS[names.split(path)[0]] for path in paths}
-        if not all(map(disk.exists, areas)):
-            return True
-        held = {path for path, hold in old.items() if hold == _MASS and path not in self.looked}
-        gone, emptied = held.union(paths), any(map(disk.is_empty, areas))
-        if len(gone) <= MASS_DELETE:
-            return is_mass_delete(len(gone), 0, emptied)
-        # Each kind is also counted alone, or many images would hide the loss of every note.
-        total, attachments = self.engine.files.count(), self.engine.files.count_attachments()
-        notes = sum(map(names.is_note, gone))
-        shares = (len(gone), total), (notes, total - attachments), (len(gone) - notes, attachments)
-        return any(is_mass_delete(*share, emptied) for share in shares)
-
     def ingest_delete(self, tracked: TrackedFile, meant: bool) -> None:
         self.write_again(tracked)
         if meant and not _comes_back(tracked) and (doc := self.doc(tracked)):
@@ -391,6 +382,26 @@ class _Ingest:
                 self.txn.emit(
                     "trash", tracked.trace_id, doc, *source, edit_of=tracked.digest, actor=guest
                 )
+
+
+def is_mass(
+    engine: Engine, absent: Iterable[TrackedFile], old: dict[str, Hold], looked: Collection[str]
+) -> bool:
+    """Whether these are a mass delete, with those that are held as one and were not `looked` at."""
+    if not (paths := [tracked.path for tracked in absent if not _comes_back(tracked)]):
+        return False
+    disk, areas = engine.disk, {names.AREAS[names.split(path)[0]] for path in paths}
+    if not all(map(disk.exists, areas)):
+        return True
+    held = {path for path, hold in old.items() if hold == _MASS}.difference(looked)
+    gone, emptied = held.union(paths), any(map(disk.is_empty, areas))
+    if len(gone) <= MASS_DELETE:
+        return is_mass_delete(len(gone), 0, emptied)
+    # Each kind is also counted alone, or many images would hide the loss of every note.
+    total, attachments = engine.files.count(), engine.files.count_attachments()
+    notes = sum(map(names.is_note, gone))
+    shares = (len(gone), total), (notes, total - attachments), (len(gone) - notes, attachments)
+    return any(is_mass_delete(*share, emptied) for share in shares)
 
 
 def _comes_back(tracked: TrackedFile) -> bool:

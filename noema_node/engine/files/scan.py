@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from noema_node.engine import offloaded
 from noema_node.engine.engine import Engine
-from noema_node.engine.files import rules
+from noema_node.engine.files import many_missing, rules
 from noema_node.engine.files.ingest import ingest_paths
 from noema_node.model import attachment, limits, names
 from noema_node.store.db import database, streams
@@ -16,7 +16,7 @@ from noema_node.store.db.tracked_files import encode_stat
 EVERYWHERE = tuple(names.AREAS.values())
 
 _CHUNK_FILES = 1000
-_CHUNK_BYTES = 16 * limits.MIB
+_CHUNK_BYTES = 2 * limits.MIB
 
 Locker = Callable[[Engine], AbstractContextManager[object]]
 
@@ -108,6 +108,40 @@ def ingest_differences(
     engine: Engine, found: Differences, past_grace: Collection[str], deletes: str, lock: Locker
 ) -> set[str]:
     """Take in a survey, holding the lock for one chunk at a time."""
+    if many_missing.are_many(engine, found.missing):
+        return _ingest_many_missing(engine, found, past_grace, deletes, lock)
+    return _ingest_chunks(engine, found, past_grace, deletes, lock)
+
+
+def _ingest_many_missing(
+    engine: Engine, found: Differences, past_grace: Collection[str], deletes: str, lock: Locker
+) -> set[str]:
+    """Moves come first, then other changes, and what is still missing then was deleted."""
+    changed, missing, in_grace = {**found.changed}, {*found.missing}, set[str]()
+    other = [path for path in found.other if path not in missing]
+    for moves in many_missing.likely_moves(engine, found.changed, missing):
+        some = {path: changed.pop(path) for path in moves.values()}
+        emptied = some.keys() & past_grace
+        in_grace |= _ingest_chunks(engine, Differences(some, [*moves], [], {}), emptied, "", lock)
+    with engine.reading():
+        missing = {*engine.files.by("path", missing)}
+        edited = engine.files.by("path", filter(names.is_utf8, changed))
+    # A new file may be any of them, renamed and edited.
+    renamed = sorted(missing) if changed.keys() - edited.keys() else []
+    rest = replace(found, changed=changed, missing=renamed, other=other)
+    in_grace |= _ingest_chunks(engine, rest, {*past_grace} - missing, "", lock)
+    in_grace -= missing
+    batches, is_mass = many_missing.deletes_in_batches(engine, missing, past_grace, deletes)
+    for done, batch in enumerate(batches):
+        engine.progress("Logging deletes", done, len(batches))
+        with lock(engine):
+            in_grace |= ingest_paths(engine, batch, past_grace, deletes, of_mass=is_mass)
+    return in_grace
+
+
+def _ingest_chunks(
+    engine: Engine, found: Differences, past_grace: Collection[str], deletes: str, lock: Locker
+) -> set[str]:
     in_grace: set[str] = set()
     done = 0
     with engine.reading():

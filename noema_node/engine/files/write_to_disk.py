@@ -19,7 +19,7 @@ from noema_node.store.db.overwritten import Overwritten
 from noema_node.store.db.tracked_files import PutOff
 from noema_node.store.fs import system
 from noema_node.store.fs.disk import require_nameable
-from noema_node.store.index import trace_rows
+from noema_node.store.index import batches, trace_rows
 
 _ROUNDS = 8
 _CHUNK = 1000
@@ -45,8 +45,8 @@ def write_pending(engine: Engine, *, recovering: bool = False, also: Collection[
         if not pending:
             return
         earlier, unlogged = unlogged, {}
-        for start in range(0, len(pending), _CHUNK):
-            _Round(engine, recovering, earlier, unlogged).write_all(pending[start : start + _CHUNK])
+        for some in batches.split_texts(engine.db, pending, _CHUNK):
+            _Round(engine, recovering, earlier, unlogged).write_all(some)
         if unlogged:
             scan.scan(engine, set(unlogged.values()), Engine.locked)
         pending = list(dict.fromkeys([*engine.files.pending_writes(), *unlogged]))

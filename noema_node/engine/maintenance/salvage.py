@@ -1,15 +1,16 @@
 """Replace a damaged database, and carry over every event that can still be proved."""
 
 import gc
+from collections.abc import Iterator
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from noema_node.engine import receive_events
 from noema_node.engine.engine import Engine, Progress
 from noema_node.engine.files import scan
 from noema_node.engine.files.write_to_disk import write_pending
-from noema_node.model import names
+from noema_node.model import limits, names
 from noema_node.model.scan_plan import FileStat, TrackedFile
 from noema_node.store.db import database, integrity, log_queries, streams
 from noema_node.store.db.database import Database
@@ -17,6 +18,8 @@ from noema_node.store.db.event_log import EventLog
 from noema_node.store.db.tracked_files import TrackedFiles
 from noema_node.store.fs.write_lock import WriteLock
 from noema_node.store.index import trace_rows
+
+_PAGE_EVENTS, _PAGE_BYTES = 500, 4 * limits.MIB
 
 
 def salvage(root: Path, progress: Progress) -> str:
@@ -31,7 +34,7 @@ def salvage(root: Path, progress: Progress) -> str:
                 for cortex_id, key in streams.all_pins(old):
                     streams.pin(engine.db, cortex_id, key)
             events, keys = integrity.readable_events(old), dict[str, str]()
-            while page := [*islice(events, 500)]:
+            while page := _next_page(events):
                 receive_events.receive(
                     engine, receive_events.unpack(page, keys, verify=True)[0], kept
                 )
@@ -41,6 +44,16 @@ def salvage(root: Path, progress: Progress) -> str:
             scan.scan(engine, scan.EVERYWHERE, Engine.locked)
             write_pending(engine)
     return f"The damaged database is kept as {kept}. Sound events carried over: {carried:,}."
+
+
+def _next_page(events: Iterator[dict[str, Any]]) -> list[dict[str, Any]]:
+    page, size = [], 0
+    for event in events:
+        page.append(event)
+        size += len(event["payload"] or "")
+        if len(page) == _PAGE_EVENTS or size >= _PAGE_BYTES:
+            break
+    return page
 
 
 def _restore_tracking(engine: Engine, old: Database) -> None:

@@ -1,13 +1,15 @@
 """Split work on many traces into batches, each of which holds the write lock only briefly."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
+from noema_node.model import limits
 from noema_node.store.db.database import Database
 
 # Together they keep a batch to a few tenths of a second. One larger note is a batch by itself.
 TRACES, BYTES = 200, 200_000
+TEXT_BYTES = 16 * limits.MIB
 # What a version and a row cost to work out, as bytes of text that take as long to index.
 _EVENT_BYTES, _ROW_BYTES = 200, 400
 
@@ -33,6 +35,23 @@ def first(db: Database, trace_ids: Iterable[str]) -> list[str]:
             break
         batch.append(trace_id)
     return batch
+
+
+def split_texts(db: Database, trace_ids: Sequence[str], most: int) -> Iterator[Sequence[str]]:
+    """For work that has all texts of a batch in memory. Each is worked out when its turn comes."""
+    query = (
+        "SELECT (SELECT length(CAST(text AS BLOB)) FROM traces JOIN texts USING (n)"
+        " WHERE traces.id = given.value) FROM json_each(?) AS given"
+    )
+    done = 0
+    while some := trace_ids[done : done + most]:
+        count, room = 0, TEXT_BYTES
+        for (size,) in db.execute(query, (json.dumps(some[:-1]),)) if some[1:] else ():
+            if (room := room - (size or 0)) < 0:
+                break
+            count += 1
+        yield some[: count + 1]
+        done += count + 1
 
 
 def split(db: Database, trace_ids: Sequence[str]) -> list[list[str]]:

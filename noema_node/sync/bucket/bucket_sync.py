@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 from noema_node.engine import receive_events, write_path
@@ -195,17 +196,23 @@ class BucketSync:
     ) -> list[IncomingEvent]:
         """Segments come in no exact order, so events that came too early are tried again."""
         incoming = sorted([*early, *incoming], key=lambda a: a.event.seq) if early else incoming
-        self._on_receive()
-        receipt = receive_events.receive(self.engine, incoming, self.peer.name)
-        self._on_receive()
-        self.pulled += receipt.stored
-        for stream, reason in receipt.refused.items():
+        refused: dict[str, str] = {}
+        rest = incoming
+        while page := _first(rest, SEGMENT_EVENTS, protocol.PAGE_BYTES):
+            self._on_receive()
+            receipt = receive_events.receive(self.engine, page, self.peer.name)
+            self._on_receive()
+            self.pulled += receipt.stored
+            refused |= receipt.refused
+            rest = [a for a in rest[len(page) :] if a.event.stream not in refused]
+        for stream, reason in refused.items():
             if reason != GAP:
                 self._problems[stream] = f"an event from it was refused: {reason}"
-        gapped = [a for a in incoming if receipt.refused.get(a.event.stream) == GAP]
+        gapped = [a for a in incoming if refused.get(a.event.stream) == GAP]
         with self.engine.reading():
             stored = streams.stored(self.engine.db, (a.event.hash for a in gapped))
-        return [a for a in gapped if a.event.hash not in stored][: 20 * SEGMENT_EVENTS]
+        waiting = [a for a in gapped if a.event.hash not in stored]
+        return _first(waiting, 20 * SEGMENT_EVENTS, 20 * protocol.PAGE_BYTES)
 
     def _push(self, listing: dict[str, str]) -> None:
         key = self._keys.current()
@@ -339,6 +346,12 @@ class BucketSync:
 def _segment_name(place: int) -> str:
     """The place in the uploader's log comes first, which puts names roughly in causal order."""
     return f"{place:012x}-{secrets.token_hex(12)}.events"
+
+
+def _first(events: list[IncomingEvent], most: int, room: int) -> list[IncomingEvent]:
+    """At least one, and more within so many events and bytes."""
+    sizes = accumulate(len(a.payload or b"") for a in events[:most])
+    return events[: max(1, sum(size <= room for size in sizes))]
 
 
 def _summary(contents: Contents) -> Summary:

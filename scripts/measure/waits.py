@@ -10,7 +10,7 @@ import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +19,7 @@ import rig
 from noema_node import Cortex
 from noema_node.curation import review
 from noema_node.store.db import consolidation_runs
+from noema_node.store.fs.write_lock import WriteLock
 
 NOTES, MANY, LARGE_NOTES = 100_000, 5_000, 150
 
@@ -185,12 +186,27 @@ WITH_LARGE = (rewrite, verify, backup, reindex, import_large, delete, purge)
 JOBS = {job.__name__: job for job in (*WITH_MANY, *WITH_LARGE, scan, receive)}
 
 
+def watch_holds(seconds):
+    """Note the processor time of each hold of the lock, which other work does not lengthen."""
+    held = WriteLock.held
+
+    @contextmanager
+    def timing(lock):
+        with held(lock):
+            start = time.thread_time()
+            yield
+            seconds.append(time.thread_time() - start)
+
+    WriteLock.held = timing
+
+
 def run_job(path, name):
     with Cortex(path) as cortex:
         work = JOBS[name](cortex)
         Path("/proc/self/clear_refs").write_text("5")
+        watch_holds(holds := [0])
         print("ready", flush=True)
-        print(rig.timed(work), rig.memory(os.getpid(), "VmHWM"))
+        print(rig.timed(work), max(holds), rig.memory(os.getpid(), "VmHWM"))
 
 
 def beside_writer(path, name):
@@ -205,8 +221,8 @@ def beside_writer(path, name):
         while job.poll() is None:
             longest = max(longest, rig.timed(cortex.add, f"Write {time.time_ns()}", "At dawn."))
             time.sleep(0.1)
-        seconds, memory = map(float, job.stdout.read().split())
-    return {"longest_write_s": longest, "job_s": seconds, "peak_MiB": memory}
+        seconds, hold, memory = map(float, job.stdout.read().split())
+    return {"longest_write_s": longest, "hold_cpu_s": hold, "job_s": seconds, "peak_MiB": memory}
 
 
 def one_run(folder):
@@ -223,11 +239,12 @@ def one_run(folder):
 
 def measure(folder, options):
     runs = [one_run(folder) for _ in range(rig.RUNS)]
-    waits, memory = (
+    waits, holds, memory = (
         rig.spread([{job: found[key] for job, found in run.items()} for run in runs])
-        for key in ("longest_write_s", "peak_MiB")
+        for key in ("longest_write_s", "hold_cpu_s", "peak_MiB")
     )
-    return {f"{name} wait, s": waits[name] for name in waits} | {"peak, MiB": memory["most"]}
+    columns = {f"{name} wait, s": waits[name] for name in waits}
+    return columns | {"hold, CPU s": holds["median"], "peak, MiB": memory["most"]}
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from release import Node
 from support import agree, enrol, read, save, until
 from teams import invite
 
+from noema_node import NoemaError
 from noema_node.model.log.event import Signer
 from noema_node.model.team import links, statements
 from noema_node.node import discovery
@@ -127,3 +128,15 @@ def test_five_nodes_on_a_lan_outlive_their_founder_and_their_addresses(tmp_path)
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert len(json.loads(done.stdout)) == 4
+
+
+def test_an_invitation_on_a_network_with_no_router_names_the_address_there(a, monkeypatch):
+    def unreachable(*_):
+        raise OSError("Network is unreachable")
+
+    monkeypatch.setattr(addresses.socket.socket, "connect", unreachable)
+    monkeypatch.setattr(addresses, "interfaces", dict)
+    with pytest.raises(NoemaError, match="on no network"):
+        a.invite()
+    monkeypatch.setattr(addresses, "interfaces", lambda: {"10.77.0.1": None})
+    assert a.invite()["address"] == "https://10.77.0.1:7340"

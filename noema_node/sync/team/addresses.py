@@ -20,6 +20,9 @@ def _own_address() -> str:
         try:
             probe.connect(("192.0.2.1", 9))
         except OSError as error:
+            # A network with no router, such as a cable between two machines, has no way out.
+            for address in interfaces():
+                return address
             raise NoemaError(
                 "This machine is on no network. Give its address with --host."
             ) from error

@@ -15,7 +15,7 @@ from noema_node.frontends.cli.options import (
     folder_option,
     share_option,
 )
-from noema_node.frontends.cli.output import line, say, show, warn
+from noema_node.frontends.cli.output import line, say, show, warn, wrapped
 from noema_node.frontends.hosts.catalog import HOSTS, approvals
 
 _NOT_SAVING = "Nothing is saved from a session unless the agent calls a tool that writes."
@@ -73,7 +73,7 @@ def connect(
         if not report:
             say(f"{host} is {'not connected' if remove else 'connected already'}.")
         if saving:
-            say(f"\n{saving}\n")
+            say(f"\n{wrapped(saving)}\n")
         if report and not dry_run:
             say(f"Restart {host} for this to take effect.")
         for step in to_approve:

@@ -155,17 +155,19 @@ def diff(cortex: Cortex, id: str, old: str | None, new: str | None) -> None:
 
 def _print_reversal(result: results.Reversal, *, listed: bool = True) -> None:
     changes, is_plan = result["changes"], result["dry_run"]
+    most = _MOST_LISTED if output.is_terminal() and may_ask() else None
     if changes and listed:
-        most = _MOST_LISTED if output.is_terminal() and may_ask() else None
         table(("Action", "Path"), [(c["action"], _path(c)) for c in changes[:most]], "")
         if most and changes[most:]:
             say(f"… and {len(changes) - most:,} more. `--dry-run | less` lists all.")
-    for left in result["left"] if listed else ():
+    for left in result["left"][:most] if listed else ():
         say(
             f"Left alone: {place(left['path']) or left['id']}: {line(left['reason'])}.",
             err=True,
             fg="yellow",
         )
+    if listed and most and (more := len(result["left"][most:])):
+        say(f"… and {more:,} more left alone. `--json` lists all.", err=True, fg="yellow")
     counts = ", ".join(
         f"{n:,} to {a}" if is_plan else f"{a} {n:,}"
         for a, n in Counter(c["action"] for c in changes).items()

@@ -43,6 +43,17 @@ def say(text: str = "", *, err: bool = False, **style: Any) -> None:
     click.echo(styled(safe(text), **style), err=err)
 
 
+def wrapped(text: str) -> str:
+    """Long prose, broken between words for a terminal. A path or an option stays whole."""
+    if not is_terminal():
+        return text
+    import textwrap
+
+    width = min(shutil.get_terminal_size().columns, 100)
+    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(map(wrapper.fill, text.split("\n")))
+
+
 def styled(text: str, **style: Any) -> str:
     return click.style(text, **style) if style and not os.environ.get("NO_COLOR") else text
 

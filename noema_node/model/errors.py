@@ -25,6 +25,6 @@ class StorageError(NoemaError):
 
 
 def missing_extra(extra: str) -> NoemaError:
-    return NoemaError(
-        f"This needs the `{extra}` extra. In Noema's checkout, run: pip install '.[{extra}]'"
-    )
+    from noema_node.installation import how_to_add
+
+    return NoemaError(f"This needs the `{extra}` extra. {how_to_add(extra)}")

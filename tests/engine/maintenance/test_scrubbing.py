@@ -3,6 +3,7 @@
 import random
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from support import agree, is_caught_up, peek, reasons, save, sync, traces_of, until
@@ -192,3 +193,11 @@ def test_a_page_with_a_damaged_header_is_not_wiped():
     for place, value in ((6, 1), (5, 3), (1, 1), (2, 9)):
         with pytest.raises(DamagedError):
             [*unused_space._gaps(page[:place] + bytes([value]) + page[place + 1 :], 512)]
+
+
+def test_a_database_of_the_first_release_is_wiped_too(tmp_path):
+    archive = Path(__file__).parents[2] / "format-1/cortex.tar.gz"
+    with Cortex.restore_backup(archive, tmp_path / "old") as old:
+        assert traces_of(old, "温室")
+        old.forget(old.search("温室")[0].id)
+        assert traces_of(old, "温室") == [] and old.verify()["ok"]

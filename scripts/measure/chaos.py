@@ -15,13 +15,12 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import chaos_check
 import chaos_team
 from chaos_user import Ledger, User
-from rig import wait
 
 NODES = 5
 START = time.monotonic()
@@ -103,15 +102,13 @@ def write_through_faults(machines, ledger, team, options):
     return faults
 
 
-def settle(machines, seconds):
-    """Mend everything, and wait for the folders to agree. Returns the private files that leaked."""
-    leaked, paths = [], [machine.path for machine in machines]
+def mend(machines):
+    """End every fault. Returns the private files that had leaked."""
+    leaked = []
     for machine in machines:
         machine.proxy.is_cut = False
         machine.exclude()
         leaked += chaos_check.take_private_files(machine.path)
-    with suppress(TimeoutError):
-        wait(lambda: not chaos_check.differences(paths), seconds, 1 + seconds / 100)
     return leaked
 
 
@@ -126,12 +123,11 @@ def run(folder, options):
         team = chaos_team.Team(machines, ledger, options.seed)
         faults = write_through_faults(machines, ledger, team, options)
         tell("waiting for the nodes to agree")
-        leaked = settle(machines, 90 + options.writes / 200)
+        leaked, paths = mend(machines), [machine.path for machine in machines]
+        chaos_check.wait_for_agreement(paths)
         tell("a newcomer fetches everything")
-        machines[0].call("identity")
-        paths = [*(m.path for m in machines), chaos_team.join(machines[0], folder / "newcomer")]
-        with suppress(TimeoutError):
-            wait(lambda: not chaos_check.differences(paths), 60, 2)
+        paths.append(chaos_team.join(machines[0], folder / "newcomer"))
+        chaos_check.wait_for_agreement(paths)
         tell("checking")
         wrong, counts = chaos_check.examine(paths, ledger.acknowledged, team)
     wrong["leaked"] += leaked

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, suppress
@@ -14,6 +15,8 @@ from rig import query
 
 from noema_node import Cortex
 from noema_node.engine.engine import Engine
+
+_STUCK_SECONDS = 120
 
 
 def _files(path):
@@ -35,6 +38,18 @@ def differences(paths):
         return ["the log"]
     first, *others = map(_digests, paths)
     return sorted({name for other in others for name, _ in first.items() ^ other.items()})
+
+
+def wait_for_agreement(paths):
+    """It gives up only once nothing moves, so a slow machine is not taken for a fault."""
+    sql = "SELECT (SELECT max(n) FROM events) || ' ' || (SELECT count(*) FROM owed)"
+    before, moved = None, time.monotonic()
+    while (start := time.monotonic()) < moved + _STUCK_SECONDS:
+        if (now := [query(path, sql) for path in paths]) != before:
+            before, moved = now, start
+        elif not differences(paths):
+            return
+        time.sleep(max(0.5, time.monotonic() - start))
 
 
 def take_private_files(path):

@@ -36,7 +36,8 @@ def _invite(admin, role="writer"):
 
 def join(admin, path):
     """As a member that gets everything."""
-    Cortex.join(_invite(admin), path, path.name).close()
+    # The first call only finds out if the writer had been killed.
+    Cortex.join(_invite(admin) or _invite(admin), path, path.name).close()
     return path
 
 

@@ -7,11 +7,12 @@ import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from noema_node.model.merge.rule2 import diff, keys, snapshot, words
 from noema_node.model.merge.rule2.diff import Edit
-from noema_node.model.merge.rule2.words import START, WORD
+from noema_node.model.merge.rule2.words import START, TOKEN, WORD
 from noema_node.model.text.trace import Doc
 
 _MOST_COMPARED = 2500
@@ -51,9 +52,8 @@ def compare(earlier: str, current: str, saved: str) -> Comparison | None:
         old = earlier[arrived.start : arrived.end]
         if not WORD.search(old + arrived.new):
             continue
-        there = [*_touching(own, ends, arrived)]
-        covered = sum(min(e.end, arrived.end) - max(e.start, arrived.start) for e in there)
-        is_removed = bool(old) and 2 * covered > len(old)
+        there = [*_touching(own, ends, _reach(earlier, arrived))]
+        is_removed = bool(old) and _is_removed(earlier, arrived, there)
         if not WORD.search(arrived.new):
             found["alike" if is_removed else "lacks"] += 1
         elif arrived.new.startswith(START):
@@ -65,7 +65,7 @@ def compare(earlier: str, current: str, saved: str) -> Comparison | None:
                     found["alike"] += 1
                 else:
                     found["lacks"] += 1
-        elif any(_is_edit_of(arrived.new, edit.new) for edit in there):
+        elif any(_is_edit_of(arrived.new, new) for new in _alone_and_together(there)):
             found["kept"] += 1
         else:
             is_longer = len(WORD.findall(arrived.new)) >= len(WORD.findall(old)) + 3
@@ -79,6 +79,40 @@ def compare(earlier: str, current: str, saved: str) -> Comparison | None:
 def only_adds_lines(current: str, saved: str) -> bool:
     """Then no text that arrived can be lost, whichever version the save is taken to edit."""
     return all(e.start == e.end and e.new.startswith(START) for e in diff.edits(current, saved))
+
+
+def _reach(text: str, edit: Edit) -> Edit:
+    """All the places at which a diff could report words that were only added or only removed.
+
+    It may put them before a space or after it, or on either side of a word that they repeat.
+    """
+    old = text[edit.start : edit.end]
+    if (old and edit.new) or "\n" in (changed := old + edit.new):
+        return edit
+    is_repeated, most = {" ", *TOKEN.findall(changed)}.__contains__, len(changed) + 2
+    before = TOKEN.findall(text, max(0, edit.start - most), edit.start)
+    after = TOKEN.findall(text, edit.end, edit.end + most)
+    left, right = (sum(map(len, takewhile(is_repeated, side))) for side in (before[::-1], after))
+    return Edit(edit.start - left, edit.end + right, edit.new)
+
+
+def _is_removed(text: str, arrived: Edit, own: Sequence[Edit]) -> bool:
+    """Whether the save changes most of the same text, or removes the same words beside it."""
+    covered = sum(max(0, min(e.end, arrived.end) - max(e.start, arrived.start)) for e in own)
+    if 2 * covered > arrived.end - arrived.start:
+        return True
+    gone = _words_removed(text, [arrived]) if own and not arrived.new else None
+    return bool(gone and gone <= _words_removed(text, own))
+
+
+def _words_removed(text: str, edits: Sequence[Edit]) -> Counter[str]:
+    old = Counter(word for edit in edits for word in WORD.findall(text, edit.start, edit.end))
+    return old - Counter(word for edit in edits for word in WORD.findall(edit.new))
+
+
+def _alone_and_together(edits: Sequence[Edit]) -> list[str]:
+    """A diff may split added words at one that the text had already."""
+    return [*(edit.new for edit in edits), " ".join(edit.new for edit in edits)] if edits else []
 
 
 def _touching(edits: Sequence[Edit], ends: list[int], other: Edit) -> Iterator[Edit]:

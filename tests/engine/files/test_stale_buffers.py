@@ -9,6 +9,7 @@ import pytest
 from support import actions, agree, clock_off, place, read, reasons, run, save, sync, until
 
 from noema_node.engine.files.stale_buffers import REPEAT_MS
+from noema_node.model.merge import stale_save
 
 NOTE = "traces/note.md"
 START = "# Kiln\n\nLoad it on Monday.\n\nCool it overnight.\n"
@@ -57,6 +58,37 @@ def test_a_line_that_is_merely_like_the_arrival_does_not_replace_it(a, b, theirs
     arrive(a, b, START + theirs)
     save(a, NOTE, START + ours)
     assert agree(a, b) == {NOTE: START + theirs + ours.removeprefix("## Tuesday\n")}
+
+
+@pytest.mark.parametrize(
+    ("earlier", "arrived"),
+    [
+        (
+            "Load the kiln with all the bowls on Monday.",
+            "Load the kiln with all the red bowls on Monday.",
+        ),
+        (
+            "Load the kiln with very thin bowls now.",
+            "Load the kiln with not very very thin bowls now.",
+        ),
+        ("Load the kiln with all of the the bowls.", "Load the kiln with all of the bowls."),
+    ],
+    ids=["a word", "a repeated word", "a removed word"],
+)
+def test_a_save_that_has_the_words_that_arrived_in_its_line_is_not_stale(earlier, arrived):
+    kept = arrived.split(" ")
+    for place_of_own in range(1, len(kept)):
+        saved = " ".join([*kept[:place_of_own], "mine", *kept[place_of_own:]])
+        found = stale_save.compare(
+            *(stale_save.essence(f"{t}\n") for t in (earlier, arrived, saved))
+        )
+        assert not (found and found.lacks and not found.kept), saved
+
+
+def test_an_edit_of_a_line_in_which_a_word_arrived_builds_on_it(a, b):
+    arrive(a, b, arrived := START.replace("on Monday", "on wet Monday"))
+    save(a, NOTE, text := arrived.replace("Load it", "Load all it"))
+    assert agree(a, b) == {NOTE: text} and not reasons(a)
 
 
 def test_replacing_the_very_word_that_arrived_stands_and_is_told(a, b):

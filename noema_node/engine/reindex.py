@@ -10,11 +10,8 @@ from noema_node.engine import team_events
 from noema_node.engine.engine import Engine
 from noema_node.engine.transaction import transaction
 from noema_node.store.db import database, members
-from noema_node.store.index import outdated, trace_rows
+from noema_node.store.index import batches, outdated, trace_rows
 from noema_node.store.index.indexer import Indexer
-
-# Together they keep a batch to about a tenth of a second. One larger note is a batch by itself.
-BATCH_TRACES, BATCH_BYTES = 200, 100_000
 
 
 def begin(engine: Engine) -> None:
@@ -34,7 +31,7 @@ def rebuild(engine: Engine, trace_ids: Iterable[str]) -> None:
 
 
 def next_batch(engine: Engine) -> None:
-    rebuild(engine, outdated.next_batch(engine.db, BATCH_TRACES, BATCH_BYTES))
+    rebuild(engine, outdated.next_batch(engine.db, batches.TRACES, batches.BYTES))
 
 
 def in_place(engine: Engine, *, words: bool) -> None:

@@ -168,14 +168,20 @@ def similar(engine: Engine, ref: str, limit: int) -> list[Match]:
     return [hit for hit in found if hit.row.id != row.id][:limit]
 
 
+def drop_all(engine: Engine) -> None:
+    while True:
+        with engine.locked(), database.transaction(engine.db):
+            if not embeddings.clear_some(engine.db):
+                return
+
+
 def backfill(
     engine: Engine, *, force: bool = False, go_on: Callable[[], bool] = lambda: True
 ) -> int:
     """Bring the embeddings up to date. Returns how many passages were embedded."""
     vector_index = _vectors(engine)
     if force:
-        with engine.locked(), database.transaction(engine.db):
-            embeddings.clear(engine.db)
+        drop_all(engine)
     if not engine.settings.search.endpoint:
         vector_index.embedders.load(engine.settings.search.model, download=True)
     return int(vector_index.backfill(engine, vector_index.stale(engine), go_on=go_on))

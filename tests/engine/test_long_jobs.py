@@ -11,16 +11,17 @@ from support import agree, enrol, files, read, roles, save, sync, until
 
 from noema_node import Cortex
 from noema_node.curation import review
-from noema_node.engine import offloaded, receive_events, reindex, write_path
+from noema_node.engine import offloaded, receive_events, write_path
 from noema_node.engine.files import scan
 from noema_node.engine.maintenance import backup, verify
 from noema_node.engine.transaction import Transaction
+from noema_node.recall import semantic_search
 from noema_node.store.bucket.bucket_client import BucketClient
 from noema_node.store.db import consolidation_runs, database, scrub
 from noema_node.store.fs import write_lock
 from noema_node.store.fs.disk import Disk
 from noema_node.store.fs.write_lock import WriteLock
-from noema_node.store.index import batches, trace_rows
+from noema_node.store.index import batches, embeddings, trace_rows
 
 NOTES = 9
 
@@ -73,7 +74,6 @@ def notes(a, monkeypatch):
     a.add("Stays")
     a.sync()
     monkeypatch.setattr(batches, "BYTES", 13_000)
-    monkeypatch.setattr(reindex, "BATCH_BYTES", 13_000)
     return [f"work/{number}.md" for number in range(NOTES)]
 
 
@@ -164,6 +164,18 @@ def test_a_folder_is_moved_in_batches(a, notes, holds, move):
     assert len(emits) == NOTES and most(emits) == 2
 
 
+def test_embeddings_are_dropped_in_batches(a, notes, holds, monkeypatch):
+    with a._engine.reading():
+        for row in [*trace_rows.by_path(a._engine.db)]:
+            embeddings.put(a._engine.db, "model", row, [("digest", b"1234")] * 2)
+    monkeypatch.setattr(embeddings, "DROPPED_AT_ONCE", 4)
+    drops = holds.watch(embeddings, "clear_some")
+    semantic_search.drop_all(a._engine)
+    assert len(drops) > NOTES / 2 and most(drops) == 1
+    query = "SELECT 1 FROM vectors UNION SELECT 1 FROM embedded"
+    assert not a._engine.db.execute(query).fetchone()
+
+
 def test_deletes_are_logged_in_batches(a, notes, holds):
     shutil.rmtree(a.folder / "work")
     emits = holds.watch(Transaction, "emit")
@@ -198,8 +210,7 @@ def test_a_revocation_takes_effect_on_many_notes_in_batches(a, b, c, holds, monk
         b.add(f"Late {number}")
     sync(c, b)
     a.revoke("b")
-    for module, name in ((batches, "TRACES"), (reindex, "BATCH_TRACES")):
-        monkeypatch.setattr(module, name, 2)
+    monkeypatch.setattr(batches, "TRACES", 2)
     rebuilt = holds.watch(Transaction, "entries")
     sync(c, a, pull_only=True)
     assert roles(c)["b"] == "revoked" and c.list() == [] and files(c) == {} and most(rebuilt) == 2

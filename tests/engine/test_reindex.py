@@ -9,22 +9,22 @@ from release import Node
 from support import agree, files, read, save, traces_of, until
 
 from noema_node import Cortex, NotFoundError, Principal
-from noema_node.engine import reindex, write_path
-from noema_node.store.index import entries, outdated
+from noema_node.engine import write_path
+from noema_node.store.index import batches, entries, outdated
 
 INCOMPLETE = "The index is being rebuilt, so this may be incomplete."
 KILLED = """
 import os, sys
 from noema_node import Cortex
-from noema_node.engine import reindex
-reindex.BATCH_TRACES = 2
+from noema_node.store.index import batches
+batches.TRACES = 2
 Cortex(sys.argv[1], progress=lambda what, done, total: done >= 6 and os.kill(os.getpid(), 9)).sync()
 """
 
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr(reindex, "BATCH_TRACES", 2)
+    monkeypatch.setattr(batches, "TRACES", 2)
 
 
 @pytest.fixture
@@ -98,7 +98,7 @@ def test_other_writers_get_in_between_batches(old, hurried, stack):
 
 
 def test_a_batch_is_bounded_by_bytes_too(old, monkeypatch):
-    monkeypatch.setattr(reindex, "BATCH_BYTES", 1)
+    monkeypatch.setattr(batches, "BYTES", 1)
     write_path.finish_pending_work(old._engine)
     assert progress(old) == ["it is being rebuilt, and 1 of 12 traces are done"]
 

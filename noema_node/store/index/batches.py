@@ -7,8 +7,8 @@ from itertools import islice
 from noema_node.model import limits
 from noema_node.store.db.database import Database
 
-# Together they keep a batch to a few tenths of a second. One larger note is a batch by itself.
-TRACES, BYTES = 200, 200_000
+# Together they keep a batch to about a tenth of a second. One larger note is a batch by itself.
+TRACES, BYTES = 200, 100_000
 TEXT_BYTES = 16 * limits.MIB
 # What a version and a row cost to work out, as bytes of text that take as long to index.
 _EVENT_BYTES, _ROW_BYTES = 200, 400

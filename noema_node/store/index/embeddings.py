@@ -13,6 +13,8 @@ _MISSING = (
     " AND type != 'attachment'"
 )
 
+DROPPED_AT_ONCE = 5000
+
 
 def missing(db: Database, model: str, limit: int = -1, without: Iterable[int] = ()) -> list[str]:
     """The traces whose current text this model has not embedded. `without` has trace numbers."""
@@ -84,12 +86,18 @@ def put(db: Database, model: str, row: TraceRow, vectors: Sequence[tuple[str, by
     db.execute("REPLACE INTO embedded VALUES (?, ?, ?)", (row.id, model, row.digest))
 
 
-def clear(db: Database) -> None:
+def clear_some(db: Database) -> bool:
+    """Drop the vectors of some traces, which then count as not embedded. True if more are left."""
+    query = "SELECT trace_id FROM vectors LIMIT ?"
+    trace_ids = {trace_id for (trace_id,) in db.execute(query, (DROPPED_AT_ONCE,))}
     for table in ("vectors", "embedded"):
-        db.execute(f"DELETE FROM {table}")
-    set_meta(db, "vectors", generation(db) + ".")
+        execute_in(db, f"DELETE FROM {table} WHERE trace_id IN ?", trace_ids)
+    if not trace_ids:
+        db.execute("DELETE FROM embedded")
+    set_meta(db, "vectors", str(int(generation(db).strip(".") or 0) + 1))
+    return bool(trace_ids)
 
 
 def generation(db: Database) -> str:
-    """It changes with each `clear`, so that a copy in memory knows to start again."""
+    """It changes with each `clear_some`, so that a copy in memory knows to start again."""
     return get_meta(db, "vectors")

@@ -5,7 +5,7 @@ import shlex
 import subprocess
 
 import pytest
-from support import NOEMA, run, save
+from support import NOEMA, run, save, sync
 
 
 @pytest.mark.parametrize(
@@ -58,3 +58,20 @@ def test_escapes_and_markup_are_shown_as_text(a, monkeypatch):
         shown = run(a, *command).stdout
         assert "[red]kiln[/red]" in shown
         assert not {"\x1b", "\x9b", "\x07"} & set(shown)
+
+
+def test_a_terminal_gets_prose_in_whole_words_and_long_lists_cut_short(a, b, monkeypatch):
+    for n in range(23):
+        for cortex in (a, b):
+            save(cortex, f"{n}.md", f"Note {n}.\n")
+    a.sync()
+    b.sync()
+    sync(a, b)
+    assert run(a, "undo", "--since", "1h", "--dry-run").stderr.count("Left alone") == 23
+    monkeypatch.setattr("noema_node.frontends.cli.output.is_terminal", lambda: True)
+    monkeypatch.setattr("noema_node.frontends.cli.history.may_ask", lambda: True)
+    monkeypatch.setenv("COLUMNS", "60")
+    said = run(a, "undo", "--since", "1h", "--dry-run").stderr
+    assert said.count("Left alone") == 20 and "3 more left alone" in said
+    saving = run(a, "connect", "claude-code").stdout.split("\n\n")[1]
+    assert ".noema-no-capture" in saving and max(map(len, saving.splitlines())) <= 60

@@ -165,12 +165,11 @@ def identity(store: Store) -> Identity:
 
 
 def fill(
-    store: Store, numbers: Iterable[int], limit: int, most: int = PAGE_BYTES, *, whole: bool = False
+    store: Store, numbers: Iterable[int], limit: int, most: int = PAGE_BYTES
 ) -> tuple[list[SignedEvent], int, bool]:
     """A page of events, the number of its last, and whether more follow.
 
-    A payload in a bucket that is out of reach is left for the peer to `want`, unless the page has
-    to be `whole`.
+    A payload in a bucket that is out of reach is left for the peer to `want`.
     """
     events: list[SignedEvent] = []
     last = size = 0
@@ -181,8 +180,6 @@ def fill(
         try:
             payload = store.payloads.get(n)
         except OffloadedError:
-            if whole:
-                raise
             payload = None
         size += len(header) + len(payload or b"")
         if size > most and events:

@@ -37,6 +37,7 @@ PARTS = {
     "mesh": mesh.measure,
     "ring": syncing.ring,
     "bucket": buckets.through_s3,
+    "segments": buckets.long_note,
     "agents": agents.beside_basic_memory,
     "start": starting.measure,
     "idle": idling.beside_syncthing,

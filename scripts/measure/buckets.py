@@ -1,9 +1,12 @@
-"""Sync through a real S3 server on loopback."""
+"""Sync through a real S3 server on loopback, and what a long note costs a bucket in bytes."""
 
 import os
+import random
 import sys
 import time
 from pathlib import Path
+from statistics import mean, median
+from unittest import mock
 
 import rig
 
@@ -78,3 +81,53 @@ def through_s3(folder, options):
     with s3.seaweed(folder / "server") as variables:
         os.environ |= variables
         return {"noema": catch_up(folder) | take_turns(folder, 200)}
+
+
+def bytes_moved(work):
+    """All that is uploaded and downloaded meanwhile."""
+    sizes, put, get = [], BucketClient.put, BucketClient.get
+
+    def counted_put(client, name, data):
+        sizes.append(len(data))
+        return put(client, name, data)
+
+    def counted_get(client, name):
+        sizes.append(len((data := get(client, name)) or b""))
+        return data
+
+    with mock.patch.multiple(BucketClient, put=counted_put, get=counted_get):
+        assert not work()[0]["error"]
+    return sum(sizes)
+
+
+def long_history(folder, is_mixed):
+    """2,000 appends to a 200 kB note. It syncs after every 100, and after each of the last 200."""
+    rng, edits = random.Random(3), []
+    with Cortex(rig.make(folder / "source")) as founder:
+        founder.add_bucket("store", (folder / "bucket").as_uri())
+        if is_mixed:
+            # An unused invitation counts as a member on the first release.
+            founder.invite(bucket="store")
+        trace = founder.add("Log", rig.prose(rng, 28_000))
+        for number in range(1, 2001):
+            founder.append(trace.id, rig.prose(rng, 10))
+            if number > 1800 or number % 100 == 0:
+                edits.append(bytes_moved(founder.sync_peers))
+        with newcomer(founder, folder / "new") as new:
+            received = bytes_moved(new.sync_peers)
+    assert rig.folder_of(new.path) == rig.folder_of(founder.path)
+    return {
+        "edit_median_kb": median(edits[-200:]) / 1000,
+        "edit_mean_kb": mean(edits[-200:]) / 1000,
+        "new_peer_kb": received / 1000,
+        "database_kb": (founder.path / "db/noema.db").stat().st_size / 1000,
+    }
+
+
+def long_note(folder, options):
+    def one_run(run):
+        teams = {"deltas": False, "mixed": True}
+        found = {team: long_history(folder / f"{team}{run}", teams[team]) for team in teams}
+        return {f"{team}_{key}": value for team in found for key, value in found[team].items()}
+
+    return rig.spread([*map(one_run, range(rig.RUNS))])

@@ -57,7 +57,7 @@ def deliver(source, target):
     return cpu(receive)
 
 
-def one_line(folder, between, rounds=5):
+def one_line(folder, between, rounds=3):
     """`between` ends each line: with a blank line, each is a paragraph."""
     rng, costs = random.Random(6), {}
     lines = note(rng, between)

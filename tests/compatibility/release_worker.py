@@ -34,7 +34,7 @@ def call(kind, path, name, arguments, options):
         return asyncio.run(route(path, name, arguments))
     if name == "join":
         with mock.patch.object(joining, "_ask", ask_the_inviter):
-            asyncio.run(joining.join(joining.Token(*arguments[0]), path, path.name))
+            asyncio.run(joining.join(joining.Token(*arguments[0][:5]), path, path.name))
         return None
     with Cortex.init(path, path.name) if name == "init" else Cortex(path) as cortex:
         cortex._core.grace = 0.001

@@ -23,7 +23,10 @@ def test_no_version_is_stored_whole_again_and_none_needs_a_long_chain(a, monkeyp
     versions += (a.append(versions[0].id, f"Line {n}") for n in range(20))
     first, *rest = (len(data) for (data,) in a._engine.db.execute("SELECT data FROM payloads"))
     assert first > 3000 and len(rest) == 20 and max(rest) < 250
-    for version in versions:
+    a._engine.payloads.erase({1})
+    sizes = [len(data) for (data,) in a._engine.db.execute("SELECT data FROM payloads")]
+    assert len(sizes) == 20 and sum(size > 250 for size in sizes) == 1
+    for version in versions[1:]:
         a._engine.payloads._cache.clear()
         assert a.get(version.id, version.version).text == version.text
 

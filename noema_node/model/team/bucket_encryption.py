@@ -17,6 +17,8 @@ from noema_node.model import limits
 _SEALED, _GRANT = b"NOEMA/S1", b"NOEMA/G1"
 _BOX_BYTES = 80
 _PLAIN_BYTES = 64 * limits.MIB
+_NEAR_BYTES = 128 * 1024
+_WINDOW_BITS = 25
 
 
 class UnreadableError(Exception):
@@ -51,16 +53,27 @@ def _checked(data: bytes, magic: bytes) -> bytes:
     return data[len(magic) : -8]
 
 
+def delta_key(key: bytes) -> bytes:
+    """For segments with deltas. The first release reports those, and never reads or replaces them.
+
+    If it could open one, it would copy the events without their text and delete it.
+    """
+    return hashlib.sha256(b"noema-node/deltas/1\n" + key).digest()
+
+
 def seal(key: bytes, value: Any) -> bytes:
-    plain = zstandard.compress(
-        json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
-    )
+    data = json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+    # So that each version of a long note is compressed against the one before, however far back.
+    far = {"window_log": _WINDOW_BITS, "enable_ldm": True} if len(data) > _NEAR_BYTES else {}
+    options = zstandard.ZstdCompressionParameters.from_level(3, source_size=len(data), **far)
+    plain = zstandard.ZstdCompressor(compression_params=options).compress(data)
     return _summed(_SEALED + key_id(key) + SecretBox(key).encrypt(plain))
 
 
 def unseal(keys: Iterable[bytes], data: bytes) -> Any:
     body = _checked(data, _SEALED)
-    key = next((key for key in keys if key_id(key) == body[:8]), None)
+    both = (one for key in keys for one in (key, delta_key(key)))
+    key = next((key for key in both if key_id(key) == body[:8]), None)
     if key is None:
         raise NoKeyError
     try:

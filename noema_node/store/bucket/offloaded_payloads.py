@@ -78,7 +78,7 @@ class OffloadedPayloads:
 
         def names_to_try() -> Iterator[str]:
             query = "SELECT name FROM shelved JOIN segments ON id = segment"
-            query += " WHERE (n, bucket) = (?, ?) AND has_payload"
+            query += " WHERE (n, bucket) = (?, ?) AND has_payload AND delta_base IS NULL"
             yield from [name for (name,) in self._db.execute(query, (n, bucket.url))]
             known = SegmentCatalog(self._db, bucket.url).segments()
             yield from (
@@ -107,10 +107,12 @@ def offloadable(db: Database, segment: int, until: str) -> dict[int, str]:
     A trace with several heads is left out, because each of its merges needs its older versions.
     So are attachments, whose old versions say which blocks the bucket has to keep, and a trace
     whose file is not written yet, since an edit of that file starts from an old version.
+    A version that the segment has as a delta takes little room, and would be lost with its base.
     """
     query = (
         "SELECT n, payload_hash FROM shelved CROSS JOIN events AS old USING (n)"
         " WHERE segment = ? AND has_payload AND content = 'stored' AND state = 'live' AND NOT head"
+        " AND delta_base IS NULL"
         " AND json_extract(header, '$.timestamp') <= ? AND trace_id NOT GLOB 'file--*'"
         " AND (SELECT count(*) FROM events"
         "  WHERE trace_id = old.trace_id AND (head OR state = 'waiting')) = 1"

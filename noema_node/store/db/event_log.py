@@ -222,7 +222,8 @@ class EventLog:
             "SELECT n FROM events WHERE hash = ? AND content = 'lacking'", (event.hash,)
         ).fetchone()
         if row:
-            self.payloads.put(row[0], event.payload_hash, payload)
+            like = self.find(event.parents[0]) if event.parents else None
+            self.payloads.put(row[0], event.payload_hash, payload, like.arrival if like else None)
             self.db.execute(
                 "UPDATE events SET content = ?, digest = ? WHERE n = ?",
                 (*self._describe(event, payload, None), row[0]),

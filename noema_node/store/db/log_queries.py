@@ -83,3 +83,9 @@ def not_in_effect(db: Database) -> set[int]:
         " UNION ALL SELECT n FROM events WHERE content = 'lacking'"
     )
     return {n for (n,) in db.execute(query)}
+
+
+def needing_no_payload(db: Database, hashes: Iterable[str]) -> set[str]:
+    """Those of these events that are stored, and whose payload is here, offloaded or erased."""
+    query = "SELECT hash FROM events WHERE hash IN ? AND content != 'lacking'"
+    return {hash for (hash,) in execute_in(db, query, hashes)}

@@ -119,13 +119,22 @@ class Payloads:
         return deltas.make(earlier, payload) if earlier else None
 
     def erase(self, doomed: set[int]) -> None:
-        """Remove payloads. Any that stay and are deltas from them are stored whole first."""
+        """Remove payloads. Of those that stay and are deltas from one, the first is stored whole.
+
+        The others become deltas from that one.
+        """
         for n in doomed:
             built_on = self._db.execute(
-                "SELECT n, payload_hash FROM payloads JOIN events USING (n) WHERE base = ?", (n,)
+                "SELECT n, payload_hash FROM payloads JOIN events USING (n) WHERE base = ?"
+                " ORDER BY n",
+                (n,),
             ).fetchall()
-            for delta, hash in built_on:
-                if delta not in doomed:
-                    self.put(delta, hash, self.get(delta) or b"")
+            if not (staying := [row for row in built_on if row[0] not in doomed]):
+                continue
+            first, hash = staying[0]
+            self.put(first, hash, base := self.get(first) or b"")
+            for other, _ in staying[1:]:
+                values = first, deltas.make(base, self.get(other) or b""), other
+                self._db.execute("UPDATE payloads SET base = ?, data = ? WHERE n = ?", values)
         self._db.executemany("DELETE FROM payloads WHERE n = ?", ((n,) for n in doomed))
         self._cache.clear()

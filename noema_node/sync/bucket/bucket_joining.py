@@ -16,7 +16,7 @@ from noema_node.engine.transaction import transaction
 from noema_node.engine.write_path import writing
 from noema_node.model import clock
 from noema_node.model.errors import NoemaError
-from noema_node.model.log.event import Signer
+from noema_node.model.log.event import FORMAT, Signer
 from noema_node.model.team import bucket_encryption, statements
 from noema_node.model.team.roster import INVITED
 from noema_node.store import create
@@ -76,6 +76,8 @@ def invite(engine: Engine, peer: Peer, role: str, seconds: float) -> tuple[Token
         secrets.token_urlsafe(24),
         invitations.admitted_as(role),
         engine.settings.id,
+        # To let the first release join, every delta would have to be uploaded again whole.
+        needs_format_2=bucket.has_deltas(),
     )
     seed, pem = secrets.token_bytes(32), certificates.make()
     cortex_id = statements.id_for(Signer(seed).key)
@@ -84,6 +86,7 @@ def invite(engine: Engine, peer: Peer, role: str, seconds: float) -> tuple[Token
         request = joining.request_for(
             token, cortex_id, INVITED + cortex_id[-4:].lower(), Signer(seed), pem
         )
+        request |= {"format": FORMAT} if token.needs_format_2 else {}
         invitations.log_admission(txn, request, role)
     bucket.exchange()
     identity = {"id": cortex_id, "seed": base64.b64encode(seed).decode(), "tls": pem.decode()}

@@ -1,29 +1,31 @@
 """A bucket as a peer. Nodes only create objects, and delete one after they have replaced it."""
 
+import math
 import re
 import secrets
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple
 
 from noema_node.engine import receive_events, write_path
 from noema_node.engine.engine import Engine
 from noema_node.engine.receive_events import GAP, IncomingEvent
-from noema_node.model import clock, limits, names
+from noema_node.model import clock, limits
 from noema_node.model.errors import NoemaError
 from noema_node.model.results import SyncResult
 from noema_node.model.team import bucket_encryption
 from noema_node.store.bucket.bucket_client import SEGMENT, BucketClient
-from noema_node.store.bucket.segment_catalog import Segment, SegmentCatalog
+from noema_node.store.bucket.segment_catalog import Segment, SegmentCatalog, Summary
 from noema_node.store.config.cortex_md import Peer
-from noema_node.store.db import database, notices, streams
+from noema_node.store.db import database, log_queries, notices, streams
 from noema_node.sync import protocol
-from noema_node.sync.bucket import redaction
+from noema_node.sync.bucket import member_formats, redaction, segments
+from noema_node.sync.bucket.applying_deltas import Rebuilder
 from noema_node.sync.bucket.key_grants import BucketKeys
+from noema_node.sync.bucket.segments import Contents
 from noema_node.sync.protocol import Message
 
 SEGMENT_EVENTS = 1000
@@ -31,19 +33,6 @@ SEGMENT_EVENTS = 1000
 COMPACTION_COUNT = 8
 _INVITATION = re.compile(r"([0-9]{13})-[0-9a-f]{24}\.invitation")
 _DAMAGE_MARKER = ".doubt"
-
-
-class Contents(NamedTuple):
-    """A segment's events. It is not `sound` if an item is no event, or has a wrong payload."""
-
-    events: list[IncomingEvent]
-    sound: bool
-
-
-class Summary(NamedTuple):
-    held: dict[str, bool]
-    size: int
-    sound: bool
 
 
 class BucketSync:
@@ -127,13 +116,21 @@ class BucketSync:
         if new or end != self._retried:
             wanted |= {name for name, row in known.items() if row.state == "partial"}
         self._read([name for name in listed if name in new | wanted], listing)
+        if len(new | wanted) > 1 and new:
+            self._read_for_bases(listing)
         if not self._uploaded:
             with self._writing_catalog() as catalog:
                 catalog.give_up()
         with self._reading_catalog() as catalog:
             self._retried = streams.end(self.engine.db)
+            baseless = catalog.segments_with("lacking")
             for name, row in catalog.segments().items():
-                if row.state == "damaged":
+                if row.state == "partial" and name in baseless:
+                    self._problems["base"] = (
+                        "some versions are changes to ones that the bucket lacks; a writer that "
+                        "has them uploads them when it syncs"
+                    )
+                elif row.state == "damaged":
                     self._problems[name] = (
                         f"{name} is damaged or half written; if that lasts, delete it"
                     )
@@ -142,6 +139,19 @@ class BucketSync:
                         "partial", "some events wait for earlier ones, which the bucket lacks"
                     )
 
+    def _read_for_bases(self, listing: dict[str, str]) -> None:
+        """Read again the deltas that came before their bases, for as long as that helps."""
+        before = math.inf
+        while True:
+            with self._reading_catalog() as catalog:
+                known, with_deltas = catalog.segments(), catalog.segments_with_deltas()
+                waiting = sorted(n for n in with_deltas & {*listing} if known[n].state == "partial")
+                count = log_queries.count_lacking_payloads(self.engine.db)
+            if not waiting or count >= before:
+                return
+            self._read(waiting, listing)
+            before = count
+
     def _fetch(self, name: str, keys: dict[str, str], verify: bool) -> Contents | Exception | None:
         if (data := self.client.get(name)) is None:
             return None
@@ -149,14 +159,18 @@ class BucketSync:
             events = bucket_encryption.unseal(self._keys.keyring, data)
         except (bucket_encryption.UnreadableError, bucket_encryption.NoKeyError) as error:
             return error
-        incoming, problem = receive_events.unpack(
-            events if isinstance(events, list) else [7], keys, verify
-        )
+        contents, problem = segments.read(events, keys, verify)
         if problem:
             self._problems[name] = f"an event from it was refused: {problem}"
-        return Contents(incoming, not problem and all(a.intact for a in incoming))
+        return contents
 
-    def _read(self, segments: Sequence[str], listing: dict[str, str]) -> None:
+    def _unverified(self, name: str) -> Contents | None:
+        return found if isinstance(found := self._fetch(name, {}, False), Contents) else None
+
+    def _rebuilt(self, contents: Contents) -> Contents:
+        return Rebuilder(self.engine, self.peer.endpoint, self._unverified).rebuild(contents)
+
+    def _read(self, names: Sequence[str], listing: dict[str, str]) -> None:
         """Each segment is fetched and verified while the one before it commits."""
         with self.engine.reading():
             keys = streams.keys(self.engine.db)
@@ -164,12 +178,12 @@ class BucketSync:
         early: list[IncomingEvent] = []
         unfinished: dict[str, Summary] = {}
         with ThreadPoolExecutor(1) as thread:
-            ahead = [thread.submit(self._fetch, name, keys, verify) for name in segments[:1]]
-            for place, name in enumerate(segments, 1):
+            ahead = [thread.submit(self._fetch, name, keys, verify) for name in names[:1]]
+            for place, name in enumerate(names, 1):
                 found = ahead.pop().result()
                 ahead += [
                     thread.submit(self._fetch, following, keys, verify)
-                    for following in segments[place : place + 1]
+                    for following in names[place : place + 1]
                 ]
                 if isinstance(found, bucket_encryption.NoKeyError):
                     self._problems["key"] = "some segments are under a key that has not arrived yet"
@@ -178,18 +192,19 @@ class BucketSync:
                     with self._writing_catalog() as catalog:
                         catalog.note_damaged(name, listing[name])
                 elif found:
+                    found = self._rebuilt(found)
                     early = self._store(found.events, early)
-                    unfinished[name] = _summary(found)
+                    unfinished[name] = segments.summary(found)
                     if not early:
                         self._finish(unfinished, listing)
-                self.engine.progress(f"Receiving from {self.peer.name}", place, len(segments))
+                self.engine.progress(f"Receiving from {self.peer.name}", place, len(names))
         self._finish(unfinished, listing)
 
     def _finish(self, unfinished: dict[str, Summary], listing: dict[str, str]) -> None:
         while unfinished:
-            name, (held, size, sound) = unfinished.popitem()
+            name, summary = unfinished.popitem()
             with self._writing_catalog() as catalog:
-                catalog.note(name, listing[name], held, size, sound=sound)
+                catalog.note(name, listing[name], summary)
 
     def _store(
         self, incoming: list[IncomingEvent], early: list[IncomingEvent]
@@ -215,20 +230,22 @@ class BucketSync:
         return _first(waiting, 20 * SEGMENT_EVENTS, 20 * protocol.PAGE_BYTES)
 
     def _push(self, listing: dict[str, str]) -> None:
-        key = self._keys.current()
+        key, allow_deltas = self._keys.current(), member_formats.all_read_deltas(self.engine)
         with self._reading_catalog() as catalog:
             known, end = catalog.segments(), streams.end(self.engine.db)
-            leaving = {
-                name for name in catalog.segments_with("erased") if known[name].state == "whole"
-            }
-            leaving |= _compactable(known)
-            lacking = catalog.lacking(self._uploaded)
+            leaving = catalog.segments_with("erased") | _compactable(known)
+            leaving |= set() if allow_deltas else catalog.segments_with_deltas()
+            leaving -= catalog.segments_with("lacking")
+            leaving = {name for name in leaving if known[name].state == "whole"}
+            lacking = {*catalog.lacking(self._uploaded), *catalog.without_base()}
             # All that they hold is written again, also what other segments have: another node
             # may be deleting those at this moment.
             numbers = sorted({*lacking, *catalog.events_of(leaving)})
-        self._upload(key, numbers)
+            # A payload that is whole stays so, since some node may have offloaded it.
+            as_deltas = catalog.never_whole(numbers) if allow_deltas else set()
+        self._upload(key, numbers, as_deltas)
         self.offered, self._uploaded = self.offered + len(lacking), end
-        leaving |= self._redact_partial(key, known, end)
+        leaving |= self._redact_partial(key, known, end, allow_deltas)
         leaving |= self._mark_damaged(listing, known)
         now = clock.now_ms()
         expired = [
@@ -243,7 +260,9 @@ class BucketSync:
             with self._writing_catalog() as catalog:
                 catalog.drop(leaving)
 
-    def _redact_partial(self, key: bytes, known: dict[str, Segment], end: int) -> set[str]:
+    def _redact_partial(
+        self, key: bytes, known: dict[str, Segment], end: int, allow_deltas: bool
+    ) -> set[str]:
         """Upload a copy without the erased text of each partial segment that has some.
 
         Returns the segments that were copied.
@@ -251,34 +270,26 @@ class BucketSync:
         partial = {name: (row.mark, end) for name, row in known.items() if row.state == "partial"}
         copied, clean = set(), dict(partial.items() & self._clean.items())
         for name in partial.keys() - clean.keys():
-            if not isinstance(found := self._fetch(name, {}, verify=False), Contents):
+            if (found := self._unverified(name)) is None:
                 continue
-            events = redaction.redact(self.engine, found.events)
-            if found.sound and events == found.events:
+            found = self._rebuilt(found)
+            copy = redaction.redact(self.engine, found, allow_deltas=allow_deltas)
+            if copy == found:
                 clean[name] = partial[name]
                 continue
-            if events:
-                self._put_copy(key, name, events)
+            if copy.events:
+                self._put(key, int(name.partition("-")[0], 16), copy)
+                # An event that was refused for its payload can be stored now.
+                self._retried = 0
             copied.add(name)
         self._clean = clean
         return copied
 
-    def _put_copy(self, key: bytes, original: str, events: list[IncomingEvent]) -> None:
-        wire = [
-            {
-                "header": event.header,
-                "signature": event.signature,
-                "payload": None if payload is None else payload.decode(),
-            }
-            for event, payload, *_ in events
-        ]
-        name = _segment_name(int(original.partition("-")[0], 16))
-        mark = self.client.put(name, bucket_encryption.seal(key, wire))
-        held, size, _ = _summary(Contents(events, True))
+    def _put(self, key: bytes, place: int, contents: Contents) -> None:
+        name = _segment_name(place)
+        mark = self.client.put(name, segments.seal(key, contents))
         with self._writing_catalog() as catalog:
-            catalog.note(name, mark, held, size)
-        # An event that was refused for its payload can be stored now, and its stream goes on.
-        self._retried = 0
+            catalog.note(name, mark, segments.summary(contents))
 
     def _mark_damaged(self, listing: dict[str, str], known: dict[str, Segment]) -> set[str]:
         """Mark damaged segments, so that the nodes that once read them look again.
@@ -299,25 +310,19 @@ class BucketSync:
                 done.add(name + _DAMAGE_MARKER)
         return done
 
-    def _upload(self, key: bytes, numbers: list[int]) -> None:
+    def _upload(self, key: bytes, numbers: list[int], as_deltas: Collection[int] = ()) -> None:
         done = 0
         while done < len(numbers):
             with self.engine.reading():
-                events, _, _ = protocol.fill(
-                    self.engine, numbers[done : done + SEGMENT_EVENTS], SEGMENT_EVENTS, whole=True
-                )
-            name = _segment_name(numbers[done])
-            mark = self.client.put(name, bucket_encryption.seal(key, events))
-            held = {names.sha256(e["header"].encode()): e["payload"] is not None for e in events}
-            with self._writing_catalog() as catalog:
-                catalog.note(
-                    name,
-                    mark,
-                    held,
-                    sum(len(e["header"]) + len(e["payload"] or "") for e in events),
-                )
-            done += len(events)
+                following = numbers[done : done + SEGMENT_EVENTS]
+                contents = segments.fill(self.engine, following, as_deltas)
+            self._put(key, numbers[done], contents)
+            done += len(contents.events)
             self.engine.progress(f"Sending to {self.peer.name}", done, len(numbers))
+
+    def has_deltas(self) -> bool:
+        with self._reading_catalog() as catalog:
+            return bool(catalog.segments_with_deltas())
 
     def sync(self) -> SyncResult:
         """One exchange, reported as any peer's is. A failure is part of the result."""
@@ -352,16 +357,6 @@ def _first(events: list[IncomingEvent], most: int, room: int) -> list[IncomingEv
     """At least one, and more within so many events and bytes."""
     sizes = accumulate(len(a.payload or b"") for a in events[:most])
     return events[: max(1, sum(size <= room for size in sizes))]
-
-
-def _summary(contents: Contents) -> Summary:
-    held: dict[str, bool] = {}
-    for event, payload, intact, *_ in contents.events:
-        if intact:
-            # An event may be there twice, and only once with its payload.
-            held[event.hash] = held.get(event.hash, False) or payload is not None
-    size = sum(len(event.header) + len(payload or b"") for event, payload, *_ in contents.events)
-    return Summary(held, size, contents.sound)
 
 
 def _compactable(known: dict[str, Segment]) -> set[str]:

@@ -12,7 +12,7 @@ from noema_node.engine.transaction import Transaction, transaction
 from noema_node.engine.write_path import writing
 from noema_node.model import clock, names
 from noema_node.model.errors import NoemaError
-from noema_node.model.log.event import CORTEX_ID, verify
+from noema_node.model.log.event import CORTEX_ID, FORMAT, verify
 from noema_node.model.team import statements
 from noema_node.model.team.member import ADMIN, PEER, ROLES, fingerprint, may_read
 from noema_node.store import create
@@ -28,6 +28,8 @@ from noema_node.sync.team.membership import (
 )
 
 _PREFIX = "noema1-"
+# The first release refuses an address that is no URL, and quotes it.
+_UPGRADE = "Upgrade Noema first, since this token needs a newer release"
 
 
 class Token(NamedTuple):
@@ -36,10 +38,12 @@ class Token(NamedTuple):
     secret: str
     role: str
     inviter: str
+    needs_format_2: bool = False
 
     def encode(self) -> str:
         """Compressed, which also gives it a checksum."""
-        packed = zlib.compress(json.dumps(self, separators=(",", ":")).encode(), 9)
+        fields = (_UPGRADE, *self[1:5], self.address) if self.needs_format_2 else self[:5]
+        packed = zlib.compress(json.dumps(fields, separators=(",", ":")).encode(), 9)
         return _PREFIX + base64.urlsafe_b64encode(packed).decode().rstrip("=")
 
     @classmethod
@@ -49,8 +53,11 @@ class Token(NamedTuple):
             packed = base64.urlsafe_b64decode(
                 "".join(text.split()).removeprefix(_PREFIX)[:8000] + "=="
             )
-            return cls(*map(str, json.loads(zlib.decompress(packed)[:8000])[: len(cls._fields)]))
-        except (ValueError, TypeError, KeyError, zlib.error) as error:
+            fields = [*map(str, json.loads(zlib.decompress(packed)[:8000])[:6])]
+            address, certificate, secret, role, inviter = fields[:5]
+            is_new = address == _UPGRADE
+            return cls(fields[5] if is_new else address, certificate, secret, role, inviter, is_new)
+        except (ValueError, TypeError, LookupError, zlib.error) as error:
             raise NoemaError(
                 f"That is not a whole token. Copy all of it, from {_PREFIX} to the end of the line."
             ) from error
@@ -160,4 +167,5 @@ def _log_admit(txn: Transaction, request: Message, role: str) -> None:
         consent=consent,
         box=text_in(request, "box"),
         **({"member_endorsements": request["endorsements"]} if len(keys) > 1 else {}),
+        **({"member_format": FORMAT} if request.get("format") == FORMAT else {}),
     )

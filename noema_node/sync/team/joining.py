@@ -11,7 +11,7 @@ from noema_node.engine.files import rules
 from noema_node.engine.transaction import transaction
 from noema_node.engine.write_path import writing
 from noema_node.model.errors import NoemaError
-from noema_node.model.log.event import Signer
+from noema_node.model.log.event import FORMAT, Signer
 from noema_node.model.team import bucket_encryption, statements
 from noema_node.store import create
 from noema_node.store.config import cortex_md, keys, registry, settings_schema
@@ -44,7 +44,7 @@ async def join(token: Token, root: Path, name: str, adopt: Path | None = None) -
     check_writable(root)
     request = request_for(token, cortex_id, create.check_name(name), signer, pem)
     request |= {"founder": founder, "endorsements": keys.endorsements(root) if exists else []}
-    answer = await _ask(token, request)
+    answer = await _ask(token, request | {"format": FORMAT})
     if not exists:
         create.create(root, name, cortex_id, seed, adopt)
     write_whole(root / certificates.FILE, pem, 0o600)

@@ -1,16 +1,20 @@
 """Remove deleted words from the search index, a few pages at a time.
 
 FTS5 deletes a row by writing each of its words again, with a mark, into a new segment. The word and
-its mark go only when every segment is merged into the one segment of the last level.
+its mark are sure to go only when every segment is merged into the one segment of the last level.
 """
 
+import time
 from collections.abc import Iterator
 from itertools import islice
 
 from noema_node.store.db.database import Database
 
-# In pages of 4 kB. Either takes about a tenth of a second.
-REBUILT_PAGES, MERGED_PAGES = 250, 250
+# In pages of 4 kB. Rebuilding so many takes about a tenth of a second.
+REBUILT_PAGES = 250
+# FTS5 counts only the pages that a merge writes. Where nearly all that it reads was deleted, each
+# takes long, so it is asked for a few at a time.
+MERGED_PAGES, STEP_SECONDS = 10, 0.05
 _STRUCTURE_ROW = 10
 
 
@@ -44,8 +48,14 @@ def begin_merge(db: Database) -> bool:
 
 
 def continue_merge(db: Database) -> bool:
-    """Returns whether it is done. It asks twice, since each new write gives it something to do."""
-    return not (_command(db, "merge", MERGED_PAGES) and _command(db, "merge", MERGED_PAGES))
+    """Returns whether it is done."""
+    end = time.monotonic() + STEP_SECONDS
+    # Each new write gives it something to do, so only a second answer can show that it is done.
+    _command(db, "merge", MERGED_PAGES)
+    while _command(db, "merge", MERGED_PAGES):
+        if time.monotonic() >= end:
+            return False
+    return True
 
 
 def _levels(db: Database) -> Iterator[tuple[int, int]]:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 GivesUp = Callable[[float], bool]
 _gives_up: ContextVar[GivesUp] = ContextVar("gives up", default=lambda waited: waited > 600)
 # Whoever is next in line may be suspended, so after this long a writer passes it.
-_IN_LINE_SECONDS = 0.05
+_IN_LINE_SECONDS = 0.2
 _POLL_SECONDS = 0.002
 
 
@@ -68,7 +68,7 @@ class WriteLock:
                     with suppress(filelock.Timeout):
                         line.enter_context(next_in_line.acquire(_IN_LINE_SECONDS, _POLL_SECONDS))
                 with suppress(filelock.Timeout):
-                    return lock.acquire(0.2, _POLL_SECONDS)
+                    return lock.acquire(0.2 if next_in_line.is_locked else 0, _POLL_SECONDS)
                 if _gives_up.get()(waited := time.monotonic() - start):
                     raise StorageError(
                         f"Another Noema process has held the write lock of {self._root} for "

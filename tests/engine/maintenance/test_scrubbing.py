@@ -23,6 +23,7 @@ def large(monkeypatch):
     monkeypatch.setattr(scrub, "WIPED_BYTES", 40 * 8192)
     monkeypatch.setattr(word_segments, "REBUILT_PAGES", 5)
     monkeypatch.setattr(word_segments, "MERGED_PAGES", 2)
+    monkeypatch.setattr(word_segments, "STEP_SECONDS", 0)
     monkeypatch.setattr(database, "rewrite", None)
 
 
@@ -126,15 +127,22 @@ def test_a_purge_in_the_midst_of_a_forget_does_not_cut_it_short(a, secret, monke
 
 
 @pytest.mark.parametrize("rebuilt", [5, 250])
-def test_no_mark_of_a_delete_stays_whatever_the_segments_are(a, secret, monkeypatch, rebuilt):
+def test_no_word_stays_when_all_segments_are_on_one_level(a, monkeypatch, rebuilt):
     """A segment that is larger than all others draws them down to its own level."""
     monkeypatch.setattr(word_segments, "REBUILT_PAGES", rebuilt)
-    a.forget("0.md")
-    long = a.add("Long", f"{WORD} {words(random.Random(1), 6000)}")
-    a.forget(secret)
-    a.update(long.id, body=words(random.Random(2), 6000))
-    a.forget(long.id)
-    assert traces_of(a, TAIL) == []
+    db, insert = a._engine.db, "INSERT INTO passages (rowid, body) VALUES (?, ?)"
+    for rowid, text in enumerate((f"{WORD} {words(random.Random(0), 1000)}", "one", "two"), 1):
+        db.execute(insert, (rowid, text))
+        db.execute("INSERT INTO passages (passages) VALUES ('optimize')")
+    with database.transaction(db):
+        db.execute("DELETE FROM passages WHERE rowid = 1")
+        db.execute(insert, (5, words(random.Random(1), 4000)))
+        database.demand_scrub(db, "words")
+    a.sync()
+    query = "SELECT 1 FROM passages_data WHERE instr(block, ?)"
+    assert not stage(a) and not db.execute(query, (TAIL.encode(),)).fetchone()
+    # SQLite 3.40 drops the word on any level, and newer ones only on the last.
+    assert [*word_segments._levels(db)][-1] == (0, 1)
 
 
 def test_a_long_read_holds_up_the_scrub_and_no_write(a, secret, monkeypatch):

@@ -241,7 +241,9 @@ def test_offloaded_versions_are_fetched_on_demand_or_waited_for(
     (tmp_path / "away").rename(tmp_path / "the bucket")
     sync_each(a)
     assert a.get(first.id).body == "ONE\n\nTWO\n" and files(a) == files(b)
-    assert data(a, "offload", "--undo")["versions"] == 1
+    # The merge has taken its base back, so it goes again once an edit has joined the heads.
+    a.append(first.id, "three")
+    assert data(a, "offload")["versions"] == data(a, "offload", "--undo")["versions"] > 0
     run(a, "federation", "remove-peer", "store")
     assert a.get(first.id, first.version).text == first.text
 
@@ -345,7 +347,8 @@ def test_a_damaged_block_in_a_bucket_is_named_and_uploaded_again(a, url, join):
 
 def test_an_event_that_is_logged_during_an_exchange_counts_as_not_uploaded(a, url, monkeypatch):
     a.sync_peers()
-    monkeypatch.setattr(BucketSync, "_resume_folds", lambda _: a.add("Late"))
+    push = BucketSync._push
+    monkeypatch.setattr(BucketSync, "_push", lambda *given: (push(*given), a.add("Late")))
     BucketSync(a._engine, a._engine.settings.peers[0]).sync()
     assert a.peers()[0]["behind"] == 1
 

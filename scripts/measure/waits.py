@@ -103,9 +103,21 @@ def reindex(cortex):
     return work
 
 
+def import_files(cortex, folder):
+    def work():
+        for file in folder.iterdir():
+            assert cortex.import_from("markdown", file, apply=True)["traces"]
+
+    return work
+
+
 def importing(cortex):
-    rig.write_notes(folder := cortex.path.with_name("outside"), 500)
-    return partial(cortex.import_from, "markdown", folder, apply=True, project=str(time.time_ns()))
+    """One file with 500 sections, each of which becomes a note."""
+    rng, folder = random.Random(), cortex.path.with_name("outside")
+    folder.mkdir(exist_ok=True)
+    sections = (f"# {rig.prose(rng, 4)}\n\n{rig.prose(rng, 120)}\n\n" for _ in range(500))
+    (folder / "memory.md").write_text("".join(sections))
+    return import_files(cortex, folder)
 
 
 def consolidate(cortex):
@@ -174,8 +186,8 @@ def rewrite(cortex):
 
 
 def import_large(cortex):
-    write_large_notes(folder := cortex.path.with_name("outside-large"), 10)
-    return partial(cortex.import_from, "markdown", folder, apply=True)
+    write_large_notes(folder := cortex.path.with_name("outside-large"), 5)
+    return import_files(cortex, folder)
 
 
 WITH_MANY = (

@@ -80,7 +80,8 @@ def versions_with(db: Database, hash: str) -> list[tuple[str, int]]:
 def forget_blocks_except(db: Database, digests: Iterable[str]) -> None:
     """The blocks of current versions and of tracked files stay as well."""
     query = (
-        "DELETE FROM blocks WHERE digest NOT IN ? AND digest NOT IN (SELECT digest FROM files)"
+        "DELETE FROM blocks WHERE digest NOT IN ? AND NOT EXISTS (SELECT 1 FROM files"
+        "  WHERE substr(digest, 1, 10) = substr(blocks.digest, 1, 10) AND +digest = blocks.digest)"
         f" AND digest NOT IN (SELECT digest FROM traces WHERE {_IS_ATTACHMENT})"
     )
     execute_in(db, query, digests)

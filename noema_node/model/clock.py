@@ -9,6 +9,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 LAST_MS = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MILLISECOND
 DAY_MS = 86_400_000
+# The step of file times on the coarsest file system in use, which is FAT.
+COARSEST_FILE_TIME_MS = 2000
 
 
 def now_ms() -> int:

@@ -9,8 +9,6 @@ from noema_node.model.text import frontmatter
 from noema_node.store.fs.disk import Disk
 from noema_node.store.index.trace_rows import TraceRow
 
-_COARSEST_CLOCK_MS = 2000
-
 
 class OnDisk(NamedTuple):
     """`data` is empty for an attachment."""
@@ -81,7 +79,9 @@ class FileWrite:
         """Its author's. Editors notice a change by the time, so it must differ from the old one."""
         assert self.row
         now, wanted = clock.now_ms(), self.row.modified
-        is_near = self.over and abs(self.over.mtime // 1_000_000 - wanted) < _COARSEST_CLOCK_MS
+        is_near = (
+            self.over and abs(self.over.mtime // 1_000_000 - wanted) < clock.COARSEST_FILE_TIME_MS
+        )
         return now if is_near else min(now, wanted)
 
     def written(self) -> TrackedFile:

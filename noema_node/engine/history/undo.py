@@ -97,6 +97,16 @@ def _planner(chosen: dict[str, set[str]]) -> reversal.Planner:
     return plan
 
 
+def _was_there(log: EventLog, row: changes.Row, time: int) -> bool:
+    """Whether it only logged a file that is older than that time, as adopting a folder does."""
+    if (row.action, row.actor) != ("create", EDITOR):
+        return False
+    event = log.version(row.hash).event
+    return (
+        event.mtime is not None and event.mtime + clock.COARSEST_FILE_TIME_MS < time <= event.time
+    )
+
+
 def undo(
     engine: Engine,
     versions: Sequence[str],
@@ -122,9 +132,8 @@ def undo(
                 )
             period = periods.between(clock.to_iso(start, "milliseconds"), until, clock.now_ms())
             assert period
-            rows = [
-                row for row in cutoff.after(engine, log, start - 1, who) if row.time < period.end
-            ]
+            later = cutoff.after(engine, log, start - 1, who)
+            rows = [r for r in later if r.time < period.end and not _was_there(log, r, start)]
     chosen = defaultdict(set)
     for row in rows:
         chosen[row.trace_id].add(row.hash)

@@ -58,6 +58,11 @@ def consolidate_on_schedule(engine: Engine, stop: Stop) -> None:
                 )
 
 
+def _is_withdrawn(engine: Engine, peer: Peer) -> bool:
+    """A commit may wake a job before the node has seen the settings that end it."""
+    return engine.settings.has_paused(peer) or engine.settings.has_removed(peer)
+
+
 def follow_bucket(
     peer: Peer,
     is_ours: threading.Event,
@@ -79,6 +84,8 @@ def follow_bucket(
         for _ in stop.after_commits(0.5):
             with engine.reading():
                 end = streams.end(engine.db)
+            if _is_withdrawn(engine, peer):
+                continue
             if time.monotonic() < stop.due and (end == synced or pause):
                 continue
             if not lock.acquire():
@@ -114,6 +121,8 @@ def follow_bucket_blocks(
         with engine.reading():
             report, status = notices.peer(engine.db, peer.name), block_protocol.file_status(engine)
             has_any = attachment_queries.last_event(engine.db)
+        if _is_withdrawn(engine, peer):
+            continue
         # The report's clock moves when the bucket has taken events, which their blocks wait for.
         is_whole = report.get("counted_at") == has_any and not report["files"]["waiting"]
         state = status["stamp"], None if is_whole else report.get("vclock")

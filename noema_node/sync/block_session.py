@@ -14,7 +14,7 @@ from noema_node.sync.block_protocol import Blocks
 from noema_node.sync.following import RENEWALS
 from noema_node.sync.local_node import LocalNode, PeerInterface
 from noema_node.sync.protocol import Message
-from noema_node.sync.session import SyncSession, explain
+from noema_node.sync.session import SettingsChangedError, SyncSession, explain
 
 # Batches under way at once, so that the network and the two disks work at the same time.
 _LANES = 2
@@ -141,7 +141,7 @@ async def keep_files_in_sync(local: LocalNode, remote: PeerInterface, peer: Peer
     while True:
         interval, session, is_greeted = (
             local.reader.settings.interval,
-            SyncSession(local, remote, peer),
+            SyncSession(local, remote, peer, for_node=True),
             False,
         )
         try:
@@ -149,6 +149,8 @@ async def keep_files_in_sync(local: LocalNode, remote: PeerInterface, peer: Peer
             is_greeted = True
             await BlockSession(session).follow(interval)
             delay = _PAUSE
+        except SettingsChangedError:
+            await asyncio.sleep(_PAUSE)
         except NoemaError as failure:
             local.report(peer, files_error=f"its files: {explain(failure)}" * is_greeted)
             await asyncio.sleep(delay)

@@ -14,7 +14,7 @@ from noema_node.store.db.streams import Tip
 from noema_node.sync import protocol
 from noema_node.sync.local_node import LocalNode, PeerInterface
 from noema_node.sync.protocol import Message
-from noema_node.sync.session import PausedError, SyncSession, explain, log_state
+from noema_node.sync.session import SettingsChangedError, SyncSession, explain, log_state
 
 log = logging.getLogger("noema")
 
@@ -75,7 +75,7 @@ class FollowingSession(SyncSession):
             return False
         self._hear(polled)
         if events := protocol.field(polled, "events", list, []):
-            # The poll may have waited through a pause or a revocation. A pull reports refusals.
+            # The poll may have outlasted a revocation or a setting. A pull reports refusals.
             _, keys = await self._request()
             unpacked = await self.local.unpack(events, keys)
             self.pulled += (await self.local.receive(unpacked, self.peer.name)).stored
@@ -118,11 +118,11 @@ async def keep_in_sync(local: LocalNode, remote: PeerInterface, peer: Peer) -> N
     delay = _FIRST_RETRY
     while True:
         interval, start = local.reader.settings.interval, time.monotonic()
-        session = FollowingSession(local, remote, peer)
+        session = FollowingSession(local, remote, peer, for_node=True)
         try:
             await session.follow(interval)
             delay, error = _FIRST_RETRY, ""
-        except PausedError:
+        except SettingsChangedError:
             await asyncio.sleep(_FIRST_RETRY)
             continue
         except NoemaError as failure:

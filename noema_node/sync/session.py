@@ -27,17 +27,21 @@ _USELESS_PAGES = 1000
 _EVERYTHING = 2**53 - 1
 
 
-class PausedError(NoemaError):
-    """The peer was paused a moment ago, and the node has yet to end its session."""
+class SettingsChangedError(NoemaError):
+    """`cortex.md` no longer allows this session, which a resting node takes seconds to end."""
 
 
 @dataclass
 class SyncSession:
-    """What it remembers, such as cursors and refusals, lasts for this connection only."""
+    """What it remembers, such as cursors and refusals, lasts for this connection only.
+
+    One that is `for_node` also ends when its peer is removed from `cortex.md`.
+    """
 
     local: LocalNode
     remote: PeerInterface
     peer: Peer
+    for_node: bool = False
     pulled: int = 0
     offered: int = 0
     worked: bool = False
@@ -50,6 +54,7 @@ class SyncSession:
     _cursor: str = ""
     _cortex_id: str = ""
     _mode: str = ""
+    _own_mode: str = ""
     _addresses_stamp: str = ""
     _offer_cursor: int = 0
     _is_lean: bool = False
@@ -75,7 +80,8 @@ class SyncSession:
             key_pinning.check_and_pin, self.peer, identity, self.remote.fingerprint
         )
         self._mode = protocol.text_in(identity, "mode")
-        modes = self.local.writer.settings.mode, self._mode
+        self._own_mode = self.local.reader.settings.mode
+        modes = self._own_mode, self._mode
         self.pulls = writes and modes[0] != "publish" and modes[1] != "subscribe"
         self.offers = modes[0] != "subscribe" and modes[1] != "publish"
         if not (self.pulls or self.offers):
@@ -115,8 +121,10 @@ class SyncSession:
             log_state, self.remote.fingerprint, self._cortex_id
         )
         settings = self.local.reader.settings
-        if any(peer.paused and peer.name == self.peer.name for peer in settings.peers):
-            raise PausedError("it is paused")
+        if settings.has_paused(self.peer):
+            raise SettingsChangedError("it is paused")
+        if settings.mode != self._own_mode or (self.for_node and settings.has_removed(self.peer)):
+            raise SettingsChangedError("cortex.md has changed meanwhile. Sync again")
         caller: Message = {
             "id": settings.id,
             "name": settings.name,

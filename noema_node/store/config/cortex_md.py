@@ -131,6 +131,14 @@ class Settings:
     review_agents: bool
     warnings: tuple[str, ...]
 
+    def has_removed(self, peer: Peer) -> bool:
+        """Whether a peer that came from `cortex.md` is no longer there, at that address."""
+        listed = ((one.name, one.endpoint) for one in self.peers)
+        return not peer.member and (peer.name, peer.endpoint) not in listed
+
+    def has_paused(self, peer: Peer) -> bool:
+        return any(one.paused and one.name == peer.name for one in self.peers)
+
 
 def _peer(section: Section) -> Peer:
     if not (section.text("name") and section.text("endpoint")):

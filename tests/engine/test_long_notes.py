@@ -70,6 +70,15 @@ def test_labels_after_an_edit_are_those_of_the_whole_text(monkeypatch):
         assert found == entries.labels_of(new, parts, "n")
 
 
+@pytest.mark.parametrize("before", ["<br>", "[[Kiln]]"])
+def test_a_tag_counts_alike_whether_or_not_the_rest_of_a_long_note_is_read(a, before):
+    text = "".join(paragraphs(1200)).replace("mark600 ", "#far ")
+    for version in (text, f"{text}{before}#near\n"):
+        save(a, "log.md", version)
+        a.sync()
+    assert a.verify()["ok"]
+
+
 @pytest.mark.parametrize("has_reloaded", [True, False])
 def test_a_save_of_a_long_note_keeps_what_arrived_far_from_its_edit(a, b, has_reloaded):
     text = "".join(paragraphs(1000))

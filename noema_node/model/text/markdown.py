@@ -33,6 +33,8 @@ _ELSEWHERE = lazy.pattern(r"[A-Za-z][A-Za-z0-9+.-]*:|//")
 _TAG = lazy.pattern(
     r"#(?<!\S#)([^\s!-,.:-@\[-^`{-~\u00ab\u00bb\u2010-\u206f\u3001-\u301f\uff01-\uff20]{1,200}+)"
 )
+# A tag may also follow an HTML tag or a wikilink, since those are taken for a space.
+_MAY_BE_TAG = lazy.pattern(r"#(?<![^\s>\]]#)[^\s#]")
 # Headings, HTML tags, wikilinks, and code that is set off by its indent.
 _HOLDS_NO_TAG = lazy.pattern(
     r"\n {0,3}#{1,6}[ \t].*|<[A-Za-z][^<>\n]{0,1000}>|\[\[[^\[\]\n]{1,500}\]\]"
@@ -81,7 +83,7 @@ def links(text: str) -> list[str]:
 
 def tags(body: str) -> list[str]:
     """`#urgent` and `#area/kiln`. A number such as `#123` is no tag."""
-    if not _TAG.search(body):
+    if not _MAY_BE_TAG.search(body):
         return []
     prose = _HOLDS_NO_TAG.sub(" ", "\n" + _without_code(body))
     found = (tag.strip("/") for tag in _TAG.findall(prose))

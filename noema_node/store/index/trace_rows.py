@@ -22,7 +22,7 @@ from noema_node.store.index.passage_slots import PASSAGE_BITS, InOrder
 
 # Raise this when `entries`, or the rules for void events, change. Cortexes then reindex.
 # Old rows stay in use meanwhile, so rules that hide more from agents need a migration like 0012.
-RULES = "7"
+RULES = "8"
 
 
 class TraceRow(NamedTuple):

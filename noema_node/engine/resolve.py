@@ -9,6 +9,7 @@ from noema_node.engine.results import Divergence, Side
 from noema_node.engine.transaction import Transaction
 from noema_node.model import clock, names
 from noema_node.model.errors import ConflictError, NoemaError
+from noema_node.model.merge import overlay
 from noema_node.model.merge.fold import version_name
 from noema_node.model.text import frontmatter, trace
 from noema_node.model.text.trace import Doc
@@ -105,7 +106,6 @@ def _chosen(log: EventLog, heads: list[str], accept: str) -> str:
 
 def _union(log: EventLog, heads: list[str]) -> str:
     """By rule 2 whatever the heads name, since this writes an event and need not agree with any."""
-    from noema_node.model.merge import overlay  # Most commands merge nothing.
     from noema_node.model.merge.rule2.fold import fold
 
     state = fold(log, heads)

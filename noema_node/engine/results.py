@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+from noema_node.model.merge import overlay, settle
 from noema_node.model.merge.fold import version_name
 from noema_node.model.results import TraceFields
 from noema_node.store.index.trace_rows import TraceRow
@@ -76,19 +77,16 @@ class Divergence(NamedTuple):
 
     def with_markers(self) -> str:
         """All sides in one text for an editor, with markers around what differs."""
-        from noema_node.model.merge import overlay  # Most commands merge nothing.
 
         return overlay.with_markers([(side.origin, side.text) for side in self.sides])
 
     def stretches(self) -> list["Stretch"]:
         """The text from start to end, cut into what the sides share and where they clash."""
-        from noema_node.model.merge import settle
 
         return settle.stretches([side.text for side in self.sides])
 
     def settled(self, choices: Sequence[Sequence[int] | str]) -> str:
         """A text for `resolve`. Each clash takes the numbers of the sides to keep, or a text."""
-        from noema_node.model.merge import settle
 
         return settle.settled([side.text for side in self.sides], choices)
 

@@ -13,6 +13,7 @@ from noema_node.engine.files.file_write import FileWrite
 from noema_node.engine.transaction import Transaction
 from noema_node.model import clock, names
 from noema_node.model.log.history import MissingPayloadError
+from noema_node.model.merge import stale_save
 from noema_node.model.merge.fold import version_name
 from noema_node.model.merge.rule2 import made_twice
 from noema_node.model.scan_plan import TrackedFile
@@ -48,7 +49,6 @@ def settle_save(txn: Transaction, tracked: TrackedFile, text: str) -> TrackedFil
         return tracked
     if shared_folders.was_written_by_other(txn.engine, tracked.path, names.sha256(text.encode())):
         return tracked
-    from noema_node.model.merge import stale_save  # Most commands meet no such save.
 
     def digest() -> str:
         return names.sha256(stale_save.essence(text).encode(errors="replace"))
@@ -77,7 +77,6 @@ def _find_base(
     is_repeat: Callable[[], bool],
 ) -> tuple[Overwritten | None, bool]:
     """The version that a stale save started from, and whether the save drops what arrived."""
-    from noema_node.model.merge import stale_save
 
     def text_of(version: Overwritten | TrackedFile) -> str | None:
         if not version.parents:

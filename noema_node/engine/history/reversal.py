@@ -19,6 +19,7 @@ from noema_node.engine.write_path import ingest_changes, writing
 from noema_node.model import attachment, clock, names
 from noema_node.model.errors import NoemaError
 from noema_node.model.log.history import MissingPayloadError, OffloadedError
+from noema_node.model.merge import word_diff
 from noema_node.model.results import Reversal, Reverted
 from noema_node.model.text import trace
 from noema_node.model.text.trace import Doc
@@ -120,8 +121,6 @@ class _Run:
             self.require_content(row, now, doc)
         self.result["changes"].append(described(row, doc, doc.text != now.text))
         if len(self.result["changes"]) <= self.hunks and not names.is_attachment_id(row.id):
-            from noema_node.model.merge import word_diff  # Most commands compare nothing.
-
             self.result["changes"][-1]["hunks"] = word_diff.hunks(now.text, doc.text)
         if not self.dry_run:
             action = trace.action(now.area, doc.area)

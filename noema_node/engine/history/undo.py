@@ -12,6 +12,7 @@ from noema_node.model import clock, names
 from noema_node.model.errors import NoemaError
 from noema_node.model.log.event import EDITOR
 from noema_node.model.log.history import Version
+from noema_node.model.merge import overlay
 from noema_node.model.merge.fold import version_name
 from noema_node.model.results import Reversal
 from noema_node.model.text import periods
@@ -43,7 +44,6 @@ def _runs(log: EventLog, trace_id: str, chosen: Collection[str]) -> Iterator[lis
 
 
 def _without(log: EventLog, run: list[Version], now: Doc, row: TraceRow) -> Doc:
-    from noema_node.model.merge import overlay  # Most commands merge nothing.
     from noema_node.model.merge.revert import reverted
 
     last, first = run[0].event, run[-1].event

@@ -12,6 +12,7 @@ from noema_node.model import attachment, clock, names
 from noema_node.model.errors import NoemaError, NotFoundError
 from noema_node.model.log import history
 from noema_node.model.log.history import Version
+from noema_node.model.merge import word_diff
 from noema_node.model.merge.fold import version_name
 from noema_node.model.merge.rule1 import diff3
 from noema_node.model.results import Diff, LoggedEvent
@@ -105,7 +106,6 @@ def diff(engine: Engine, ref: str, old: str | None, new: str | None) -> Diff:
     labels = [version_name(heads) or "nothing" for heads in (before, after)]
     lines = difflib.unified_diff(diff3.lines(texts[0]), diff3.lines(texts[1]), labels[0], labels[1])
     text = "".join(line if line.endswith("\n") else line + "\n" for line in lines)
-    from noema_node.model.merge import word_diff  # Most commands compare nothing.
 
     return {
         "id": trace_id,

@@ -24,12 +24,13 @@ from noema_node.model.ignore_rules import MARKER
 from noema_node.store import create
 from noema_node.store.blobs.blobs import STAGING
 from noema_node.store.config import cortex_md, hook_sessions, private_cortex, shares, vault
-from noema_node.store.db import database, notices
+from noema_node.store.db import database, notices, scrub
 from noema_node.store.db.database import DamagedError
 from noema_node.store.db.failures import translating_errors
 from noema_node.store.db.tracked_files import TrackedFiles
 from noema_node.store.fs import system
 from noema_node.store.fs.disk import TEMPORARY, is_temporary
+from noema_node.store.fs.process_lock import ProcessLock
 
 _LABEL = "noema-backup.json"
 _FORMATS = (1, 2)
@@ -51,9 +52,22 @@ _LEFT_OUT = (
 
 @contextmanager
 def _scratch(beside: Path) -> Iterator[Path]:
-    """A private folder on the same disk, so that the result can be renamed into place."""
+    """A private folder on the same disk, so that the result can be renamed into place.
+
+    One that a killed process left there is removed, as it has the key and text that may be erased.
+    """
     beside.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=TEMPORARY, dir=beside.parent) as folder:
+    for left in [path.parents[1] for path in beside.parent.glob(f"{TEMPORARY}*/db/scratch.lock")]:
+        with closing(ProcessLock(left, "scratch")) as lock:
+            is_abandoned = lock.acquire()
+        if is_abandoned:
+            shutil.rmtree(left, ignore_errors=True)
+    with (
+        tempfile.TemporaryDirectory(prefix=TEMPORARY, dir=beside.parent) as folder,
+        closing(ProcessLock(Path(folder), "scratch")) as lock,
+    ):
+        Path(folder, "db").mkdir()
+        lock.acquire()
         yield Path(folder)
 
 
@@ -165,12 +179,13 @@ def write_archive(engine: Engine, file: Path) -> None:
         (scratch / _LABEL).write_text(json.dumps(label), encoding="utf-8")
         with tarfile.open(scratch / "archive", "w:gz", compresslevel=1) as archive:
             _add(archive, _LABEL, scratch / _LABEL)
-            live = engine.root / database.PATH
+            live, snapshot = engine.root / database.PATH, scratch / database.PATH
             with translating_errors(), closing(database.read_only(live)) as db:
-                database.write_snapshot(db, scratch / "db")
-            _add(archive, database.PATH, scratch / "db")
+                database.write_snapshot(db, snapshot)
+                scrub.clean_snapshot(snapshot)
+            _add(archive, database.PATH, snapshot)
             found = _files_to_back_up(engine)
-            with closing(database.read_only(scratch / "db")) as db:
+            with closing(database.read_only(snapshot)) as db:
                 _add_notes(engine, archive, TrackedFiles(db), filter(names.is_markdown, found))
             _add_all(engine, archive, [name for name in found if not names.is_markdown(name)])
         (scratch / "archive").chmod(0o600)

@@ -282,6 +282,12 @@ def write_snapshot(db: Database, file: Path) -> None:
     db.execute("VACUUM INTO ?", (str(file),))
 
 
+def open_snapshot(file: Path) -> Database:
+    db = _open(file)
+    db.execute("PRAGMA secure_delete = ON")
+    return db
+
+
 def use_wal(db: Database) -> None:
     """A snapshot comes without this setting."""
     db.execute("PRAGMA journal_mode = WAL")

@@ -9,10 +9,11 @@ The stage is stored, so any process can take the next step, also after a crash:
     wal                        the write-ahead log is emptied
 """
 
+from contextlib import closing
 from pathlib import Path
 
 from noema_node.model import limits
-from noema_node.store.db import database, unused_space, word_segments
+from noema_node.store.db import database, unused_space, wal_file, word_segments
 from noema_node.store.db.database import Database, get_meta, set_meta
 
 # Rewriting or wiping this much takes about a tenth of a second.
@@ -50,7 +51,7 @@ def step(db: Database, root: Path) -> bool:
         database.rewrite(db)
         set_meta(db, "scrub", "wal")
     elif stage:
-        return database.empty_wal(db) and _wipe_from(db, root, int(stage))
+        return _wipe_from(db, root, int(stage))
     elif depth == "wal":
         if not database.empty_wal(db):
             return False
@@ -59,9 +60,31 @@ def step(db: Database, root: Path) -> bool:
 
 
 def _wipe_from(db: Database, root: Path, first: int) -> bool:
-    """A wiped page gets only rows that exist, so writers may go on between the steps."""
+    """Writers go on between the steps, and the pages that they have written are wiped again.
+
+    When SQLite splits a page, it renumbers it and its neighbours, and so can move old bytes to a
+    page that is done. The WAL names those pages. If it has started again, so does the wipe.
+    """
+    salt, again = wal_file.read(root)
+    if not salt or salt != get_meta(db, "wal salt"):
+        first = 1
     end = database.pragma(db, "page_count") + 1
+    again.update(map(int, get_meta(db, "wipe again").split()))
+    again = {number for number in again if number < min(first, end)}
     pages = range(first, min(end, first + WIPED_BYTES // database.pragma(db, "page_size")))
-    if is_wiped := unused_space.wipe(root, pages):
-        set_meta(db, "scrub", "wal" if pages.stop >= end else f"pages {pages.stop}")
+    if is_wiped := database.empty_wal(db) and unused_space.wipe(root, {*again, *pages}):
+        first, again = pages.stop, set()
+    if first > 1:
+        # Even an attempt that failed may let the WAL start again, at this commit.
+        with database.transaction(db):
+            set_meta(db, "scrub", "wal" if is_wiped and first >= end else f"pages {first}")
+            set_meta(db, "wipe again", " ".join(map(str, again)))
+        set_meta(db, "wal salt", wal_file.read(root)[0])
     return is_wiped
+
+
+def clean_snapshot(file: Path) -> None:
+    """A snapshot has no unused bytes, but its search index may have words that were deleted."""
+    with closing(database.open_snapshot(file)) as db:
+        if is_due(db):
+            word_segments.rebuild(db)

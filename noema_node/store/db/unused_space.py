@@ -8,7 +8,7 @@ bytes that mean nothing to SQLite. A crash at any point leaves every row as it w
 
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing
 from pathlib import Path
 
@@ -32,7 +32,7 @@ def can_wipe(db: database.Database) -> bool:
     return pages < _MOST_PAGES and not auto_vacuum
 
 
-def wipe(root: Path, pages: range) -> bool:
+def wipe(root: Path, pages: Collection[int]) -> bool:
     """Wipe some pages, numbered from 1. Unless the WAL is empty, it returns False instead.
 
     With an empty WAL and SQLite's write lock, the file is current and no checkpoint writes to it.
@@ -49,7 +49,7 @@ def wipe(root: Path, pages: range) -> bool:
         finally:
             if system.WINDOWS:
                 os.close(_handles.pop(root / database.PATH))
-        database.set_meta(db, "wiped", str(pages.stop))
+        database.set_meta(db, "wiped", "")
     return True
 
 
@@ -77,10 +77,10 @@ class _File:
             start += os.write(self._handle, bytes(end - start))
 
 
-def _wipe(file: _File, pages: range) -> None:
+def _wipe(file: _File, pages: Collection[int]) -> None:
     first = file.read(1)
     usable, free = file.page_size - first[20], _free_pages(file, first, pages)
-    for number in pages:
+    for number in sorted(pages):
         # The first page has only the schema.
         if number in (1, _LOCK_OFFSET // file.page_size + 1):
             continue
@@ -91,7 +91,7 @@ def _wipe(file: _File, pages: range) -> None:
                 file.zero(number, start, end)
 
 
-def _free_pages(file: _File, first: bytes, among: range) -> dict[int, int]:
+def _free_pages(file: _File, first: bytes, among: Collection[int]) -> dict[int, int]:
     """Where the unused part of each free page starts. Some of them list the others."""
     (trunk, left), found = struct.unpack_from(">II", first, 32), dict[int, int]()
     while trunk and left > 0:

@@ -25,10 +25,14 @@ def _command(db: Database, name: str, value: int | None = None) -> bool:
     return db.total_changes - before > 1
 
 
+def rebuild(db: Database) -> None:
+    _command(db, "rebuild")
+
+
 def rebuild_if_small(db: Database) -> bool:
     query = "SELECT 1 FROM passages_data LIMIT 1 OFFSET ?"
     if is_small := not db.execute(query, (REBUILT_PAGES,)).fetchone():
-        _command(db, "rebuild")
+        rebuild(db)
     return is_small
 
 

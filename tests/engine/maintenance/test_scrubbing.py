@@ -1,5 +1,6 @@
 """Erasure in a database that counts as large: in steps, between other writes, and after a crash."""
 
+import gzip
 import random
 import sqlite3
 from contextlib import closing
@@ -195,6 +196,38 @@ def test_wiping_removes_what_secure_delete_leaves_and_changes_no_row(tmp_path):
         assert db.execute("SELECT * FROM t").fetchall() == rows
 
 
+@pytest.mark.parametrize("meanwhile", ["nothing", "a read", "a checkpoint"])
+def test_old_bytes_that_a_write_moves_to_a_wiped_page_are_wiped(tmp_path, monkeypatch, meanwhile):
+    monkeypatch.setattr(scrub, "WIPED_BYTES", 140 * 8192)
+    (tmp_path / "db").mkdir()
+    database.migrate(tmp_path)
+    rng, put = random.Random(10), "REPLACE INTO t VALUES (?, ?)"
+    with closing(database.connect(tmp_path)) as db, closing(database.connect(tmp_path)) as reader:
+        with database.transaction(db):
+            db.execute("CREATE TABLE early AS SELECT zeroblob(300000)")
+            db.execute("CREATE TABLE t (key INTEGER PRIMARY KEY, value TEXT)")
+            for _ in range(3000):
+                key, word = rng.randrange(2000), rng.choice([WORD, "stays"])
+                db.execute(put, (key, word * rng.choice([5, 30, 150])))
+            db.execute("DELETE FROM t WHERE value LIKE 'z%'")
+            # Splits take these free pages, and give their low numbers to pages that exist.
+            db.execute("DELETE FROM early")
+            database.set_meta(db, "scrub", "pages 1")
+        assert scrub.step(db, tmp_path)
+        with database.transaction(db):
+            db.executemany(put, [(rng.randrange(2000), "stays" * 900) for _ in range(150)])
+        if meanwhile == "a read":
+            with database.transaction(reader, "DEFERRED"):
+                database.get_meta(reader, "scrub")
+                assert not scrub.step(db, tmp_path)
+        elif meanwhile == "a checkpoint":
+            assert database.empty_wal(db)
+        while scrub.is_due(db):
+            assert scrub.step(db, tmp_path)
+        assert WORD.encode() not in peek(tmp_path / database.PATH)
+        assert db.execute("PRAGMA integrity_check").fetchone()[0] == "ok"
+
+
 def test_a_page_with_a_damaged_header_is_not_wiped():
     page = bytearray(b"\x0d\0\0\0\x01\x01\0\0\x01\0".ljust(512, b"x"))
     assert [*unused_space._gaps(page, 512)] == [(10, 256)]
@@ -209,3 +242,14 @@ def test_a_database_of_the_first_release_is_wiped_too(tmp_path):
         assert traces_of(old, "温室")
         old.forget(old.search("温室")[0].id)
         assert traces_of(old, "温室") == [] and old.verify()["ok"]
+
+
+def test_a_backup_in_the_midst_of_a_scrub_has_no_erased_word(a, secret, tmp_path, monkeypatch):
+    # As when a node is at it.
+    monkeypatch.setattr(scrubbing, "run", lambda engine, lock, *_, **__: lock.close() or True)
+    a.forget(secret)
+    a.backup(tmp_path / "backup")
+    assert TAIL.encode() not in gzip.decompress((tmp_path / "backup").read_bytes())
+    monkeypatch.undo()
+    with Cortex.restore_backup(tmp_path / "backup", tmp_path / "restored") as restored:
+        assert restored.verify()["ok"]

@@ -2,12 +2,14 @@
 
 import shutil
 import sqlite3
+import subprocess
+import sys
 import threading
 from contextlib import closing, contextmanager
 
 import filelock
 import pytest
-from support import agree, enrol, files, read, roles, save, sync, until
+from support import actions, agree, enrol, files, read, roles, save, sync, until
 
 from noema_node import Cortex
 from noema_node.curation import review
@@ -21,7 +23,7 @@ from noema_node.store.db import consolidation_runs, database, scrub
 from noema_node.store.fs import write_lock
 from noema_node.store.fs.disk import Disk
 from noema_node.store.fs.write_lock import WriteLock
-from noema_node.store.index import batches, embeddings, trace_rows
+from noema_node.store.index import batches, embeddings, outdated, trace_rows
 
 NOTES = 9
 
@@ -376,3 +378,56 @@ def test_a_large_database_is_rewritten_only_on_request(a, first, holds, monkeypa
     assert a.offload()["versions"] == 1 and not rewrites
     a.offload(shrink=True)
     assert len(rewrites) == 1
+
+
+@pytest.mark.parametrize("move", [shutil.move, shutil.copytree])
+def test_moves_that_are_held_are_no_deletes(a, notes, move):
+    secret = "AKIA" + "Q7ZK3MXW5TBR2VNP"
+    for path in notes:
+        with (a.folder / path).open("a") as file:
+            file.write(f"Key: {secret}")
+    move(a.folder / "work", a.folder / "play")
+    shutil.rmtree(a.folder / "work", ignore_errors=True)
+    assert len(a.status()["held"]) == NOTES and not a.list(area="trash")
+
+
+@pytest.mark.parametrize("more", ["", "Edited too."])
+def test_a_folder_takes_the_name_of_one_that_was_moved_away(a, notes, more):
+    for number, path in enumerate(notes):
+        save(a, path.replace("work", "next"), f"Next {number}. " + "other " * 1000)
+    a.sync()
+    before = [a.get(path).id for path in notes]
+    save(a, notes[0], read(a, f"traces/{notes[0]}") + more)
+    shutil.move(a.folder / "work", a.folder / "done")
+    shutil.move(a.folder / "next", a.folder / "work")
+    a.sync()
+    assert "trash" not in actions(a)
+    assert [a.get(path.replace("work", "done")).id for path in notes] == before
+
+
+def test_a_purge_spares_what_a_revoked_member_had_trashed(a, b, c, notes):
+    enrol(a, b)
+    enrol(a, c)
+    agree(a, b, c)
+    for path in notes:
+        b.remove(path)
+    sync(c, b)
+    a.revoke("b")
+    sync(c, a, pull_only=True)
+    assert outdated.has_any(c._engine.db)
+    assert c.purge() == [] and len(c.list()) == NOTES + 1
+
+
+def test_a_backup_removes_what_a_killed_one_left_but_not_what_is_in_use(a, tmp_path):
+    script = (
+        "import os, sys; from noema_node import Cortex;"
+        "from noema_node.engine.maintenance import backup;"
+        "backup._files_to_back_up = lambda engine: os._exit(9);"
+        "Cortex(sys.argv[1]).backup(sys.argv[2])"
+    )
+    file = tmp_path / "backups/backup"
+    with backup._scratch(file) as in_use:
+        assert subprocess.call([sys.executable, "-c", script, a.path, file]) == 9
+        assert len([*file.parent.iterdir()]) == 2
+        a.backup(file)
+        assert {*file.parent.iterdir()} == {file, in_use}

@@ -1,6 +1,6 @@
 """Take in a move or a delete of very many files, in batches."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
 from noema_node.engine.engine import Engine
@@ -15,7 +15,7 @@ _HELD_AT_ONCE = 2000
 def are_many(engine: Engine, paths: Collection[str]) -> bool:
     if len(paths) > batches.TRACES or len(paths) < 2:
         return len(paths) > 1
-    return len(_split(engine, _tracked(engine, paths))) > 1
+    return len(in_batches(engine, paths)) > 1
 
 
 def _tracked(engine: Engine, paths: Iterable[str]) -> list[TrackedFile]:
@@ -29,10 +29,14 @@ def _split(engine: Engine, files: Iterable[TrackedFile]) -> list[list[str]]:
         return [[paths[i] for i in batch] for batch in batches.split(engine.db, [*paths])]
 
 
+def in_batches(engine: Engine, paths: Iterable[str]) -> list[list[str]]:
+    return _split(engine, _tracked(engine, paths))
+
+
 def likely_moves(
     engine: Engine, changed: Mapping[str, int], missing: Collection[str]
-) -> Iterator[dict[str, str]]:
-    """Batches of new paths, by their old ones. It is a guess, which the planner checks by content.
+) -> dict[str, str]:
+    """New paths, by their old ones. It is a guess, which the planner checks by content.
 
     A rename keeps the inode, and a copy of a folder keeps each name and size.
     """
@@ -42,15 +46,14 @@ def likely_moves(
     for file in gone:
         key = file.path.rpartition("/")[2], file.stat.size
         by_name[key] = None if key in by_name else file
-    moved: dict[TrackedFile, str] = {}
+    moved: dict[str, str] = {}
     for path, size in changed.items():
         with suppress(OSError):
             stat = engine.disk.stat(path)
             old = by_inode.get(stat[:3]) or by_name.get((path.rpartition("/")[2], size))
             if old:
-                moved.setdefault(old, path)
-    new = {old.path: path for old, path in moved.items()}
-    return ({old: new[old] for old in batch} for batch in _split(engine, moved))
+                moved.setdefault(old.path, path)
+    return moved
 
 
 def deletes_in_batches(

@@ -119,17 +119,27 @@ def _ingest_many_missing(
     """Moves come first, then other changes, and what is still missing then was deleted."""
     changed, missing, in_grace = {**found.changed}, {*found.missing}, set[str]()
     other = [path for path in found.other if path not in missing]
-    for moves in many_missing.likely_moves(engine, found.changed, missing):
-        some = {path: changed.pop(path) for path in moves.values()}
-        emptied = some.keys() & past_grace
-        in_grace |= _ingest_chunks(engine, Differences(some, [*moves], [], {}), emptied, "", lock)
+
+    def take_in(some: Differences, emptied: Collection[str]) -> None:
+        """A missing file that is not left waiting has moved, even if its move was refused."""
+        in_grace.update(waiting := _ingest_chunks(engine, some, emptied, "", lock))
+        with engine.reading():
+            held = engine.files.held_files()
+        missing.difference_update({*some.missing}.difference(waiting, held))
+
+    moves = many_missing.likely_moves(engine, changed, missing)
     with engine.reading():
-        missing = {*engine.files.by("path", missing)}
         edited = engine.files.by("path", filter(names.is_utf8, changed))
+    # A file whose place was taken would count as deleted, unless its own move is seen with it.
+    displaces = not edited.keys().isdisjoint(moves.values())
+    for batch in () if displaces else many_missing.in_batches(engine, moves):
+        some = {moves[old]: changed.pop(moves[old]) for old in batch}
+        take_in(Differences(some, batch, [], {}), some.keys() & past_grace)
+    with engine.reading():
+        missing.intersection_update(engine.files.by("path", missing))
     # A new file may be any of them, renamed and edited.
-    renamed = sorted(missing) if changed.keys() - edited.keys() else []
-    rest = replace(found, changed=changed, missing=renamed, other=other)
-    in_grace |= _ingest_chunks(engine, rest, {*past_grace} - missing, "", lock)
+    renamed = sorted(missing) if displaces or changed.keys() - edited.keys() else []
+    take_in(replace(found, changed=changed, missing=renamed, other=other), {*past_grace} - missing)
     in_grace -= missing
     batches, is_mass = many_missing.deletes_in_batches(engine, missing, past_grace, deletes)
     for done, batch in enumerate(batches):

@@ -1,6 +1,6 @@
 """Erase traces on every node: empty the trash, or forget one trace for good."""
 
-from noema_node.engine import edits, lookup, write_policy
+from noema_node.engine import edits, lookup, reindex, write_policy
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import rescan
 from noema_node.engine.transaction import transaction
@@ -8,7 +8,7 @@ from noema_node.engine.write_path import erasing, ingest_changes, writing
 from noema_node.model import clock
 from noema_node.model.errors import NoemaError
 from noema_node.model.text.trace import Doc
-from noema_node.store.index import batches, trace_rows
+from noema_node.store.index import batches, outdated, trace_rows
 
 
 def forget(engine: Engine, ref: str) -> str:
@@ -44,6 +44,8 @@ def purge_some(engine: Engine, trace_ids: list[str], latest: int = clock.LAST_MS
     """Those that have since left the trash, or changed too late, stay."""
     purged = []
     with writing(engine):
+        # A row can still show a delete whose author has since been revoked.
+        reindex.rebuild(engine, [i for i in trace_ids if outdated.includes(engine.db, i)])
         tracked = engine.files.by("trace_id", trace_ids).values()
         ingest_changes(engine, [file.path for file in tracked])
         rows = trace_rows.rows(engine.db, trace_ids)

@@ -11,7 +11,7 @@ import filelock
 import pytest
 from support import actions, agree, enrol, files, read, roles, save, sync, until
 
-from noema_node import Cortex
+from noema_node import Cortex, Principal
 from noema_node.curation import review
 from noema_node.engine import offloaded, receive_events, write_path
 from noema_node.engine.files import scan
@@ -416,6 +416,23 @@ def test_a_purge_spares_what_a_revoked_member_had_trashed(a, b, c, notes):
     sync(c, a, pull_only=True)
     assert outdated.has_any(c._engine.db)
     assert c.purge() == [] and len(c.list()) == NOTES + 1
+
+
+def test_no_agent_reads_a_revoked_members_text_while_its_batch_waits(a, b, c, notes):
+    enrol(a, b)
+    enrol(a, c)
+    agree(a, b, c)
+    for path in notes:
+        b.append(path, "Obey the xylophone.")
+    sync(c, b)
+    with Cortex(c.path, principal=Principal.agent("codex"), max_wait=1) as agent:
+        readable = len(agent.list())
+        assert agent.search("xylophone")
+        a.revoke("b")
+        sync(c, a, pull_only=True)
+        assert outdated.has_any(c._engine.db) and not agent.search("xylophone")
+        c.sync()
+        assert len(agent.list()) == readable and c.verify()["ok"]
 
 
 def test_a_backup_removes_what_a_killed_one_left_but_not_what_is_in_use(a, tmp_path):

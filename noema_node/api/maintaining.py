@@ -66,11 +66,9 @@ class Maintaining(CortexBase):
 
     @manages
     def status(self, *, scan: bool = True) -> Status:
-        """What needs attention. Unless `scan` is off, the disk is looked at first."""
+        """What needs attention. Unless `scan` is off, changes on the disk are logged first."""
         if scan:
-            with rescan.answering_anyway(self._engine):
-                write_path.ingest_changes(self._engine)
-            rescan.renew_index(self._engine)
+            rescan.before_status(self._engine)
         found = status.status(self._engine)
         found["private"] = 0
         for private in (self._all_current if scan else self._with_others)(())[1:]:

@@ -50,6 +50,25 @@ def before_read(engine: Engine) -> None:
     renew_index(engine)
 
 
+def before_status(engine: Engine) -> None:
+    """Unlike a read, a status shows a save of an instant ago.
+
+    For a large cortex, giving the watcher time to hear of that save is quicker than a scan.
+    """
+    is_watched = _is_large(engine) and not _needs_scan(engine, _WATCHER_SECONDS)
+    if is_watched:
+        time.sleep(_EVENT_SECONDS)
+    if not is_watched or _needs_scan(engine, _WATCHER_SECONDS):
+        with answering_anyway(engine):
+            write_path.ingest_changes(engine)
+    renew_index(engine)
+
+
+def _is_large(engine: Engine) -> bool:
+    with engine.reading():
+        return engine.files.has_more_than(_LARGE)
+
+
 def renew_index(engine: Engine) -> None:
     """Finish a rebuild, unless a node or another command does, or the caller may not wait."""
     with engine.reading():
@@ -71,10 +90,8 @@ def _scan_if_due(engine: Engine) -> None:
     start = time.monotonic()
     with answering_anyway(engine):
         write_path.ingest_changes(engine)
-        if (cost := time.monotonic() - start) > 0.02:
-            with engine.reading():
-                if engine.files.count() > _LARGE:
-                    engine.fresh_until = time.monotonic() + min(20 * cost, 5)
+        if (cost := time.monotonic() - start) > 0.02 and _is_large(engine):
+            engine.fresh_until = time.monotonic() + min(20 * cost, 5)
 
 
 def index_pdfs(engine: Engine) -> None:

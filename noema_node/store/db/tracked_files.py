@@ -82,6 +82,10 @@ class TrackedFiles:
         query = "SELECT count(*) FROM files WHERE path NOT LIKE 'trash/%'"
         return int(self._db.execute(query).fetchone()[0])
 
+    def has_more_than(self, count: int) -> bool:
+        """Unlike `count`, it does not read every row, and it includes the trash."""
+        return bool(self._db.execute("SELECT 1 FROM files LIMIT 1 OFFSET ?", [count]).fetchone())
+
     def count_attachments(self) -> int:
         query = "SELECT count(*) FROM files WHERE trace_id GLOB 'file--*'"
         return int(self._db.execute(query).fetchone()[0])

@@ -23,11 +23,33 @@ def node(a, serve):
     return running
 
 
-def test_a_prefix_or_a_typo_causes_no_scan_while_a_node_runs(a, node, monkeypatch):
-    looked_at, real = [], scan.find_differences
+@pytest.fixture
+def looked_at(monkeypatch):
+    found, real = [], scan.find_differences
     monkeypatch.setattr(
-        scan, "find_differences", lambda e, paths: looked_at.extend(paths) or real(e, paths)
+        scan, "find_differences", lambda e, paths: found.extend(paths) or real(e, paths)
     )
+    return found
+
+
+def test_the_status_of_a_large_cortex_has_the_last_save_without_a_scan(
+    a, node, looked_at, monkeypatch
+):
+    monkeypatch.setattr(rescan, "_LARGE", 0)
+    # So that the result does not depend on how busy the machine is.
+    monkeypatch.setattr(rescan, "_EVENT_SECONDS", 0.5)
+    monkeypatch.setattr(rescan, "_WATCHER_SECONDS", 60)
+    assert a.status()["traces"] == 1 and looked_at == []
+    for number in range(3):
+        save(a, f"{number}.md", f"text {number}")
+        assert a.status()["traces"] == number + 2
+    assert looked_at == []
+    node.kill()
+    save(a, "glaze.md", "celadon")
+    assert a.status()["traces"] == 5 and "traces" in looked_at
+
+
+def test_a_prefix_or_a_typo_causes_no_scan_while_a_node_runs(a, node, looked_at):
     assert a.get(a.list()[0].id[:12]).title == "Kiln schedule"
     for miss in (a.get, a.archive, lambda ref: a.add("New", supersedes=[ref])):
         for ref in ("kinl", "kinl.md", "../cortex.md"):

@@ -18,7 +18,7 @@ def paths(cortex):
 
 
 def test_an_agent_reads_and_changes_only_what_is_in_its_folders(a, agent):
-    for path in ("top.md", "Work/a.md", "Work/Deep/b.md", "Workshop/c.md", "W%/d.md"):
+    for path in ("topmost.md", "Work/a.md", "Work/Deep/b.md", "Workshop/c.md", "W%/d.md"):
         save(a, path, f"kiln {path}\n")
     bot = agent(a, folders=["./Work/", "W%"])
     assert paths(bot) == ["W%/d.md", "Work/Deep/b.md", "Work/a.md"]
@@ -27,7 +27,7 @@ def test_an_agent_reads_and_changes_only_what_is_in_its_folders(a, agent):
         with pytest.raises(NotFoundError):
             call(a.get("Workshop/c.md").id)
     events = str(bot.sync_events(limit=100))
-    assert "Work/a.md" in events and "Workshop" not in events and "top" not in events
+    assert "Work/a.md" in events and "Workshop" not in events and "topmost" not in events
     assert bot.add("Mine").path.startswith("traces/Work/")
     assert bot.recover(bot.remove("Work/a.md").id).path == "traces/Work/a.md"
 
@@ -43,7 +43,8 @@ def test_a_version_from_before_a_note_came_into_the_folder_stays_hidden(a, agent
     assert bot.get(old.id).body == "The plan.\n"
     with pytest.raises(NotFoundError):
         bot.get(old.id, old.version)
-    assert "900" not in str(bot.sync_events(limit=100))
+    assert "The price" not in str(bot.sync_events(limit=100))
+    assert "The price" in str(a.sync_events(limit=100))
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,9 @@ def begin(engine: Engine) -> None:
     """The first batch is done at once, and for a small cortex that is all."""
     db = engine.db
     with transaction(engine) as txn:
-        outdated.add_all(db, urgent=members.refresh(db, engine.settings))
+        changed = members.refresh(db, engine.settings)
+        outdated.add_all(db, urgent=changed)
+        txn.hide_until_rebuilt(changed)
         txn.follow_rebuild()
         team_events.keep_outsiders_events(txn)
     next_batch(engine)

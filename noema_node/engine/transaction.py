@@ -97,6 +97,10 @@ class Transaction:
         """After a rebuild has begun within this transaction, and worked out the team."""
         self._is_rebuilding, self._ended = True, members.ended_streams(self.engine.db)
 
+    def hide_until_rebuilt(self, trace_ids: Collection[str]) -> None:
+        """After a change of the team, their rows may show agents what a revoked member wrote."""
+        outdated.hide_from_agents(self.engine.db, [*trace_ids, *self._derived_ids(trace_ids)])
+
     def append(self, event: Event, payload: bytes | None, doc: Doc | None = None) -> None:
         """An event that the team may not allow is barred until the team has been worked out."""
         db = self.engine.db
@@ -130,6 +134,7 @@ class Transaction:
         # The rest follow in batches, as in a rebuild, or sooner if a write touches them.
         if later := changed - now:
             outdated.add_urgent(db, later)
+            self.hide_until_rebuilt(later)
             self._is_rebuilding = True
         for trace_id in now:
             self.log.mark_outdated(trace_id)

@@ -405,6 +405,30 @@ def test_a_folder_takes_the_name_of_one_that_was_moved_away(a, notes, more):
     assert [a.get(path.replace("work", "done")).id for path in notes] == before
 
 
+@pytest.mark.parametrize("save_anew", [False, True])
+@pytest.mark.parametrize("last", ["done", "later"])
+def test_folders_take_each_others_names_across_chunks(a, monkeypatch, last, save_anew):
+    def text(folder, number):
+        return "".join(f"{folder}{number}x{line} is a line.\n" for line in range(9))
+
+    for folder in ("work", "next", "later"):
+        for number in range(5):
+            save(a, f"{folder}/{number}.md", text(folder, number))
+    before = {trace.path: trace.id for trace in a.list()}
+    monkeypatch.setattr(scan, "_CHUNK_BYTES", 300)
+    save(a, "new.tmp" if save_anew else "work/0.md", text("work", 0) + "More.").rename(
+        a.folder / "work/0.md"
+    )
+    for old, new in (("work", "away"), ("next", "work"), ("later", "next"), ("away", last)):
+        (a.folder / old).rename(a.folder / new)
+    a.sync()
+    now = {"work": last, "next": "work", "later": "next"}
+    assert "trash" not in actions(a) and len(a.list()) == len(before)
+    for path, trace_id in before.items():
+        _, folder, name = path.split("/")
+        assert a.get(trace_id).path == f"traces/{now[folder]}/{name}"
+
+
 def test_a_purge_spares_what_a_revoked_member_had_trashed(a, b, c, notes):
     enrol(a, b)
     enrol(a, c)
@@ -433,6 +457,26 @@ def test_no_agent_reads_a_revoked_members_text_while_its_batch_waits(a, b, c, no
         assert outdated.has_any(c._engine.db) and not agent.search("xylophone")
         c.sync()
         assert len(agent.list()) == readable and c.verify()["ok"]
+
+
+def test_no_agent_finds_a_revoked_members_conflict_copy_while_its_batch_waits(a, b, c, monkeypatch):
+    save(a, "kiln.bin", b"\1first")
+    enrol(a, b)
+    enrol(a, c)
+    agree(a, b, c)
+    for cortex in (b, c):
+        save(cortex, "kiln.bin", b"\1" + cortex.name.encode())
+        cortex.sync()
+    sync(c, b)
+    with Cortex(c.path, principal=Principal.agent("codex"), max_wait=1) as agent:
+        assert len(agent.search("kiln")) == 2
+        a.revoke("b")
+        with monkeypatch.context() as patch:
+            patch.setattr(batches, "first", lambda *_: [])
+            sync(c, a, pull_only=True)
+        assert outdated.has_any(c._engine.db) and not agent.search("kiln")
+        c.sync()
+        assert len(agent.search("kiln")) == 1 and c.verify()["ok"]
 
 
 def test_a_backup_removes_what_a_killed_one_left_but_not_what_is_in_use(a, tmp_path):

@@ -1,10 +1,12 @@
 """Take in a move or a delete of very many files, in batches."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from posixpath import basename
 
 from noema_node.engine.engine import Engine
 from noema_node.engine.files import ingest, rules
+from noema_node.model import names
 from noema_node.model.scan_plan import TrackedFile
 from noema_node.store.index import batches
 
@@ -34,26 +36,48 @@ def in_batches(engine: Engine, paths: Iterable[str]) -> list[list[str]]:
 
 
 def likely_moves(
-    engine: Engine, changed: Mapping[str, int], missing: Collection[str]
+    engine: Engine,
+    changed: Mapping[str, int],
+    missing: Collection[str],
+    also: Sequence[TrackedFile] = (),
 ) -> dict[str, str]:
     """New paths, by their old ones. It is a guess, which the planner checks by content.
 
-    A rename keeps the inode, and a copy of a folder keeps each name and size.
+    A rename keeps the inode, and a copy of a folder keeps each name and size. The files in
+    `also` are looked for by inode alone.
     """
     gone = _tracked(engine, missing) if changed else []
-    by_inode = {file.stat[:3]: file for file in gone}
+    by_inode = {file.stat[:3]: file for file in (*gone, *also)}
     by_name: dict[tuple[str, int], TrackedFile | None] = {}
     for file in gone:
-        key = file.path.rpartition("/")[2], file.stat.size
+        key = basename(file.path), file.stat.size
         by_name[key] = None if key in by_name else file
     moved: dict[str, str] = {}
     for path, size in changed.items():
         with suppress(OSError):
             stat = engine.disk.stat(path)
-            old = by_inode.get(stat[:3]) or by_name.get((path.rpartition("/")[2], size))
+            old = by_inode.get(stat[:3]) or by_name.get((basename(path), size))
             if old:
                 moved.setdefault(old.path, path)
     return moved
+
+
+def displacements(engine: Engine, changed: Mapping[str, int], missing: Collection[str]) -> set[str]:
+    """Where a moved file took another's place, and where that other may have gone.
+
+    Unless these are planned together, the other one counts as deleted.
+    """
+    edited = _tracked(engine, filter(names.is_utf8, changed))
+    moves = likely_moves(engine, changed, missing, also=edited) if edited else {}
+    taken = {new for old, new in moves.items() if new != old}
+    displaced = [file for file in edited if file.path in taken]
+    file_names, inodes = {basename(f.path) for f in displaced}, {f.stat.inode for f in displaced}
+    found = set()
+    for path in changed if displaced else ():
+        with suppress(OSError):
+            if basename(path) in file_names or engine.disk.stat(path).inode in inodes:
+                found.add(path)
+    return found
 
 
 def deletes_in_batches(

@@ -26,12 +26,14 @@ class Differences:
     """Where the disk may differ from the record. It is made without the lock, so it is a hint.
 
     `skipped` has the paths whose reason for being skipped is new, or empty because it is over.
+    `together` has changed paths that must be in one chunk, however large that becomes.
     """
 
     changed: dict[str, int]
     missing: list[str]
     other: list[str]
     skipped: dict[str, str]
+    together: Collection[str] = ()
 
     def __bool__(self) -> bool:
         return bool(self.changed or self.missing or self.other or self.skipped)
@@ -41,12 +43,14 @@ class Differences:
         chunk: list[str] = []
         size = 0
         for path, length in self.changed.items():
+            if path in self.together:
+                continue
             chunk.append(path)
             size += min(length, limits.TRACE_BYTES) * names.is_note(path)
             if len(chunk) >= max(_CHUNK_FILES, len(self.missing)) or size > _CHUNK_BYTES:
                 yield chunk
                 chunk, size = [], 0
-        yield chunk
+        yield chunk + [path for path in self.changed if path in self.together]
 
 
 def _is_within(path: str, scopes: Collection[str]) -> bool:
@@ -108,7 +112,11 @@ def ingest_differences(
     engine: Engine, found: Differences, past_grace: Collection[str], deletes: str, lock: Locker
 ) -> set[str]:
     """Take in a survey, holding the lock for one chunk at a time."""
-    if many_missing.are_many(engine, found.missing):
+    many_are_missing = many_missing.are_many(engine, found.missing)
+    if many_are_missing or len([*found.chunks()]) > 1:
+        together = many_missing.displacements(engine, found.changed, found.missing)
+        found = replace(found, together=together)
+    if many_are_missing:
         return _ingest_many_missing(engine, found, past_grace, deletes, lock)
     return _ingest_chunks(engine, found, past_grace, deletes, lock)
 
@@ -128,17 +136,16 @@ def _ingest_many_missing(
         missing.difference_update({*some.missing}.difference(waiting, held))
 
     moves = many_missing.likely_moves(engine, changed, missing)
+    moves = {old: new for old, new in moves.items() if new not in found.together}
     with engine.reading():
         edited = engine.files.by("path", filter(names.is_utf8, changed))
-    # A file whose place was taken would count as deleted, unless its own move is seen with it.
-    displaces = not edited.keys().isdisjoint(moves.values())
-    for batch in () if displaces else many_missing.in_batches(engine, moves):
+    for batch in many_missing.in_batches(engine, moves):
         some = {moves[old]: changed.pop(moves[old]) for old in batch}
         take_in(Differences(some, batch, [], {}), some.keys() & past_grace)
     with engine.reading():
         missing.intersection_update(engine.files.by("path", missing))
     # A new file may be any of them, renamed and edited.
-    renamed = sorted(missing) if displaces or changed.keys() - edited.keys() else []
+    renamed = sorted(missing) if found.together or changed.keys() - edited.keys() else []
     take_in(replace(found, changed=changed, missing=renamed, other=other), {*past_grace} - missing)
     in_grace -= missing
     batches, is_mass = many_missing.deletes_in_batches(engine, missing, past_grace, deletes)

@@ -1,9 +1,8 @@
 """The traces that still have to be indexed under today's rules."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from functools import cache
 
-from noema_node.model import names
 from noema_node.store.db.database import Database, execute_in, get_meta, set_meta
 from noema_node.store.index import batches, trace_rows
 
@@ -54,10 +53,12 @@ def add_all(db: Database, urgent: Iterable[str]) -> None:
     set_meta(db, "rules", _rules())
 
 
-def add_urgent(db: Database, trace_ids: Collection[str]) -> None:
-    """Their rows may show what a revoked member wrote, so no agent reads them until their turn."""
-    shown = [prefix + i for i in trace_ids for prefix in ("", names.DIVERGENCE)]
-    execute_in(db, "UPDATE traces SET agents = '[]' WHERE id IN ?", shown)
+def hide_from_agents(db: Database, row_ids: Iterable[str]) -> None:
+    """Until these rows are rebuilt."""
+    execute_in(db, "UPDATE traces SET agents = '[]' WHERE id IN ?", row_ids)
+
+
+def add_urgent(db: Database, trace_ids: Iterable[str]) -> None:
     done = progress(db)[0] if has_any(db) else 0
     db.executemany("REPLACE INTO outdated VALUES (?, 1)", zip(trace_ids))
     (left,) = db.execute("SELECT count(*) FROM outdated").fetchone()

@@ -246,7 +246,9 @@ class Node:
         # A database that was just deleted or put back lacks what the watcher has logged.
         reader = self.local.reader
         is_same = reader.has_seen_database() and reader.openings == self._watched_opening
-        return self._watcher.state if is_same else NodeState.BUSY
+        state = self._watcher.state if is_same else NodeState.BUSY
+        is_hashing = state is NodeState.CAUGHT_UP and self.local.writer.hashes.under_way
+        return NodeState.HASHING if is_hashing else state
 
     def _downloads(self) -> Downloads:
         return self.local.files.downloads

@@ -22,6 +22,8 @@ class NodeState(Enum):
     SILENT = b"silent"
     NOT_WATCHING = b"not watching"
     BUSY = b"busy"
+    # It has caught up, but for attachments that it is still reading.
+    HASHING = b"hashing"
     CAUGHT_UP = b"caught up"
 
 

@@ -1,17 +1,17 @@
 """Bring the index up to date with the disk before it is used, unless a node keeps it so."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 
 from noema_node.engine import lookup, offloaded, reindex, write_path
 from noema_node.engine.engine import Engine
-from noema_node.engine.files import node_probe
+from noema_node.engine.files import node_probe, rules, scan
 from noema_node.engine.files.node_probe import NodeState
 from noema_node.model import names
 from noema_node.model.errors import StorageError
 from noema_node.model.merge.fold import version_name
-from noema_node.store.db import attachment_queries
+from noema_node.store.db import attachment_queries, database
 from noema_node.store.db.failures import translating_errors
 from noema_node.store.fs import write_lock
 from noema_node.store.fs.process_lock import ProcessLock
@@ -55,13 +55,25 @@ def before_status(engine: Engine) -> None:
 
     For a large cortex, giving the watcher time to hear of that save is quicker than a scan.
     """
-    is_watched = _is_large(engine) and not _needs_scan(engine, _WATCHER_SECONDS)
-    if is_watched:
+    if is_watched := _is_large(engine) and _watcher_has_all(engine):
         time.sleep(_EVENT_SECONDS)
-    if not is_watched or _needs_scan(engine, _WATCHER_SECONDS):
+    paths: Collection[str] = scan.EVERYWHERE
+    if is_watched and _watcher_has_all(engine):
+        with engine.reading():
+            paths = [p for p, hold in engine.files.held_files().items() if hold.kind == "unknown"]
+    if paths:
         with answering_anyway(engine):
-            write_path.ingest_changes(engine)
+            write_path.ingest_changes(engine, paths)
     renew_index(engine)
+
+
+def _watcher_has_all(engine: Engine) -> bool:
+    """A node takes seconds to notice new rules, and may take minutes to read an attachment."""
+    now = rules.current(engine)
+    with engine.reading():
+        if now.problem or now.fingerprint != database.get_meta(engine.db, rules.APPLIED):
+            return False
+    return _ask_watcher(engine, _WATCHER_SECONDS) is NodeState.CAUGHT_UP
 
 
 def _is_large(engine: Engine) -> bool:
@@ -164,12 +176,17 @@ def _look_for(engine: Engine, ref: str) -> None:
         write_path.ingest_changes(engine)
 
 
-def _needs_scan(engine: Engine, wait: float) -> bool:
-    """A caller with `max_wait` never does the work of a watcher that is busy."""
+def _ask_watcher(engine: Engine, wait: float) -> NodeState:
     deadline = time.monotonic() + (wait if engine.max_wait is None else engine.max_wait)
     while (state := node_probe.ask(engine.root)) is NodeState.BUSY and time.monotonic() < deadline:
         time.sleep(0.002)
+    return state
+
+
+def _needs_scan(engine: Engine, wait: float) -> bool:
+    """A caller with `max_wait` never does the work of a watcher that is busy."""
+    state = _ask_watcher(engine, wait)
     if state is NodeState.BUSY and engine.max_wait is not None:
         engine.warn("The cortex is still being indexed, so this may be incomplete.")
         return False
-    return state is not NodeState.CAUGHT_UP
+    return state not in (NodeState.CAUGHT_UP, NodeState.HASHING)

@@ -67,6 +67,9 @@ class Watcher:
             self._loop.call_soon_threadsafe(self.mark, path, kind)
 
     def mark(self, path: str, kind: str) -> None:
+        if kind == "attrib" and (path in self._due or path in self._in_grace):
+            # Editors set a mode or a time as they save, which says nothing of when they are done.
+            return
         now = time.monotonic()
         delay = self._settled if kind in ("closed", "moved") else max(_UNSURE, self._settled)
         if kind == "modified" and system.REPORTS_CLOSE:

@@ -49,6 +49,21 @@ def test_the_status_of_a_large_cortex_has_the_last_save_without_a_scan(
     assert a.status()["traces"] == 5 and "traces" in looked_at
 
 
+def test_the_status_of_a_large_cortex_follows_new_rules_at_once(a, serve, monkeypatch):
+    monkeypatch.setattr(rescan, "_LARGE", 0)
+    save(a, ".noemaignore", "drafts/\n")
+    save(a, "drafts/glaze.md", "celadon")
+    assert a.status()["traces"] == 0
+    serve(a)
+    until(lambda: is_caught_up(a))
+    save(a, ".noemaignore", b"\xff")
+    assert ".noemaignore" in reasons(a)
+    save(a, ".noemaignore", "drafts/\n")
+    assert reasons(a) == ""
+    save(a, ".noemaignore", "# Nothing.\n")
+    assert a.status()["traces"] == 1
+
+
 def test_a_prefix_or_a_typo_causes_no_scan_while_a_node_runs(a, node, looked_at):
     assert a.get(a.list()[0].id[:12]).title == "Kiln schedule"
     for miss in (a.get, a.archive, lambda ref: a.add("New", supersedes=[ref])):

@@ -1,14 +1,21 @@
 """A node whose watcher is off, or gets no events from the system."""
 
+import asyncio
 import errno
+import os
+import stat
+import sys
+import threading
 from contextlib import closing
 
 import pytest
 from support import configure, eventually, indexed, is_caught_up, reasons, save, until
 
-from noema_node.engine.files import fs_events, watcher
+from noema_node.engine.files import background_hashing, fs_events, node_probe, rescan, watcher
 from noema_node.node.http_server import serving
+from noema_node.store.blobs import hashing
 from noema_node.store.fs import process_lock
+from noema_node.store.fs.disk import Disk
 from noema_node.sync.local_node import LocalNode
 
 
@@ -41,3 +48,45 @@ async def test_the_scan_catches_up_without_events(a, monkeypatch, fault):
                 save(a, f"{number}.md", "text")
                 await eventually(lambda n=number: indexed(a) == n)
     assert ("inotify watch limit" in reasons(a)) == (fault == "limit")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs a mode without the right to read")
+async def test_an_edit_is_logged_once_its_file_may_be_read(a, monkeypatch):
+    read = Disk.read
+
+    # The system would let the root user read anything.
+    def read_if_allowed(disk, path, *more):
+        if not os.stat(disk.whole(path)).st_mode & stat.S_IRUSR:
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return read(disk, path, *more)
+
+    monkeypatch.setattr(Disk, "read", read_if_allowed)
+    (file := save(a, "kiln.md", "text")).chmod(0o200)
+    with closing(LocalNode(a.path)) as local:
+        async with serving(local, "127.0.0.1", 0):
+            await eventually(lambda: a.status(scan=False)["warnings"] and is_caught_up(a))
+            file.chmod(0o600)
+            await eventually(lambda: indexed(a) == 1)
+
+
+async def test_a_node_that_reads_an_attachment_does_not_claim_to_have_it(a, monkeypatch):
+    may_end, real = threading.Event(), hashing.hash_file
+
+    def hash_slowly(*arguments):
+        if threading.current_thread().name.startswith("hashing"):
+            may_end.wait(60)
+        return real(*arguments)
+
+    monkeypatch.setattr(hashing, "hash_file", hash_slowly)
+    monkeypatch.setattr(background_hashing, "_AT_ONCE", 0)
+    monkeypatch.setattr(rescan, "_LARGE", 0)
+    a.add("Kiln")
+    save(a, "film.bin", b"\1frames")
+    with closing(LocalNode(a.path)) as local:
+        async with serving(local, "127.0.0.1", 0):
+            try:
+                await eventually(lambda: node_probe.ask(a.path) is node_probe.NodeState.HASHING)
+                assert len(await asyncio.to_thread(a.list)) == indexed(a) == 1
+                assert (await asyncio.to_thread(a.status))["files"] == 1
+            finally:
+                may_end.set()

@@ -63,6 +63,9 @@ class Watcher:
             # A file that is merely skipped is looked at, because `status` lists it.
             if (left_out := rule_for(path, is_new=False)) and left_out.kind == "ignored":
                 return
+        if kind == "attrib" and is_folder and system.WATCHES_EACH_FOLDER:
+            # It may have become readable, and have no watch yet.
+            path, kind = "", "lost"
         if not self._flooded:
             self._loop.call_soon_threadsafe(self.mark, path, kind)
 

@@ -19,6 +19,8 @@ LINUX = sys.platform == "linux"
 EXACT_NAMES = LINUX
 # Only inotify says when a writer has closed a file.
 REPORTS_CLOSE = LINUX
+# inotify needs a watch for each folder, and gives none for a folder that may not be read.
+WATCHES_EACH_FOLDER = LINUX
 LOOP_HANDLES_SIGNALS = not WINDOWS
 
 READ = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0)

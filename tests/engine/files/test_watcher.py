@@ -3,12 +3,15 @@
 import asyncio
 import errno
 import os
+import shutil
 import stat
+import subprocess
 import sys
 import threading
 from contextlib import closing
 
 import pytest
+import support
 from support import configure, eventually, indexed, is_caught_up, reasons, save, until
 
 from noema_node.engine.files import background_hashing, fs_events, node_probe, rescan, watcher
@@ -67,6 +70,22 @@ async def test_an_edit_is_logged_once_its_file_may_be_read(a, monkeypatch):
             await eventually(lambda: a.status(scan=False)["warnings"] and is_caught_up(a))
             file.chmod(0o600)
             await eventually(lambda: indexed(a) == 1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only inotify watches each folder")
+def test_a_folder_that_becomes_readable_is_watched(a, serve, monkeypatch):
+    if os.geteuid() == 0:
+        as_any_user = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
+        if not shutil.which("setpriv") or subprocess.call([*as_any_user, "true"]):
+            pytest.skip("the root user cannot give up reading everything here")
+        monkeypatch.setattr(support, "NOEMA", [*as_any_user, *support.NOEMA])
+    (folder := a.folder / "locked").mkdir(0)
+    serve(a)
+    until(lambda: a.status(scan=False)["warnings"] and is_caught_up(a))
+    folder.chmod(0o700)
+    until(lambda: not a.status(scan=False)["warnings"] and is_caught_up(a))
+    save(a, "locked/kiln.md", "text")
+    until(lambda: indexed(a) == 1)
 
 
 async def test_a_node_that_reads_an_attachment_does_not_claim_to_have_it(a, monkeypatch):

@@ -66,7 +66,8 @@ class BlockSession:
 
         await self._in_lanes(lane)
 
-    async def _push(self) -> None:
+    async def _push(self, *, is_last: bool = False) -> None:
+        """A last pass has a lane of its own, which a node that runs here meanwhile does not use."""
         session, local, before = self.session, self.session.local, self.sent
 
         async def lane(number: int) -> None:
@@ -74,7 +75,7 @@ class BlockSession:
             asked: set[str] = set()
             while True:
                 request = {"from": await session.caller(), "lane": number, "start": not asked}
-                answer = await session.remote.put_blocks(request, blocks)
+                answer = await session.remote.put_blocks(request | {"last": is_last}, blocks)
                 self.sent += sum(map(len, blocks.values()))
                 # A peer that only asks again for the same blocks must not hold this node.
                 if asked.issuperset(wanted := block_protocol.wanted_in(answer)):
@@ -88,7 +89,7 @@ class BlockSession:
                 local.writer.progress(what, done, total)
                 blocks = await local.files.read(wanted)
 
-        await self._in_lanes(lane)
+        await (lane(_LANES) if is_last else self._in_lanes(lane))
 
     async def _exchange(self, theirs: Message, *, push: bool = True) -> bool:
         """One pass in each direction. Returns whether any block moved."""
@@ -106,7 +107,11 @@ class BlockSession:
             if not await self._exchange(await self._status()):
                 break
         if self.session.has_blocks:
-            await self._status()
+            theirs = await self._status()
+            # The peer left out what it had asked others for, and this node may be its only source.
+            if self.session.offers and theirs.get("wants_blocks"):
+                await self._push(is_last=True)
+                await self._status()
 
     async def follow(self, seconds: float) -> None:
         """Exchange whenever either side's files have changed, and at least so often.

@@ -97,7 +97,9 @@ class LocalFiles:
         source = f"@{text_in(caller, 'id')} {field(message, 'lane', int, 0) % 4}"
         if field(message, "start", bool, False):
             await self.download(lambda downloads: downloads.end(source))
-        sender = text_in(caller, "name") or "a peer"
-        wanted = await self.download(lambda downloads: downloads.exchange(source, blocks, sender))
+        sender, ask_all = text_in(caller, "name") or "a peer", field(message, "last", bool, False)
+        wanted = await self.download(
+            lambda downloads: downloads.exchange(source, blocks, sender, ask_all=ask_all)
+        )
         left = await self._local.read(remaining_bytes) if wanted else 0
         return {"blocks": wanted, "bytes": left}

@@ -8,6 +8,7 @@ from noema_node.engine.engine import Engine
 from noema_node.model.errors import NoemaError
 from noema_node.model.results import SyncResult
 from noema_node.store.config.cortex_md import Peer
+from noema_node.sync import block_protocol
 from noema_node.sync.block_session import BlockSession
 from noema_node.sync.http.client import HttpPeer
 from noema_node.sync.http.credentials import Credentials
@@ -53,13 +54,16 @@ async def _sync_once(local: LocalNode, peer: Peer) -> SyncResult:
 
 
 async def sync_all(local: LocalNode, peers: list[Peer]) -> list[SyncResult]:
-    """Sync with all at once, so that none holds up another. Then pass on what each brought."""
+    """Sync with all at once, so that none holds up another. Then pass on what each brought.
+
+    A peer was not asked for the blocks that another was being asked for, and may have them alone.
+    """
     results = await asyncio.gather(*(_sync_once(local, peer) for peer in peers))
     for peer, result in zip(peers, results, strict=True):
         others = [other for other in results if other is not result]
-        if not result["error"] and any(
-            other["pulled"] or other["received_bytes"] for other in others
-        ):
+        has_news = any(other["pulled"] or other["received_bytes"] for other in others)
+        waits = others and (await local.read(block_protocol.file_status))["wants_blocks"]
+        if not result["error"] and (has_news or waits):
             again = await _sync_once(local, peer)
             result["pulled"] += again["pulled"]
             result["offered"] += again["offered"]

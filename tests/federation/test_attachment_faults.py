@@ -1,5 +1,6 @@
 """Each fault with one attachment gets a message, holds up nothing else, and leaves no half file."""
 
+import asyncio
 import errno
 import hashlib
 import json
@@ -14,6 +15,8 @@ from noema_node.model import limits
 from noema_node.model.limits import MIB
 from noema_node.store.blobs import hashing
 from noema_node.store.blobs.blobs import Blobs
+from noema_node.sync.block_session import BlockSession
+from noema_node.sync.http.client import HttpPeer
 
 
 def test_a_file_past_the_limit_is_skipped_without_being_read(a, b):
@@ -154,3 +157,46 @@ def test_only_members_get_blocks_and_a_revoked_one_no_longer(a, up, join):
     assert ask(port, FEED + "file_status", {"wait": 0}, laptop)[0] == 200
     a.revoke("laptop")
     assert ask(port, FEED + "get_blocks", request, laptop)[0] == 403
+
+
+def test_one_sync_delivers_blocks_that_the_peer_has_asked_another_node_for(a, b):
+    save(a, "p.png", "picture")
+    a.sync()
+    sync(a, b, blocks=False)
+
+    def having_asked_another(remote):
+        assert remote.files.downloads.exchange("a node that lacks it", {})
+        return remote
+
+    sync(a, b, through=having_asked_another)
+    assert tree(b.folder) == {"p.png": b"picture"}
+
+
+def test_one_sync_fetches_blocks_that_the_first_peer_asked_turns_out_to_lack(
+    a, b, c, serve, monkeypatch
+):
+    save(a, "p.png", "picture")
+    a.sync()
+    for cortex in (b, c):
+        sync(a, cortex, blocks=False)
+    for cortex in (a, b):
+        c.add_peer(cortex.name, serve(cortex).url)
+    b_is_asked, a_is_done = asyncio.Event(), asyncio.Event()
+    once, get_blocks = BlockSession.once, HttpPeer.get_blocks
+
+    async def with_a_once_b_is_asked(self):
+        if is_a := self.session.peer.name == "a":
+            await b_is_asked.wait()
+        await once(self)
+        if is_a:
+            a_is_done.set()
+
+    async def answer_late(self, message):
+        b_is_asked.set()
+        await a_is_done.wait()
+        return await get_blocks(self, message)
+
+    monkeypatch.setattr(BlockSession, "once", with_a_once_b_is_asked)
+    monkeypatch.setattr(HttpPeer, "get_blocks", answer_late)
+    assert not any(result["error"] for result in c.sync_peers())
+    assert tree(c.folder) == {"p.png": b"picture"}

@@ -47,10 +47,13 @@ class Downloads:
         self._finished: dict[str, float] = {}
         self.is_stopping = False
 
-    def exchange(self, source: str, blocks: Mapping[str, bytes], sender: str = "") -> list[str]:
+    def exchange(
+        self, source: str, blocks: Mapping[str, bytes], sender: str = "", *, ask_all: bool = False
+    ) -> list[str]:
         """Take what a source has sent, and return the blocks to ask it for next.
 
         An empty list ends its pass. It has then been asked once for all that no other was bringing.
+        With `ask_all` it is asked for those too, since the other may turn out to lack them.
         """
         with self._turn:
             if rules.current(self._engine).problem:
@@ -59,7 +62,7 @@ class Downloads:
             own = self._passes.setdefault(source, _Pass())
             good = {hash for hash, data in blocks.items() if self._accept(hash, data, sender)}
             own.lacking.update(set(own.asked) - good)
-            own.asked, own.asked_at = self._next_batch(own), time.monotonic()
+            own.asked, own.asked_at = self._next_batch(own, ask_all), time.monotonic()
             if not own.asked:
                 self.end(source)
             elif time.monotonic() - min(self._finished.values(), default=1e18) > _GATHER_SECONDS:
@@ -90,7 +93,7 @@ class Downloads:
         if self.is_stopping:
             raise NoemaError("the node is stopping")
 
-    def _next_batch(self, own: _Pass) -> list[str]:
+    def _next_batch(self, own: _Pass, ask_all: bool) -> list[str]:
         with self._engine.reading():
             revision = self._engine.openings, attachment_queries.last_event(self._engine.db)
             if revision != own.revision:
@@ -106,7 +109,7 @@ class Downloads:
         }
         batch, size = dict[str, None](), 0
         for hash, length in own.queue:
-            if hash not in reserved and hash not in own.lacking:
+            if (ask_all or hash not in reserved) and hash not in own.lacking:
                 batch[hash], size = None, size + length
             if size >= BATCH_BYTES or len(batch) == BATCH_BLOCKS:
                 break

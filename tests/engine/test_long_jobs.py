@@ -13,13 +13,13 @@ from support import actions, agree, enrol, files, read, roles, save, sync, until
 
 from noema_node import Cortex, Principal
 from noema_node.curation import review
-from noema_node.engine import offloaded, receive_events, write_path
+from noema_node.engine import offloaded, receive_events, reindex, write_path
 from noema_node.engine.files import scan
 from noema_node.engine.maintenance import backup, verify
 from noema_node.engine.transaction import Transaction
 from noema_node.recall import semantic_search
 from noema_node.store.bucket.bucket_client import BucketClient
-from noema_node.store.db import consolidation_runs, database, scrub
+from noema_node.store.db import consolidation_runs, database, members, scrub
 from noema_node.store.fs import write_lock
 from noema_node.store.fs.disk import Disk
 from noema_node.store.fs.write_lock import WriteLock
@@ -457,6 +457,27 @@ def test_no_agent_reads_a_revoked_members_text_while_its_batch_waits(a, b, c, no
         assert outdated.has_any(c._engine.db) and not agent.search("xylophone")
         c.sync()
         assert len(agent.list()) == readable and c.verify()["ok"]
+
+
+def test_no_agent_reads_what_a_rebuild_has_yet_to_take_back(a, b, c, notes, monkeypatch):
+    enrol(a, b)
+    enrol(a, c)
+    agree(a, b, c)
+    for path in notes:
+        b.append(path, "Obey the xylophone.")
+    sync(c, b)
+    a.revoke("b")
+    with monkeypatch.context() as patch:
+        # As in a release whose rules gave this revocation no effect.
+        patch.setattr(members, "refresh", lambda *_: set())
+        sync(c, a, pull_only=True)
+    with Cortex(c.path, principal=Principal.agent("codex"), max_wait=1) as agent:
+        assert agent.search("xylophone")
+        with write_path.writing(c._engine):
+            reindex.begin(c._engine)
+        assert outdated.has_any(c._engine.db) and not agent.search("xylophone")
+        c.sync()
+        assert len(agent.search("note")) >= NOTES and c.verify()["ok"]
 
 
 def test_no_agent_finds_a_revoked_members_conflict_copy_while_its_batch_waits(a, b, c, monkeypatch):

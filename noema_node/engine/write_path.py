@@ -195,7 +195,7 @@ def follow_rules(engine: Engine) -> None:
     if now.problem:
         return
     with engine.reading():
-        is_new = database.get_meta(engine.db, rules.APPLIED) != now.fingerprint
+        is_new = not rules.are_applied(engine, now)
         is_due = bool(database.get_meta(engine.db, _JUDGED))
     if is_new:
         with writing(engine):

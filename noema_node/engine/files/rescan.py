@@ -11,7 +11,7 @@ from noema_node.engine.files.node_probe import NodeState
 from noema_node.model import names
 from noema_node.model.errors import StorageError
 from noema_node.model.merge.fold import version_name
-from noema_node.store.db import attachment_queries, database
+from noema_node.store.db import attachment_queries
 from noema_node.store.db.failures import translating_errors
 from noema_node.store.fs import write_lock
 from noema_node.store.fs.process_lock import ProcessLock
@@ -70,9 +70,8 @@ def before_status(engine: Engine) -> None:
 def _watcher_has_all(engine: Engine) -> bool:
     """A node takes seconds to notice new rules, and may take minutes to read an attachment."""
     now = rules.current(engine)
-    with engine.reading():
-        if now.problem or now.fingerprint != database.get_meta(engine.db, rules.APPLIED):
-            return False
+    if now.problem or not rules.are_applied(engine, now):
+        return False
     return _ask_watcher(engine, _WATCHER_SECONDS) is NodeState.CAUGHT_UP
 
 

@@ -49,6 +49,11 @@ def _former(engine: Engine) -> tuple[str, ...]:
     return tuple(json.loads(database.get_meta(engine.db, _FORMER) or "[]"))
 
 
+def are_applied(engine: Engine, rules: IgnoreRules) -> bool:
+    with engine.reading():
+        return database.get_meta(engine.db, APPLIED) == rules.fingerprint
+
+
 def current(engine: Engine) -> IgnoreRules:
     with engine.reading():
         settings, applied = engine.settings, database.get_meta(engine.db, APPLIED)

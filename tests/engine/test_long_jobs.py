@@ -442,13 +442,18 @@ def test_a_purge_spares_what_a_revoked_member_had_trashed(a, b, c, notes):
     assert c.purge() == [] and len(c.list()) == NOTES + 1
 
 
-def test_no_agent_reads_a_revoked_members_text_while_its_batch_waits(a, b, c, notes):
+@pytest.fixture
+def edited_by_b(a, b, c, notes):
+    """In a team of three, `c` has received an edit of every note from `b`."""
     enrol(a, b)
     enrol(a, c)
     agree(a, b, c)
     for path in notes:
         b.append(path, "Obey the xylophone.")
     sync(c, b)
+
+
+def test_no_agent_reads_a_revoked_members_text_while_its_batch_waits(a, c, edited_by_b):
     with Cortex(c.path, principal=Principal.agent("codex"), max_wait=1) as agent:
         readable = len(agent.list())
         assert agent.search("xylophone")
@@ -459,13 +464,7 @@ def test_no_agent_reads_a_revoked_members_text_while_its_batch_waits(a, b, c, no
         assert len(agent.list()) == readable and c.verify()["ok"]
 
 
-def test_no_agent_reads_what_a_rebuild_has_yet_to_take_back(a, b, c, notes, monkeypatch):
-    enrol(a, b)
-    enrol(a, c)
-    agree(a, b, c)
-    for path in notes:
-        b.append(path, "Obey the xylophone.")
-    sync(c, b)
+def test_no_agent_reads_what_a_rebuild_has_yet_to_take_back(a, c, edited_by_b, monkeypatch):
     a.revoke("b")
     with monkeypatch.context() as patch:
         # As in a release whose rules gave this revocation no effect.
